@@ -17,9 +17,9 @@ lint: $(INSTALLED_DEV)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# make bench B=NAME runs benchmarks/NAME.py, with underscores for the name's hyphens.
+# Runs benchmarks/$(B).py, with underscores for the name's hyphens.
+B ?= sweep
 bench: $(INSTALLED_DEV)
-	$(if $(B),,$(error Name a benchmark: make bench B=link-forecast))
 	$(BIN)/python benchmarks/$(subst -,_,$(B)).py $(ARGS)
 
 $(INSTALLED): pyproject.toml

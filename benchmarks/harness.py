@@ -46,7 +46,12 @@ class Measured:
         return json.loads(self.output.splitlines()[-1])
 
 
-def measure(command: Sequence[object], cores: int | None = None) -> Measured:
+def measure(
+    command: Sequence[object],
+    cores: int | None = None,
+    folder: Path | None = None,
+    env: dict[str, str] | None = None,
+) -> Measured:
     """Run a command, on Linux confined to so many cores, and measure its time and memory."""
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     with tempfile.TemporaryFile("w+") as output:
@@ -54,6 +59,8 @@ def measure(command: Sequence[object], cores: int | None = None) -> Measured:
         process = subprocess.Popen(
             list(map(str, command)),
             stdout=output,
+            cwd=folder,
+            env=env,
             preexec_fn=lambda: os.sched_setaffinity(0, allowed),
         )
         _, status, usage = os.wait4(process.pid, 0)
