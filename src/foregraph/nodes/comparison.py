@@ -18,7 +18,7 @@ from foregraph.nodes.estimate import skill
 from foregraph.nodes.model import NodeModel
 from foregraph.nodes.reading import Reading
 from foregraph.nodes.starting import find_model, read_inputs
-from foregraph.report.result import Result
+from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.spreading import spread
 from foregraph.tables.read import TableSource
@@ -41,6 +41,7 @@ class Comparison(Result):
     """
 
     table_file: ClassVar[str] = "comparison.csv"
+    files: ClassVar[tuple[str, ...]] = (table_file, REPORT_FILE, "splits.csv")
     splits: pl.DataFrame
     metric: str
     notes: list[str]

@@ -18,7 +18,7 @@ from foregraph.nodes.model import ENOUGH_EVIDENCE, NodeModel
 from foregraph.nodes.models.gmrf import GaussianMRF
 from foregraph.nodes.reading import NodeInputs, Reading
 from foregraph.nodes.starting import ModelSource, find_model, read_inputs
-from foregraph.report.result import Result
+from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
@@ -40,6 +40,16 @@ class Prediction(Result):
     """
 
     table_file: ClassVar[str] = "predictions.csv"
+    files: ClassVar[tuple[str, ...]] = (
+        table_file,
+        REPORT_FILE,
+        MODEL_FILE,
+        "scores.csv",
+        "coverage.csv",
+        "coefficients.csv",
+        "parameters.csv",
+        "unmatched.csv",
+    )
     model: NodeModel
     inputs: NodeInputs
     estimate: Estimate

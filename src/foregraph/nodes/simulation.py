@@ -14,7 +14,7 @@ from foregraph.nodes.models.gmrf import GaussianMRF
 from foregraph.nodes.prediction import field_table
 from foregraph.nodes.reading import NodeInputs, Reading
 from foregraph.nodes.starting import ModelSource, find_model, read_inputs
-from foregraph.report.result import Result
+from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
@@ -31,6 +31,7 @@ class Simulation(Result):
     """`table` has a row for each draw and node: `draw`, `id` and the simulated columns."""
 
     table_file: ClassVar[str] = "draws.csv"
+    files: ClassVar[tuple[str, ...]] = (table_file, REPORT_FILE, MODEL_FILE, "parameters.csv")
     model: GaussianMRF
     inputs: NodeInputs
 
