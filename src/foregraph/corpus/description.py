@@ -45,7 +45,7 @@ class Description(Result):
     """
 
     table_file: ClassVar[str] = "centrality.csv"
-    files: ClassVar[list[str]] = [table_file, REPORT_FILE, *(f"{name}.csv" for name in _EXTRAS)]
+    files: ClassVar[tuple[str, ...]] = (table_file, REPORT_FILE, *(f"{n}.csv" for n in _EXTRAS))
     counts: dict[str, int | float | None]
     span: tuple[str, str]
     degrees: pl.DataFrame

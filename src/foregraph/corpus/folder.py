@@ -17,6 +17,7 @@ from foregraph.tables.write import write_csv
 
 FORMAT_VERSION = 1
 MANIFEST = "corpus.json"
+CORPUS_FILES = (*(f"{name}.csv" for name in COLUMNS), MANIFEST)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import polars as pl
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.dated import DatedCorpus
 from foregraph.corpus.description import dated_graph, degree_chart, degree_distribution
-from foregraph.corpus.folder import check_replaceable, read_corpus, write_tables
+from foregraph.corpus.folder import CORPUS_FILES, check_replaceable, read_corpus, write_tables
 from foregraph.errors import InputError, check_range
 from foregraph.files import PathLike
 from foregraph.graph.sampling import forest_fire
@@ -28,6 +28,7 @@ class Sample(Result):
     """The sampled `corpus`; `table` sets its size beside the whole's."""
 
     table_file: ClassVar[str] = "sample.csv"
+    files: ClassVar[tuple[str, ...]] = (table_file, *CORPUS_FILES)
     corpus: Corpus
     distribution: pl.DataFrame
 
