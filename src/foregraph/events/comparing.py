@@ -29,7 +29,7 @@ from foregraph.events.reading import Source, read_source
 from foregraph.events.registry import DEFAULT_MODEL
 from foregraph.events.timescale import Moment
 from foregraph.learn.model import distinct_names
-from foregraph.report.result import Result
+from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.spreading import spread
 from foregraph.tables.options import TableOptions
@@ -52,6 +52,7 @@ class Comparison(Result):
     """A row for each model and rule, on held-out events; `folds` has the same for each fold."""
 
     table_file: ClassVar[str] = "comparison.csv"
+    files: ClassVar[tuple[str, ...]] = (table_file, FOLDS_FILE, BRIER_FILE, REPORT_FILE)
     source: Source
     design: str
     window: float | None

@@ -20,7 +20,7 @@ from foregraph.events.reading import Source, read_source
 from foregraph.events.registry import DEFAULT_MODEL
 from foregraph.events.timescale import Moment
 from foregraph.learn.model_file import MODEL_FILE
-from foregraph.report.result import Result
+from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
@@ -55,6 +55,7 @@ class Fit(Result):
     """A fitted `model`. The table sets it beside the baselines, on held-out data."""
 
     table_file: ClassVar[str] = "held_out.csv"
+    files: ClassVar[tuple[str, ...]] = (table_file, MODEL_FILE, COEFFICIENTS_FILE, REPORT_FILE)
     model: EventModel
     source: Source
     check: Check | None

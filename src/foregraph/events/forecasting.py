@@ -17,7 +17,7 @@ from foregraph.events.reading import Source, read_source
 from foregraph.events.simulator import Paths
 from foregraph.events.timescale import Moment
 from foregraph.files import PathLike
-from foregraph.report.result import Result
+from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
@@ -34,6 +34,7 @@ class Forecast(Result):
     """A row for each sequence, the highest risk first. Only those at risk have figures."""
 
     table_file: ClassVar[str] = "forecast.csv"
+    files: ClassVar[tuple[str, ...]] = (table_file, REPORT_FILE)
     model: EventModel
     source: Source
     window: str | None  # as a reader would say it; None where the model gives no window risks

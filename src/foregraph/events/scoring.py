@@ -18,7 +18,7 @@ from foregraph.events.model import EventModel
 from foregraph.events.reading import Source, read_source
 from foregraph.events.timescale import Moment
 from foregraph.files import PathLike
-from foregraph.report.result import Result
+from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
@@ -37,6 +37,7 @@ class Scored(Result):
     """The input's rows with the model's columns. Rows that are history, or no event, have gaps."""
 
     table_file: ClassVar[str] = "scores.csv"
+    files: ClassVar[tuple[str, ...]] = (table_file, INTENSITY_FILE, REPORT_FILE)
     model: EventModel
     source: Source
     league: pl.DataFrame

@@ -18,7 +18,7 @@ from foregraph.events.registry import MODELS
 from foregraph.events.simulator import Paths, unfold
 from foregraph.events.timescale import Moment
 from foregraph.files import PathLike
-from foregraph.report.result import Result
+from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
@@ -39,6 +39,7 @@ class Simulation(Result):
     """Simulated events and their `subjects`, in the form that `fit` reads."""
 
     table_file: ClassVar[str] = "events.csv"
+    files: ClassVar[tuple[str, ...]] = (table_file, SUBJECTS_FILE, REPORT_FILE)
     model: EventModel
     subjects: pl.DataFrame
     source: Source
