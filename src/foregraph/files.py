@@ -1,10 +1,16 @@
-"""Atomic writes: a failed or interrupted run leaves earlier results whole."""
+"""Writes that a failure, Ctrl-C or a killed process cannot leave half done.
 
+Files are made in a scratch folder inside their destination. Once all are whole, a plan is written
+beside them, and from then on whoever finds the plan carries it out.
+"""
+
+import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +18,67 @@ from foregraph.errors import InputError
 
 PathLike = str | os.PathLike[str]
 RUN_FILE = "run.json"
+_SCRATCH, _LOCK, _NEW, _PLAN = ".foregraph-", "lock", "new", "plan.json"
+
+
+@contextmanager
+def _held(scratch: Path, wait: bool = True) -> Iterator[None]:
+    """Own a scratch folder, then carry out any plan in it and remove it.
+
+    The system releases the lock of a process that dies, which tells an abandoned folder from one
+    in use.
+    """
+    from filelock import FileLock
+
+    with FileLock(scratch / _LOCK, blocking=wait):
+        try:
+            yield
+        finally:
+            if (scratch / _PLAN).exists():
+                _carry_out(scratch)
+            shutil.rmtree(scratch / _NEW, ignore_errors=True)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _carry_out(scratch: Path) -> None:
+    """Old files all go before any new one comes, so that two runs' files never stand together."""
+    folder, waiting = scratch.parent, sorted((scratch / _NEW).iterdir())
+    for name in [*json.loads((scratch / _PLAN).read_bytes()), *(path.name for path in waiting)]:
+        (folder / name).unlink(missing_ok=True)
+    for path in sorted(waiting, key=lambda path: path.name == RUN_FILE):
+        path.replace(folder / path.name)
+    (scratch / _PLAN).unlink()
+
+
+def recover(folder: PathLike) -> None:
+    """Finish a write that a killed process had committed to, and clear away one that it had not."""
+    for files in Path(folder).glob(f"{_SCRATCH}*/{_NEW}"):
+        is_committed = (files.parent / _PLAN).exists()
+        # One that is still in use, or that is not ours to delete, does no harm.
+        harmless = FileNotFoundError if is_committed else OSError
+        with suppress(harmless), _held(files.parent, wait=is_committed):
+            pass
 
 
 @contextmanager
 def _staging(folder: Path) -> Iterator[Path]:
-    """A scratch folder on the destination's own file system, where renaming is atomic."""
+    """An empty folder on the destination's own file system, where renaming is atomic."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".foregraph-", dir=folder) as name:
-        yield Path(name)
+    recover(folder)
+    scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=folder))
+    try:
+        with _held(scratch):
+            (scratch / _NEW).mkdir()
+            yield scratch / _NEW
+    finally:
+        if not (scratch / _PLAN).exists():
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _flushed(path: Path) -> Path:
+    with path.open("r+b") as file:
+        os.fsync(file)
+    return path
 
 
 @contextmanager
@@ -28,62 +87,69 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
     target = Path(path)
     with _staging(target.parent) as scratch:
         yield scratch / target.name
-        (scratch / target.name).replace(target)
+        _flushed(scratch / target.name).replace(target)
 
 
-def _owners(folder: Path) -> dict[str, str]:
-    """The files that foregraph wrote in a folder, each with the command that wrote it."""
-    try:
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _written(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """For each of our files in a folder, the command that wrote it; and the sealed ones' sums."""
+    recover(folder)
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
         record = json.loads((folder / RUN_FILE).read_bytes())
-        return {**record["files"], RUN_FILE: record["command"]} if record["foregraph"] else {}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return {}
+        if record["foregraph"]:
+            return {**record["files"], RUN_FILE: record["command"]}, record.get("checksums", {})
+    return {}, {}
 
 
 def check_output(out: PathLike, names: Iterable[str], command: str | None = None) -> None:
-    """Refuse to replace a file that foregraph did not write, or one of another `command`."""
+    """Refuse to replace a file that is the user's, has been edited, or is another `command`'s."""
     folder = Path(out)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the results.")
-    owners = _owners(folder)
+    owners, sums = _written(folder)
+    advice = "Move it, or choose another folder for the results."
     for name in [*names, RUN_FILE]:
-        if (folder / name).exists() and name not in owners:
+        if not (path := folder / name).exists():
+            continue
+        if name not in owners:
+            raise InputError(f"{path} exists and was not written by foregraph. {advice}")
+        if command and name != RUN_FILE and owners[name] != command:
             raise InputError(
-                f"{folder / name} exists and was not written by foregraph. "
-                "Move it, or choose another folder for the results."
+                f"{path} is a result of `foregraph {owners[name]}`. Choose another folder."
             )
-        if (
-            command
-            and name != RUN_FILE
-            and owners.get(name, command) != command
-            and (folder / name).exists()
-        ):
-            raise InputError(
-                f"{folder / name} is a result of `foregraph {owners[name]}`. Choose another folder."
-            )
+        if name in sums and checksum(path) != sums[name]:
+            raise InputError(f"{path} has been edited since foregraph wrote it. {advice}")
 
 
 @contextmanager
-def output_folder(out: PathLike, record: dict[str, Any]) -> Iterator[Path]:
+def output_folder(out: PathLike, record: dict[str, Any], seal: bool = False) -> Iterator[Path]:
     """Yield a scratch folder whose files move to `out`, with run.json, once all are written.
 
     Files left by an earlier run of the same command are removed, so that a folder never mixes
-    two of its results. Other files stay.
+    two of its results. Other files stay. With `seal`, a file that the user then edits is theirs.
     """
     folder, command = Path(out), record["command"]
     check_output(folder, [])
     with _staging(folder) as scratch:
         yield scratch
-        written = sorted(path.name for path in scratch.iterdir())
-        check_output(folder, written)
-        owners = _owners(folder)
-        owners.pop(RUN_FILE, None)
-        kept = {name: owner for name, owner in owners.items() if owner != command}
-        files = kept | dict.fromkeys(written, command)
-        text = json.dumps(record | {"files": files}, indent=2, default=str, ensure_ascii=False)
+        written = sorted(_flushed(path).name for path in scratch.iterdir())
+        owners, sums = _written(folder)
+        # Names come from the folder's listing, so that an edited run.json cannot reach outside it.
+        present = {path.name for path in folder.iterdir()} & owners.keys() - {RUN_FILE, *written}
+        outdated = sorted(name for name in present if owners[name] == command)
+        check_output(folder, [*written, *outdated])
+        kept = sorted(present.difference(outdated))
+        listing = {
+            "files": {name: owners[name] for name in kept} | dict.fromkeys(written, command),
+            "checksums": {name: sums[name] for name in kept if name in sums}
+            | {name: checksum(scratch / name) for name in written if seal},
+        }
+        text = json.dumps(record | listing, indent=2, default=str, ensure_ascii=False)
         (scratch / RUN_FILE).write_text(text + "\n", encoding="utf-8")
-        for name in [RUN_FILE, *written]:
-            (scratch / name).replace(folder / name)
-        for path in folder.iterdir():
-            if path.name in owners and path.name not in files:
-                path.unlink()
+        _flushed(scratch / RUN_FILE)
+        with atomic_file(scratch.parent / _PLAN) as plan:
+            plan.write_text(json.dumps(outdated))
