@@ -5,6 +5,7 @@ from . import nodes as nodes
 from .errors import FitError as FitError
 from .errors import ForegraphError as ForegraphError
 from .errors import InputError as InputError
+from .learn.checkpointing import checkpoints as checkpoints
 from .loading import load as load
 from .spreading import cluster as cluster
 from .tables.options import TableOptions as TableOptions

@@ -1,6 +1,7 @@
 """What a run records about itself, and how it reports progress."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,13 @@ from typing import Any
 
 # INFO is progress, which the command shows on one changing line; WARNING stays on the screen.
 log = logging.getLogger("foregraph")
+
+
+def device() -> str:
+    """Where networks run: "CPU", or a GPU's name. All other work is done on the CPU."""
+    # Without JAX loaded there was no network, and loading it only to ask would take a second.
+    chosen = sys.modules["jax"].devices()[0] if "jax" in sys.modules else None
+    return "CPU" if chosen is None or chosen.platform == "cpu" else str(chosen.device_kind)
 
 
 @dataclass

@@ -2,8 +2,8 @@
 
 import importlib
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -96,6 +96,27 @@ class Registry(Generic[M]):
         from foregraph.learn.model_file import read_model_file
 
         return self.restore(read_model_file(model))
+
+    def several(
+        self, models: M | str | Sequence[M | str], settings: Mapping[str, Any], seed: int
+    ) -> dict[str, M]:
+        """Unfitted models to compare, by name; one given with several settings is numbered.
+
+        Each setting goes to those models, given by name, that have it.
+        """
+        given = [models] if isinstance(models, str | Model) else models
+        chosen: list[M] = []
+        allowed: dict[str, Any] = {}
+        for model in given:
+            if isinstance(model, str):
+                allowed |= (defaults := self[model]().settings)
+                own = {name: value for name, value in settings.items() if name in defaults}
+                model = self.create(model, **{"seed": seed} | own)
+            if model not in chosen:
+                chosen.append(replace(model))
+        for name in settings:
+            check_choice("A setting of these models", name, allowed)
+        return dict(zip(distinct_names(chosen), chosen, strict=True))
 
     def restore(self, stored: "StoredModel") -> M:
         """The fitted model that a model file holds."""

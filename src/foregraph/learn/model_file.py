@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from foregraph.files import PathLike, atomic_file
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
+CHECKPOINT = "checkpoint"
 _TASKS = ("links", "events", "nodes")
 _ARRAY = "$array"
 
@@ -62,7 +64,7 @@ def write_model_file(path: PathLike, model: StoredModel) -> None:
         scratch.write_bytes(save(arrays, metadata))
 
 
-def read_model_file(path: PathLike) -> StoredModel:
+def read_model_file(path: PathLike, kinds: Collection[str] = _TASKS) -> StoredModel:
     """Read a model file, or the one in a folder of results."""
     file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
     if not file.is_file():
@@ -84,6 +86,6 @@ def read_model_file(path: PathLike) -> StoredModel:
     if _digest(description, arrays) != metadata.get("sha256"):
         raise damaged
     fields = json.loads(description, object_hook=lambda d: arrays[d[_ARRAY]] if _ARRAY in d else d)
-    if fields["task"] not in _TASKS:
+    if fields["task"] not in kinds:
         raise damaged
     return StoredModel(**fields)

@@ -1,6 +1,7 @@
 """The one training loop: any loss, any optimiser, early stopping on a validation score."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ import optax
 
 from foregraph.arrays import Floats, Tree
 from foregraph.errors import FitError
+from foregraph.learn.checkpointing import Checkpoint
 from foregraph.run import log
 
 # Networks this small run no faster for the optimisations that double the time to compile them.
@@ -54,26 +56,44 @@ def train(
     *,
     epochs: int,
     seed: int,
+    identity: Tree = None,
     score: Callable[[Tree], float] | None = None,
     patience: int | None = None,
     label: str = "Training",
 ) -> Trained:
-    """Minimise a loss.
+    """Minimise a loss, going on from a checkpoint where there is one.
 
     Args:
         batches: yields one epoch's batches. Each new shape compiles again, so pad them alike.
+        identity: a tuple of the settings and arrays that determine the loss, batches, optimiser
+            and score. A checkpoint serves only a run with the same; without it, none is kept.
         score: judges parameters on validation data; higher is better. Without it, the last
             epoch's parameters are returned.
         patience: stop after this many epochs without a better score.
     """
-    step, rng, key = make_step(loss, optimiser), np.random.default_rng(seed), jax.random.key(seed)
+    checkpoint = Checkpoint(identity and (label, epochs, seed, patience, params, identity))
+    step, rng = make_step(loss, optimiser), np.random.default_rng(seed)
     # Placed on a device from the start, as their successors will be, or the step compiles twice.
-    params, key = jax.device_put((params, key), jax.devices()[0])
+    place = partial(jax.device_put, device=jax.devices()[0])
+    params, key = place((params, jax.random.key(seed)))
     state = jax.jit(optimiser.init)(params)
     best, best_epoch = params, 0
     losses: list[float] = []
-    scores = [score(params)] if score else []
-    for epoch in range(1, epochs + 1):
+    if saved := checkpoint.read():
+        best_epoch, losses, scores = saved["best_epoch"], saved["losses"], saved["scores"]
+        params, state, best = place(
+            jax.tree.unflatten(jax.tree.structure((params, state, best)), saved["arrays"])
+        )
+        key = place(jax.random.wrap_key_data(saved["key"]))
+        log.warning(f"{label}: resuming after epoch {len(losses)} of {epochs}.")
+        # Drawing the earlier batches again puts every random stream where it was.
+        for _ in losses:
+            deque(batches(rng), maxlen=0)
+    else:
+        scores = [score(params)] if score else []
+    for epoch in range(len(losses) + 1, epochs + 1):
+        if patience is not None and len(losses) - best_epoch >= max(patience, 1):
+            break
         log.info(f"{label}: epoch {epoch} of {epochs}")
         values = []
         for batch in batches(rng):
@@ -86,8 +106,9 @@ def train(
             scores.append(score(params))
         if not score or scores[-1] > scores[best_epoch]:
             best, best_epoch = params, epoch
-        elif patience is not None and epoch - best_epoch >= patience:
-            break
+        progress = {"best_epoch": best_epoch, "losses": losses, "scores": scores}
+        arrays = jax.tree.leaves((params, state, best))
+        checkpoint.offer(progress | {"arrays": arrays, "key": jax.random.key_data(key)})
     return Trained(jax.tree.map(partial(np.array, copy=True), best), best_epoch, losses, scores)
 
 

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 from foregraph.arrays import Floats, Ints
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.folder import read_corpus
-from foregraph.errors import InputError, check_choice, check_range
+from foregraph.errors import check_choice, check_range
 from foregraph.learn.metrics import binary_scores, macro_auc
 from foregraph.links.backtest import DEPTH, ranking_scores
 from foregraph.links.calendar import iso
@@ -46,7 +46,6 @@ from foregraph.tables.write import write_csv
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
 
-COMPARISON_FILES = ("comparison.csv", "lead_time.csv", REPORT_FILE)
 DATE_ONLY = "date-only"
 _PROTOCOLS = {"backtest": backtest_protocol, "paper": paper_protocol}
 _STUDY_SETTINGS: dict[str, Any] = {
@@ -66,6 +65,7 @@ class Comparison(Result):
     """
 
     table_file = "comparison.csv"
+    files = (table_file, "lead_time.csv", REPORT_FILE)
     protocol: str
     counts: dict[str, int]
     notes: list[str]
@@ -99,7 +99,7 @@ class Comparison(Result):
 def compare(
     data: Corpus | TableSource,
     *,
-    models: Sequence[str | LinkModel] = (),
+    models: str | LinkModel | Sequence[str | LinkModel] = (),
     protocol: str = "backtest",
     settings: Mapping[str, Any] | None = None,
     as_of: DateLike | None = None,
@@ -120,7 +120,7 @@ def compare(
     leads = [shape["leads"]] if isinstance(shape["leads"], str) else shape["leads"]
     check_range("seed", seed, 0, 2**31 - 1)
     check_range("samples", shape["samples"], 100)
-    chosen = _models(models or list(MODELS), settings, seed)
+    chosen = MODELS.several(models or list(MODELS), settings, seed)
     run = RunRecord(
         "links compare", seed, {"protocol": protocol, "as_of": as_of, **shape, **settings}
     )
@@ -132,7 +132,7 @@ def compare(
         )
         study, test = _PROTOCOLS[protocol](history, leads, shape["spacing"], shape["samples"], seed)
     with run.stage("Testing the models"):
-        trials = list(spread(partial(_trial, history, study, test, seed), chosen))
+        trials = list(spread(partial(_trial, history, study, test, seed), chosen.items()))
     rows, waits = (
         [trial.row for trial in trials],
         {trial.row["model"]: trial.waits for trial in trials},
@@ -172,40 +172,21 @@ class _Trial(NamedTuple):
     notes: list[str]
 
 
-def _trial(history: History, study: Study, test: Examples, seed: int, model: LinkModel) -> _Trial:
-    log.info(f"Testing {model.name}")
+def _trial(
+    history: History, study: Study, test: Examples, seed: int, named: tuple[str, LinkModel]
+) -> _Trial:
+    name, model = named
+    log.info(f"Testing {name}")
     start = time.perf_counter()
     predictions = model.classify(study, test)
     seconds = round(time.perf_counter() - start, 2)
-    row = {"model": model.name, **_test_scores(test, predictions, seed), "fit_seconds": seconds}
+    row = {"model": name, **_test_scores(test, predictions, seed), "fit_seconds": seconds}
     notes = model.state.get("notes", []) if model.is_fitted else []
     if study.as_published:
         return _Trial(row, None, notes)
     return _Trial(
         row | _ranking(model, study, history), _waits(model, study, test, predictions), notes
     )
-
-
-def _models(
-    models: Sequence[str | LinkModel], settings: dict[str, Any], seed: int
-) -> list[LinkModel]:
-    chosen = {}
-    for model in models:
-        if isinstance(model, str):
-            own = {
-                name: value for name, value in settings.items() if name in MODELS[model]().settings
-            }
-            chosen[model] = MODELS.create(model, **{"seed": seed, **own})
-        elif model.name in chosen:
-            raise InputError(f"Each model can be compared once; {model.name} is given twice.")
-        else:
-            chosen[model.name] = replace(model)
-    allowed = dict.fromkeys(
-        [*_STUDY_SETTINGS, *(name for model in chosen.values() for name in model.settings)]
-    )
-    for name in settings:
-        check_choice("A setting of these models", name, allowed)
-    return list(chosen.values())
 
 
 def _with_intervals(

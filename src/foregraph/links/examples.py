@@ -9,7 +9,7 @@ import numpy as np
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
 from foregraph.links.calendar import DAY, MONTH, Step, iso
-from foregraph.links.history import History
+from foregraph.links.history import History, words_of
 from foregraph.links.pairs import Pairs
 from foregraph.tables.durations import DAYS_PER_YEAR, duration_days
 
@@ -119,6 +119,13 @@ class Study:
     training: Examples
     validation: Examples
     as_published: bool = False
+
+    def contents(self) -> tuple[Any, ...]:
+        """All the data that a network sees, to tell one study's checkpoints from another's."""
+        corpus, words = self.history.corpus, words_of(self.history)
+        edges = vars(corpus.records), corpus.mentions, corpus.citations
+        nodes = corpus.paper_day, corpus.concept_day, words.papers, words.names
+        return self.training, self.validation, edges, nodes
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from foregraph.links.concepts import Concepts
 from foregraph.links.evidence import Evidence, EvidenceFinder, Support, evidence_table
 from foregraph.links.history import DateLike, Memo, Snapshot, linked_corpus, parse_as_of
 from foregraph.report.page import render
-from foregraph.report.result import Result
+from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.dates import day_number
 from foregraph.tables.options import TableOptions
@@ -26,6 +26,7 @@ class Explanation(Result):
     """`table` has a row for each paper on each side of each bridge."""
 
     table_file = "evidence.csv"
+    files = (table_file, REPORT_FILE)
     evidence: Evidence
 
     def headline(self) -> str:

@@ -24,8 +24,6 @@ from foregraph.tables.write import ID_COLUMNS, write_csv
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
 
-FORECAST_FILES = ("links.csv", "evidence.csv", MODEL_FILE, REPORT_FILE)
-
 
 @dataclass(kw_only=True, repr=False)
 class Forecast(Result):
@@ -40,6 +38,7 @@ class Forecast(Result):
     """
 
     table_file = "links.csv"
+    files = (table_file, "evidence.csv", MODEL_FILE, REPORT_FILE)
     model: LinkModel
     is_reused: bool
     corpus: Corpus

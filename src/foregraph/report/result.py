@@ -9,7 +9,7 @@ import polars as pl
 
 from foregraph import __version__
 from foregraph.files import PathLike, check_output, output_folder
-from foregraph.run import RunRecord
+from foregraph.run import RunRecord, device
 from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ class Result(ABC):
     """A table, the record of the run that made it, and ways to look at both."""
 
     table_file: ClassVar[str]
+    files: ClassVar[tuple[str, ...]]  # all that it may write beside run.json
     table: pl.DataFrame
     run: RunRecord
     caption: str = ""  # opens the report, as to say that the data are simulated
@@ -44,10 +45,10 @@ class Result(ABC):
 
     def save(self, out: PathLike) -> Path:
         """Write the table, the report and run.json to a folder: all of them or none."""
-        check_output(out, [self.table_file, REPORT_FILE], self.run.command)
+        check_output(out, self.files, self.run.command)
         with self.run.stage("Drawing the report"):
             page = self.report()
-        with output_folder(out, run_file(self.run)) as folder:
+        with output_folder(out, run_file(self.run), seal=True) as folder:
             write_csv(self.table, folder / self.table_file)
             self.write_extras(folder)
             if page is not None:
@@ -60,4 +61,4 @@ class Result(ABC):
 
 def run_file(run: RunRecord) -> dict[str, object]:
     """The contents of run.json."""
-    return {"foregraph": __version__, **asdict(run)}
+    return {"foregraph": __version__, "device": device(), **asdict(run)}

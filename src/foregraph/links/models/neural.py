@@ -193,6 +193,7 @@ class NeuralModel(ScoreModel):
             optax.adam(self.learning_rate),
             epochs=self.epochs,
             seed=self.seed,
+            identity=(self.settings, beta, dict(self.state, notes=[]), study.contents()),
             score=score,
             patience=self.patience,
             label=f"Training {self.name}",
