@@ -6,9 +6,16 @@ from typing import Annotated
 import typer
 
 from foregraph import corpus
-from foregraph.cli.options import Columns, DateOrder, Decimal, Out, Scheduler, Seed, table_options
+from foregraph.cli.groups import with_groups
+from foregraph.cli.options import (
+    LinksFrom,
+    Out,
+    Scheduler,
+    Seed,
+    Tables,
+)
+from foregraph.cli.results import show_result, writing
 from foregraph.cli.terminal import progress, show
-from foregraph.files import check_output
 from foregraph.spreading import cluster
 
 app = typer.Typer(help="Build, describe and sample a corpus of papers.", no_args_is_help=True)
@@ -35,14 +42,12 @@ Tag = Annotated[
 KeepRetracted = Annotated[
     bool, typer.Option("--keep-retracted", help="Let retracted papers make links.")
 ]
-LinksFrom = Annotated[
-    str | None,
-    typer.Option(metavar="mentions|relations", help="What links two concepts."),
-]
 
 
 @app.command()
+@with_groups
 def fetch(
+    *,
     query: Annotated[str, typer.Argument(help="A query, as you would type it into PubMed.")],
     out: CorpusOut,
     concepts: Annotated[
@@ -56,7 +61,7 @@ def fetch(
     tag: Tag = None,
     keep_retracted: KeepRetracted = False,
     seed: Seed = 0,
-    columns: Columns = None,
+    options: Tables,
 ) -> None:
     """Download the papers that match a PubMed query. Run it again to resume or update.
 
@@ -70,7 +75,7 @@ def fetch(
             vocabulary=vocabulary or (),
             tag=tag,
             keep_retracted=keep_retracted,
-            options=table_options(columns, None, None),
+            options=options,
             seed=seed,
         )
     found = built.run.summary
@@ -79,7 +84,9 @@ def fetch(
 
 
 @app.command("import")
+@with_groups
 def import_files(
+    *,
     files: Annotated[
         list[Path],
         typer.Argument(metavar="FILE...", help="Files, gzipped or not, or folders of them."),
@@ -94,9 +101,7 @@ def import_files(
     links_from: LinksFrom = None,
     scheduler: Scheduler = None,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    options: Tables,
 ) -> None:
     """Merge downloaded files into a corpus.
 
@@ -112,14 +117,16 @@ def import_files(
             keep_retracted=keep_retracted,
             keep_negated=keep_negated,
             links_from=links_from,
-            options=table_options(columns, date_order, decimal),
+            options=options,
             seed=seed,
         )
     show(built.summary())
 
 
 @app.command()
+@with_groups
 def fill(
+    *,
     folder: Annotated[Path, typer.Argument(metavar="CORPUS", help="A corpus folder.")],
     files: Annotated[
         list[Path] | None,
@@ -132,15 +139,12 @@ def fill(
     ] = None,
     offline: Annotated[bool, typer.Option("--offline", help="Use only the files.")] = False,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    options: Tables,
 ) -> None:
     """Fill in missing abstracts, dates and concept names.
 
     What the files do not have is asked of PubMed and, with a key in UMLS_API_KEY, of the UMLS.
     """
-    options = table_options(columns, date_order, decimal)
     with progress():
         built = corpus.fill(
             folder, files or (), out=out, offline=offline, options=options, seed=seed
@@ -149,39 +153,35 @@ def fill(
 
 
 @app.command()
+@with_groups
 def describe(
+    *,
     data: Input,
     out: Out,
     links_from: LinksFrom = None,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    options: Tables,
 ) -> None:
     """Report a corpus's size, degrees, growth, components, paths and central concepts."""
-    check_output(out, corpus.Description.files)
-    options = table_options(columns, date_order, decimal)
-    with progress():
+    with progress(), writing(out, "corpus describe", corpus.Description):
         result = corpus.describe(data, links_from=links_from, seed=seed, options=options)
         result.save(out)
-    show(result.summary())
-    show(f"Report: {out / 'report.html'}")
+    show_result(result, out)
 
 
 @app.command()
+@with_groups
 def sample(
+    *,
     data: Input,
     out: Out,
     keep: Annotated[float, typer.Option(help="The share of papers and concepts to keep.")] = 0.15,
     burn: Annotated[float, typer.Option(help="The fire's burning probability.")] = 0.4,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    options: Tables,
 ) -> None:
     """Make a smaller corpus by Forest Fire sampling."""
     corpus.Sample.check_output(out)
-    options = table_options(columns, date_order, decimal)
     with progress():
         result = corpus.sample(data, keep=keep, burn=burn, seed=seed, options=options)
         result.save(out)

@@ -1,37 +1,27 @@
 """`foregraph events`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from foregraph import events as library
+from foregraph import events
+from foregraph.cli.groups import Group, with_groups
 from foregraph.cli.options import (
-    Columns,
-    DateOrder,
-    Decimal,
     Out,
     Scheduler,
     Seed,
     Settings,
+    Tables,
     listed,
-    model_settings,
-    table_options,
 )
-from foregraph.cli.terminal import progress, show, show_table
+from foregraph.cli.results import show_result, writing
+from foregraph.cli.terminal import progress, show
 from foregraph.events.registry import DEFAULT_MODEL, MODELS
-from foregraph.files import check_output
 from foregraph.spreading import cluster
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from foregraph.report.result import Result
 
 app = typer.Typer(help="What happens to this patient next, and when?", no_args_is_help=True)
 
-_REPORT = "report.html"
-_FIT_FILES = ["model.safetensors", "held_out.csv", "coefficients.csv", _REPORT]
 _RATIOS_SHOWN = 20
 
 EventsFile = Annotated[
@@ -46,156 +36,151 @@ Subjects = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Follow-up: sequence,end, and perhaps start and covariates."),
 ]
-End = Annotated[str | None, typer.Option(metavar="TIME", help="One end of follow-up for all.")]
-TimeUnit = Annotated[
-    str | None, typer.Option(metavar="UNIT", help="What numeric times count: s, h, d, w, m, y.")
-]
-Covariates = Annotated[
-    list[str] | None, typer.Option(metavar="A,B", help="Columns of either table to use.")
-]
-Terminal = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="A type that ends a history, or a column that marks it."),
-]
-Marks = Annotated[
-    list[str] | None, typer.Option(metavar="A,B", help="Numbers that describe each event (njsde).")
-]
 CheckWindow = Annotated[
     str | None, typer.Option(metavar="90d", help="The window whose risk is checked.")
 ]
 
 
-def _finish(result: "Result", out: Path, *tables: "pl.DataFrame") -> None:
-    with progress():
-        result.save(out)
-    show(result.summary())
-    for table in tables:
-        if len(table):
-            show_table(table)
-    show(f"Wrote {out / result.table_file}" + f" and {out / _REPORT}" * (out / _REPORT).exists())
+def _timing(
+    *,
+    end: Annotated[
+        str | None, typer.Option(metavar="TIME", help="One end of follow-up for all.")
+    ] = None,
+    time_unit: Annotated[
+        str | None, typer.Option(metavar="UNIT", help="What numeric times count: s, h, d, w, m, y.")
+    ] = None,
+    options: Tables,
+) -> dict[str, Any]:
+    return {"end": end, "time_unit": time_unit, "options": options}
 
 
-def _finish_fit(result: "library.Fit", out: Path) -> None:
+def _roles(
+    covariates: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Columns of either table to use.")
+    ] = None,
+    terminal: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A type that ends a history, or a column that marks it."),
+    ] = None,
+    marks: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Numbers that describe each event (njsde)."),
+    ] = None,
+) -> dict[str, Any]:
+    return {"covariates": listed(covariates), "terminal": listed(terminal), "marks": listed(marks)}
+
+
+Timing = Annotated[dict[str, Any], Group(_timing)]
+Roles = Annotated[dict[str, Any], Group(_roles)]
+
+
+def _show_fit(result: "events.Fit", out: Path) -> None:
     from foregraph.events.evaluation import for_reading
 
     tables = [for_reading(result.table, result.source.histories.types)]
     if (coefficients := result.coefficients) is not None:
         columns = "term", "type", "rate_ratio", "ratio_lower", "ratio_upper", "p_value"
         tables.append(coefficients.drop_nulls("rate_ratio").select(columns).head(_RATIOS_SHOWN))
-    _finish(result, out, *tables)
+    show_result(result, out, *tables)
 
 
 @app.command()
+@with_groups
 def fit(
-    events: EventsFile,
+    *,
+    table: EventsFile,
     out: Out,
     subjects: Subjects = None,
     model: Annotated[
         str, typer.Option(metavar="NAME", help=f"One of: {', '.join(MODELS)}.")
     ] = DEFAULT_MODEL,
-    covariates: Covariates = None,
-    terminal: Terminal = None,
-    marks: Marks = None,
-    end: End = None,
-    time_unit: TimeUnit = None,
+    roles: Roles,
     within: CheckWindow = None,
-    settings: Settings = None,
+    settings: Settings,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    timing: Timing,
 ) -> None:
     """Fit a model, and check it beside the baselines on held-out histories."""
-    check_output(out, _FIT_FILES, "events fit")
-    with progress():
-        result = library.fit(
-            events,
+    with progress(), writing(out, "events fit", events.Fit):
+        result = events.fit(
+            table,
             subjects,
-            model=MODELS.create(model, **{"seed": seed} | model_settings(settings)),
-            covariates=listed(covariates),
-            terminal=listed(terminal),
-            marks=listed(marks),
-            end=end,
-            time_unit=time_unit,
+            model=MODELS.create(model, **{"seed": seed} | settings),
             within=within,
-            options=table_options(columns, date_order, decimal),
+            **roles,
+            **timing,
         )
-    _finish_fit(result, out)
+        result.save(out)
+    _show_fit(result, out)
 
 
 @app.command()
+@with_groups
 def score(
+    *,
     model: ModelFolder,
-    events: EventsFile,
+    table: EventsFile,
     out: Out,
     subjects: Subjects = None,
     grid: Annotated[
         str | None, typer.Option(metavar="STEP", help="Also give the intensity at every step.")
     ] = None,
-    end: End = None,
-    time_unit: TimeUnit = None,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    timing: Timing,
 ) -> None:
     """Give each event's predicted type, log-intensity and compensator."""
     from foregraph.events.evaluation import for_reading
 
-    check_output(out, ["scores.csv", "intensity.csv", _REPORT], "events score")
-    with progress():
-        result = library.score(
+    with progress(), writing(out, "events score", events.Scored):
+        result = events.score(
             model,
-            events,
+            table,
             subjects,
             grid=grid,
-            end=end,
-            time_unit=time_unit,
             seed=seed,
-            options=table_options(columns, date_order, decimal),
+            **timing,
         )
-    _finish(result, out, for_reading(result.league, result.model.encoding.types))
+        result.save(out)
+    show_result(result, out, for_reading(result.league, result.model.encoding.types))
 
 
 @app.command()
+@with_groups
 def forecast(
+    *,
     model: ModelFolder,
-    events: EventsFile,
+    table: EventsFile,
     within: Annotated[str, typer.Option(metavar="90d", help="The window.")],
     out: Out,
     subjects: Subjects = None,
     as_of: Annotated[
         str | None, typer.Option(metavar="TIME", help="Forecast from here, ignoring what follows.")
     ] = None,
-    end: End = None,
-    time_unit: TimeUnit = None,
     paths: Annotated[int, typer.Option(help="Futures simulated for each sequence.")] = 128,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    timing: Timing,
 ) -> None:
     """Give each patient's risks within a window, likeliest next type and waiting time."""
-    check_output(out, ["forecast.csv", _REPORT], "events forecast")
-    with progress():
-        result = library.forecast(
+    with progress(), writing(out, "events forecast", events.Forecast):
+        result = events.forecast(
             model,
-            events,
+            table,
             subjects,
             within=within,
             as_of=as_of,
-            end=end,
-            time_unit=time_unit,
             paths=paths,
             seed=seed,
-            options=table_options(columns, date_order, decimal),
+            **timing,
         )
+        result.save(out)
     shown = {"sequence", "risk", "expected_events", "next_type", "wait_median"}
-    _finish(result, out, result.at_risk[:5, [c for c in result.table.columns if c in shown]])
+    show_result(result, out, result.at_risk[:5, [c for c in result.table.columns if c in shown]])
 
 
 @app.command()
+@with_groups
 def simulate(
+    *,
     model: Annotated[
         str,
         typer.Argument(
@@ -205,36 +190,29 @@ def simulate(
     out: Out,
     subjects: Subjects = None,
     sequences: Annotated[int, typer.Option(help="How many, without --subjects.")] = 100,
-    end: End = None,
-    time_unit: TimeUnit = None,
-    parameters: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="A parameter, such as rate=0.2,0.1."),
-    ] = None,
+    parameters: Settings,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    timing: Timing,
 ) -> None:
-    """Draw new histories from a fitted model, or from given parameters."""
-    check_output(out, ["events.csv", "subjects.csv", _REPORT], "events simulate")
-    with progress():
-        result = library.simulate(
+    """Draw new histories from a fitted model, or from parameters such as --set rate=0.2,0.1."""
+    with progress(), writing(out, "events simulate", events.Simulation):
+        result = events.simulate(
             model,
             subjects,
-            parameters=model_settings(parameters),
+            parameters=parameters,
             sequences=sequences,
-            end=end,
-            time_unit=time_unit,
             seed=seed,
-            options=table_options(columns, date_order, decimal),
+            **timing,
         )
-    _finish(result, out)
+        result.save(out)
+    show_result(result, out)
 
 
 @app.command()
+@with_groups
 def compare(
-    events: EventsFile,
+    *,
+    table: EventsFile,
     out: Out,
     subjects: Subjects = None,
     models: Annotated[
@@ -253,51 +231,40 @@ def compare(
     split_at: Annotated[
         str | None, typer.Option(metavar="TIME", help="Fit up to here, and test on what follows.")
     ] = None,
-    covariates: Covariates = None,
-    terminal: Terminal = None,
-    marks: Marks = None,
-    end: End = None,
-    time_unit: TimeUnit = None,
+    roles: Roles,
     within: CheckWindow = None,
     scheduler: Scheduler = None,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    timing: Timing,
 ) -> None:
     """Set models beside the simple rules, by folds of sequences or by a split in time."""
     from foregraph.events.evaluation import for_reading
 
-    check_output(out, ["comparison.csv", "folds.csv", "brier.csv", _REPORT], "events compare")
-    with progress(), cluster(scheduler):
-        result = library.compare(
-            events,
+    with progress(), writing(out, "events compare", events.Comparison), cluster(scheduler):
+        result = events.compare(
+            table,
             subjects,
             models=listed(models),
             folds=folds,
             fold_column=fold_column,
             split_at=split_at,
-            covariates=listed(covariates),
-            terminal=listed(terminal),
-            marks=listed(marks),
-            end=end,
-            time_unit=time_unit,
+            **roles,
             within=within,
             seed=seed,
-            options=table_options(columns, date_order, decimal),
+            **timing,
         )
-    _finish(result, out, for_reading(result.table, result.source.histories.types))
+        result.save(out)
+    show_result(result, out, for_reading(result.table, result.source.histories.types))
 
 
 def run_demo(out: Path, seed: int) -> None:
     """Fit a simulated clinic and forecast its patients' next 90 days."""
     from foregraph.events.clinic import COVARIATES, save_clinic
 
-    check_output(out, _FIT_FILES, "events fit")
     show("A simulated clinic: a drug prevents infections, and illness leads to admission.")
-    with progress():
+    with progress(), writing(out, "events fit", events.Fit):
         tables = save_clinic(out / "data", seed)
-        fitted = library.fit(
+        fitted = events.fit(
             *tables,
             covariates=COVARIATES,
             terminal=["death"],
@@ -305,7 +272,10 @@ def run_demo(out: Path, seed: int) -> None:
             within="90d",
             seed=seed,
         )
-        ahead = library.forecast(fitted.model, *tables, within="90d", seed=seed)
-    fitted.caption = ahead.caption = "This clinic is simulated: every patient and visit is made up."
-    _finish_fit(fitted, out)
-    _finish(ahead, out / "forecast")
+        ahead = events.forecast(fitted.model, *tables, within="90d", seed=seed)
+        note = "This clinic is simulated: every patient and visit is made up."
+        fitted.caption = ahead.caption = note
+        fitted.save(out)
+        ahead.save(out / "forecast")
+    _show_fit(fitted, out)
+    show_result(ahead, out / "forecast")

@@ -1,29 +1,25 @@
 """`foregraph links`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from foregraph import links
+from foregraph.cli.groups import with_groups
 from foregraph.cli.options import (
-    Columns,
-    DateOrder,
-    Decimal,
+    LinksFrom,
     Out,
     Scheduler,
     Seed,
     Settings,
-    model_settings,
-    table_options,
+    Tables,
+    listed,
 )
-from foregraph.cli.terminal import progress, show, show_table
-from foregraph.files import check_output
+from foregraph.cli.results import show_result, writing
+from foregraph.cli.terminal import progress, show
 from foregraph.links.registry import MODELS
 from foregraph.spreading import cluster
-
-if TYPE_CHECKING:
-    from foregraph.links import Forecast
 
 app = typer.Typer(help="Which concepts will be linked next, and when?", no_args_is_help=True)
 
@@ -34,18 +30,12 @@ Input = Annotated[
     ),
 ]
 AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Use nothing dated after this.")]
-LinksFrom = Annotated[
-    str | None,
-    typer.Option(
-        metavar="mentions|relations",
-        help="What links two concepts.",
-        show_default="the corpus's own",
-    ),
-]
 
 
 @app.command()
+@with_groups
 def forecast(
+    *,
     data: Input,
     out: Out,
     horizon: Annotated[
@@ -80,7 +70,7 @@ def forecast(
         str,
         typer.Option(metavar="NAME", help=f"{', '.join(MODELS)}; or an earlier forecast's folder."),
     ] = "hazard",
-    settings: Settings = None,
+    settings: Settings,
     links_from: LinksFrom = None,
     backtest: Annotated[bool, typer.Option(help="Test the method on the data's own past.")] = True,
     check_novelty: Annotated[
@@ -89,15 +79,10 @@ def forecast(
     ] = False,
     scheduler: Scheduler = None,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    options: Tables,
 ) -> None:
     """Rank the pairs not yet linked by their probability of linking."""
-    with progress(), cluster(scheduler):
-        from foregraph.links.forecast_result import FORECAST_FILES
-
-        check_output(out, FORECAST_FILES, "links forecast")
+    with progress(), writing(out, "links forecast", links.Forecast), cluster(scheduler):
         result = links.forecast(
             data,
             horizons=horizon or (),
@@ -107,10 +92,10 @@ def forecast(
             pairs=pairs,
             as_of=as_of,
             keep_generic=keep_generic,
-            model=MODELS.resolve(model, seed=seed, **model_settings(settings)),
+            model=MODELS.resolve(model, **{"seed": seed} | settings),
             links_from=links_from,
             backtest=backtest,
-            options=table_options(columns, date_order, decimal),
+            options=options,
         )
         result.save(out)
         # After the save, so that a failing service does not cost the forecast.
@@ -120,14 +105,15 @@ def forecast(
     _show_forecast(result, out)
 
 
-def _show_forecast(result: "Forecast", out: Path) -> None:
+def _show_forecast(result: "links.Forecast", out: Path) -> None:
     extras = [name for name in result.table.columns if name.startswith(("p_", "pubmed"))]
-    show_table(result.table.head(10).select("source_name", "target_name", *extras))
-    show(f"{result.summary()}\nReport: {out / 'report.html'}")
+    show_result(result, out, result.table.head(10).select("source_name", "target_name", *extras))
 
 
 @app.command()
+@with_groups
 def explain(
+    *,
     data: Input,
     source: Annotated[str, typer.Argument(metavar="CONCEPT", help="A name or an id.")],
     target: Annotated[str, typer.Argument(metavar="CONCEPT", help="A name or an id.")],
@@ -139,13 +125,10 @@ def explain(
     ] = None,
     links_from: LinksFrom = None,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    options: Tables,
 ) -> None:
     """Show the concepts that bridge two others, and the papers behind each side."""
     with progress():
-        options = table_options(columns, date_order, decimal)
         result = links.explain(
             data,
             source,
@@ -158,11 +141,16 @@ def explain(
         )
         if out:
             result.save(out)
-    show(result.summary())
+    if out:
+        show_result(result, out)
+    else:
+        show(result.summary())
 
 
 @app.command()
+@with_groups
 def compare(
+    *,
     data: Input,
     out: Out,
     protocol: Annotated[
@@ -177,40 +165,34 @@ def compare(
             metavar="NAME", help=f"{', '.join(MODELS)}. May be repeated.", show_default="all"
         ),
     ] = None,
-    settings: Settings = None,
+    settings: Settings,
     as_of: AsOf = None,
     links_from: LinksFrom = None,
     scheduler: Scheduler = None,
     seed: Seed = 0,
-    columns: Columns = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    options: Tables,
 ) -> None:
     """Train and test the models side by side: Kim and Ning's Table 1 on your data."""
-    with progress(), cluster(scheduler):
-        from foregraph.links.comparison import COMPARISON_FILES
-
-        check_output(out, COMPARISON_FILES, "links compare")
+    with progress(), writing(out, "links compare", links.Comparison), cluster(scheduler):
         result = links.compare(
             data,
-            models=model or (),
+            models=listed(model),
             protocol=protocol,
-            settings=model_settings(settings),
+            settings=settings,
             as_of=as_of,
             links_from=links_from,
             seed=seed,
-            options=table_options(columns, date_order, decimal),
+            options=options,
         )
         result.save(out)
     shown = ["model", "accuracy", "auc", "f1", "lead_auc", "average_precision"]
-    show_table(result.table.select(name for name in shown if name in result.table.columns))
-    show(f"{result.summary()}\nReport: {out / 'report.html'}")
+    show_result(result, out, result.table.select(n for n in shown if n in result.table.columns))
 
 
 def run_demo(out: Path, seed: int) -> None:
     from foregraph.corpus import write_corpus
 
-    with progress():
+    with progress(), writing(out, "links forecast", links.Forecast):
         corpus = links.simulate_literature(seed=seed)
         result = links.forecast(corpus, seed=seed)
         result.caption = (

@@ -1,47 +1,39 @@
 """`foregraph nodes`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from foregraph import nodes as library
+from foregraph import nodes
+from foregraph.cli.groups import Group, with_groups
 from foregraph.cli.options import (
-    Columns,
-    Decimal,
     Out,
     Scheduler,
     Seed,
     Settings,
+    Tables,
     assignments,
     listed,
-    model_settings,
-    table_options,
 )
-from foregraph.cli.terminal import progress, show, show_table
-from foregraph.files import check_output, output_folder
+from foregraph.cli.results import show_result, writing
+from foregraph.cli.terminal import progress, show
+from foregraph.files import output_folder
 from foregraph.nodes.registry import MODELS
 from foregraph.spreading import cluster
-
-if TYPE_CHECKING:
-    from foregraph.report.result import Result
 
 app = typer.Typer(
     help="What is the missing value at this node, and how sure are we?", no_args_is_help=True
 )
 
 _TABLE, _GRAPH = "The node table", "The graph"
-_PREDICTION_FILES = [
-    "predictions.csv",
-    "scores.csv",
-    "coverage.csv",
-    "model.safetensors",
-    "report.html",
-]
-_SIMULATION_FILES = ["draws.csv", "parameters.csv", "model.safetensors", "report.html"]
 
 Nodes = Annotated[
-    Path, typer.Argument(help="A table with id, the target (blank where unknown) and features.")
+    Path,
+    typer.Argument(
+        metavar="NODES",
+        help="A table with id, the target (blank where unknown) and features.",
+    ),
 ]
 Edges = Annotated[
     Path,
@@ -100,31 +92,37 @@ Contiguity = Annotated[
 ]
 
 
-def _reading(context: typer.Context) -> "library.Reading":
-    """The options about the inputs, which all three commands declare alike."""
-    given = context.params
+def _reading(
+    *,
+    features: Features = None,
+    covariates: Covariates = None,
+    ignore: Ignore = None,
+    where: Where = None,
+    missing: Missing = None,
+    weights: Weights = None,
+    contiguity: Contiguity = "queen",
+    options: Tables,
+) -> "nodes.Reading":
     return {
-        "classes": given.get("classes", False),
-        "features": given["features"],
-        "covariates": listed(given["covariates"]) if given["covariates"] else None,
-        "ignore": listed(given["ignore"]),
-        "where": assignments("--where", given["where"]),
-        "missing": given["missing"] or [],
-        "weights": given["weights"],
-        "contiguity": given["contiguity"],
-        "options": table_options(given["columns"], None, given["decimal"]),
+        "features": features,
+        "covariates": listed(covariates) if covariates else None,
+        "ignore": listed(ignore),
+        "where": assignments("--where", where),
+        "missing": missing or [],
+        "weights": weights,
+        "contiguity": contiguity,
+        "options": options,
     }
 
 
-def _finish(result: "Result", out: Path) -> None:
-    show(result.summary())
-    show(f"Wrote {out / result.table_file} and {out / 'report.html'}")
+Reading = Annotated["nodes.Reading", Group(_reading)]
 
 
 @app.command()
+@with_groups
 def predict(
-    context: typer.Context,
-    nodes: Nodes,
+    *,
+    table: Nodes,
     edges: Edges,
     target: Target,
     out: Out,
@@ -143,39 +141,31 @@ def predict(
         list[float] | None,
         typer.Option(metavar="VALUE", help="Add the chance of being above this. May be repeated."),
     ] = None,
-    settings: Settings = None,
+    settings: Settings,
     seed: Seed = 0,
-    features: Features = None,
-    covariates: Covariates = None,
-    ignore: Ignore = None,
-    where: Where = None,
-    missing: Missing = None,
-    weights: Weights = None,
-    contiguity: Contiguity = "queen",
-    columns: Columns = None,
-    decimal: Decimal = None,
+    reading: Reading,
 ) -> None:
     """Fill the gaps in a column, say how sure each value is, and draw it."""
-    check_output(out, _PREDICTION_FILES, "nodes predict")
-    with progress():
-        result = library.predict(
-            nodes,
+    with progress(), writing(out, "nodes predict", nodes.Prediction):
+        result = nodes.predict(
+            table,
             edges,
             target=target,
-            model=MODELS.resolve(model, **{"seed": seed} | model_settings(settings)),
+            model=MODELS.resolve(model, **{"seed": seed} | settings),
             level=level,
             exceeds=exceeds or [],
             seed=seed,
-            **_reading(context) | {"shapes": shapes},
+            **reading | {"classes": classes, "shapes": shapes},
         )
         result.save(out)
-    _finish(result, out)
+    show_result(result, out)
 
 
 @app.command()
+@with_groups
 def compare(
-    context: typer.Context,
-    nodes: Nodes,
+    *,
+    table: Nodes,
     edges: Edges,
     target: Annotated[
         list[str], typer.Option(metavar="COLUMN", help="A column to predict. May be repeated.")
@@ -194,38 +184,29 @@ def compare(
     labelled: Annotated[float, typer.Option(help="The share of known values to fit on.")] = 0.3,
     scheduler: Scheduler = None,
     seed: Seed = 0,
-    features: Features = None,
-    covariates: Covariates = None,
-    ignore: Ignore = None,
-    where: Where = None,
-    missing: Missing = None,
-    weights: Weights = None,
-    contiguity: Contiguity = "queen",
-    columns: Columns = None,
-    decimal: Decimal = None,
+    reading: Reading,
 ) -> None:
     """Score the models side by side, on known values that are hidden from them."""
-    check_output(out, ["comparison.csv", "splits.csv", "report.html"], "nodes compare")
-    with progress(), cluster(scheduler):
-        result = library.compare(
-            nodes,
+    with progress(), writing(out, "nodes compare", nodes.Comparison), cluster(scheduler):
+        result = nodes.compare(
+            table,
             edges,
             target=target,
             models=listed(model),
             splits=splits,
             labelled=labelled,
             seed=seed,
-            **_reading(context),
+            **reading | {"classes": classes},
         )
         result.save(out)
-    show_table(result.table)
-    _finish(result, out)
+    show_result(result, out, result.table)
 
 
 @app.command()
+@with_groups
 def simulate(
-    context: typer.Context,
-    nodes: Nodes,
+    *,
+    table: Nodes,
     edges: Edges,
     target: Target,
     out: Out,
@@ -236,31 +217,22 @@ def simulate(
     ] = False,
     model: Annotated[str, typer.Option(metavar="PATH", help="A saved gmrf to draw from.")] = "gmrf",
     seed: Seed = 0,
-    features: Features = None,
-    covariates: Covariates = None,
-    ignore: Ignore = None,
-    where: Where = None,
-    missing: Missing = None,
-    weights: Weights = None,
-    contiguity: Contiguity = "queen",
-    columns: Columns = None,
-    decimal: Decimal = None,
+    reading: Reading,
 ) -> None:
     """Fit the Gaussian MRF and draw from it: whole data sets, or the gaps alone."""
-    check_output(out, _SIMULATION_FILES, "nodes simulate")
-    with progress():
-        result = library.simulate(
-            nodes,
+    with progress(), writing(out, "nodes simulate", nodes.Simulation):
+        result = nodes.simulate(
+            table,
             edges,
             target=target,
             model=model,
             draws=draws,
             conditional=conditional,
             seed=seed,
-            **_reading(context),
+            **reading,
         )
         result.save(out)
-    _finish(result, out)
+    show_result(result, out)
 
 
 def run_demo(out: Path, seed: int) -> None:
@@ -268,13 +240,12 @@ def run_demo(out: Path, seed: int) -> None:
     from foregraph.report.result import run_file
     from foregraph.run import RunRecord
 
-    check_output(out, _PREDICTION_FILES, "nodes predict")
     show("A simulated island: a disease rate is missing here and there, and in one whole province.")
-    with progress():
-        region, data = library.simulated_region(seed=seed), out / "data"
+    with progress(), writing(out, "nodes predict", nodes.Prediction):
+        region, data = nodes.simulated_region(seed=seed), out / "data"
         with output_folder(data, run_file(RunRecord("demo nodes", seed))) as folder:
             region.write(folder)
-        result = library.predict(
+        result = nodes.predict(
             data / "nodes.csv",
             data / "edges.csv",
             target="rate",
@@ -284,7 +255,7 @@ def run_demo(out: Path, seed: int) -> None:
         )
         result.caption = "This region is simulated: every district and rate is made up."
         result.save(out)
-    _finish(result, out)
+    show_result(result, out)
     filled = result.table.join(region.truth, "id").filter("filled")
     inside = filled["rate"].is_between(filled["lower"], filled["upper"]).sum()
     show(f"The simulation knows the truth: {inside} of the {len(filled)} intervals hold it.")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from foregraph.cli.groups import Group
 from foregraph.errors import InputError
 from foregraph.tables.options import TableOptions
 
@@ -15,31 +16,16 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="Folder for the results."
 Seed = Annotated[
     int, typer.Option(min=0, max=2**31 - 1, help="The same seed gives the same result.")
 ]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="A setting of the model. May be repeated."),
-]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."),
 ]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--column",
-        metavar="OURS=YOURS",
-        help="Your name for a column, such as time=year. May be repeated.",
-        rich_help_panel=_READING,
-    ),
-]
-DateOrder = Annotated[
-    str | None,
-    typer.Option(metavar="dmy|mdy", help="How to read 03/04/2020.", rich_help_panel=_READING),
-]
-Decimal = Annotated[
+LinksFrom = Annotated[
     str | None,
     typer.Option(
-        metavar=".|,", help="The decimal mark, if 1,234 is ambiguous.", rich_help_panel=_READING
+        metavar="mentions|relations",
+        help="What links two concepts.",
+        show_default="the corpus's own",
     ),
 ]
 
@@ -51,13 +37,36 @@ def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
     return {name.strip(): value.strip() for name, value in (t.split("=", 1) for t in texts or [])}
 
 
-def table_options(
-    columns: list[str] | None, date_order: str | None, decimal: str | None
+def _table_options(
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--column",
+            metavar="OURS=YOURS",
+            help="Your name for a column, such as time=year. May be repeated.",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
+    date_order: Annotated[
+        str | None,
+        typer.Option(metavar="dmy|mdy", help="How to read 03/04/2020.", rich_help_panel=_READING),
+    ] = None,
+    decimal: Annotated[
+        str | None,
+        typer.Option(
+            metavar=".|,", help="The decimal mark, if 1,234 is ambiguous.", rich_help_panel=_READING
+        ),
+    ] = None,
 ) -> TableOptions:
     return TableOptions(assignments("--column", columns), date_order, decimal)
 
 
-def model_settings(texts: list[str] | None) -> dict[str, Any]:
+def _model_settings(
+    texts: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A model's setting. May be repeated."),
+    ] = None,
+) -> dict[str, Any]:
     """`--set` values as numbers, true or false, lists (1,2,3) or text."""
 
     def value(text: str) -> Any:
@@ -71,6 +80,10 @@ def model_settings(texts: list[str] | None) -> dict[str, Any]:
     return {
         name.replace("-", "_"): value(text) for name, text in assignments("--set", texts).items()
     }
+
+
+Tables = Annotated[TableOptions, Group(_table_options)]
+Settings = Annotated[dict[str, Any], Group(_model_settings)]
 
 
 def listed(texts: list[str] | None) -> list[str]:
