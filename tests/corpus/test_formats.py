@@ -349,7 +349,7 @@ def test_importing_a_file_again_changes_nothing(load, name):
         (XML[: XML.index("<ChemicalList>")], "line 11"),
         (XML.replace("</sub>", ""), "line 6"),
         (XML.replace("<PMID>11</PMID>", ""), "line 28: this record has no PMID"),
-        (gzip.compress(XML.encode())[:-30], "cut short or damaged after"),
+        (gzip.compress(XML.encode())[:-30], "is cut short or damaged"),
         ("<html><body>Please log in</body></html>", "holds html"),
         (MEDLINE[: MEDLINE.index("RIN")], "line 16"),
         (MEDLINE.replace("AB  - ", ""), "line 7"),

@@ -10,7 +10,7 @@ from foregraph import InputError
 from foregraph.corpus import Corpus, import_files, importing, read_corpus, store, write_corpus
 from foregraph.corpus.dated import date_corpus
 from foregraph.corpus.formats import pubmed_xml
-from foregraph.tables import stream
+from foregraph.tables import content
 
 FATIGUE, METFORMIN, OBESITY = "MESH:D005221", "MESH:D008687", "MESH:D009765"
 PUBTATOR = "1|t|Their title.\n1|a|Their abstract.\n1\t0\t3\tIL6\tGene\t3569\n"
@@ -227,7 +227,7 @@ def test_small_parts_and_blocks_give_the_same_corpus(write_xml, record, tmp_path
     whole = import_files(files, tmp_path / "whole")
     monkeypatch.setattr(store, "MARKS_A_PART", 1)
     monkeypatch.setattr(pubmed_xml, "BATCH_RECORDS", 120)
-    monkeypatch.setattr(stream, "BLOCK_BYTES", 9_000)
+    monkeypatch.setattr(content, "BLOCK_BYTES", 9_000)
     for file in files:
         parts = import_files(file, tmp_path / "parts")
     assert parts.counts["papers"] == 398

@@ -1,6 +1,5 @@
 """From batches of records to a corpus folder: sort, merge, tag and write, a part at a time."""
 
-import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -30,7 +29,7 @@ from foregraph.files import output_folder
 from foregraph.report.result import run_file
 from foregraph.run import RunRecord, log
 from foregraph.tables.options import TableOptions
-from foregraph.tables.stream import read_batches
+from foregraph.tables.read import read_batches
 from foregraph.tables.write import write_csv
 
 _NOTES = {
@@ -187,7 +186,7 @@ def _write_tables(store: Store, folder: Path, recipe: Recipe) -> dict[str, int]:
         ends = [tables["mentions"]["concept"], *tables["relations"].select("source", "target")]
         used = pl.concat([used, *ends]).unique()
         for name, frame in tables.items():
-            _append(frame, folder / f"{name}.csv")
+            write_csv(frame, folder / f"{name}.csv", append=True)
         log.info(f"Merging: {counts['papers']:,} papers")
     concepts = _concepts_table(concepts, used, vocabulary)
     write_csv(concepts, folder / "concepts.csv")
@@ -229,15 +228,3 @@ def _concepts_table(
     wanted = concepts.filter(pl.col("id").is_in(used.implode()) | (pl.col("origin") == TABLE))
     merged = merge_concepts([concepts.clear(), used.to_frame(), vocabulary.names(used), wanted])
     return merged.with_columns(origin=pl.when(pl.col("name").is_not_null()).then("origin"))
-
-
-def _append(frame: pl.DataFrame, path: Path) -> None:
-    if not path.exists():
-        write_csv(frame, path)
-        return
-    piece = path.with_suffix(".part")
-    write_csv(frame, piece)
-    with piece.open("rb") as rows, path.open("ab") as table:
-        rows.readline()
-        shutil.copyfileobj(rows, table)
-    piece.unlink()

@@ -16,7 +16,7 @@ from foregraph.corpus.services.pubtator import KINDS, PubTator
 from foregraph.corpus.services.service import ServiceError
 from foregraph.files import atomic_file
 from foregraph.run import log
-from foregraph.tables.read import read_bytes
+from foregraph.tables.content import read_bytes
 
 FOLDER = ".foregraph-download"
 

@@ -11,9 +11,10 @@ from foregraph.corpus.batch import MESH, PUBTATOR, TABLE, UMLS
 from foregraph.corpus.formats.recognise import recognise
 from foregraph.errors import InputError
 from foregraph.run import log
+from foregraph.tables.content import text_blocks, text_lines
+from foregraph.tables.header import MissingColumnError
 from foregraph.tables.options import TableOptions
-from foregraph.tables.read import MissingColumnError, read_table
-from foregraph.tables.stream import text_blocks, text_lines
+from foregraph.tables.read import read_table
 from foregraph.tables.write import write_csv
 
 MAX_TERMS = 2_000_000

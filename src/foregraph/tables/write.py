@@ -1,11 +1,13 @@
 """CSV that a spreadsheet opens without running anybody's text as a formula."""
 
+import io
 from collections.abc import Collection
 from pathlib import Path
 
 import polars as pl
 
 ID_COLUMNS = ("id", "source", "target", "sequence", "paper", "concept")
+_ROWS_AT_ONCE = 50_000
 _STARTS_FORMULA = r"^'*[=+\-@\t\r]"
 # Ids must join back to their input, so only those that could call something are touched.
 _CALLS_SOMETHING = r"^'*(=|[+\-@\t\r].*([\w.]\(|[|!]))"
@@ -22,7 +24,9 @@ def unguard(text: pl.Expr) -> pl.Expr:
     return text.str.replace(r"^'('*[=+\-@\t\r])", "$1")
 
 
-def write_csv(frame: pl.DataFrame, path: Path, ids: Collection[str] = ID_COLUMNS) -> None:
+def write_csv(
+    frame: pl.DataFrame, path: Path, ids: Collection[str] = ID_COLUMNS, *, append: bool = False
+) -> None:
     """Write UTF-8 CSV, with an apostrophe before text that a spreadsheet would evaluate."""
     guarded = frame.with_columns(
         _guard(name, _CALLS_SOMETHING if name in ids else _STARTS_FORMULA)
@@ -34,4 +38,9 @@ def write_csv(frame: pl.DataFrame, path: Path, ids: Collection[str] = ID_COLUMNS
         .select(_guard("name", _STARTS_FORMULA))["name"]
         .to_list()
     )
-    guarded.write_csv(path)
+    with path.open("ab" if append else "wb") as file:
+        # Python writes the bytes, so that a full disk is an ordinary OSError.
+        for start in range(0, max(1, len(guarded)), _ROWS_AT_ONCE):
+            text = io.BytesIO()
+            guarded.slice(start, _ROWS_AT_ONCE).write_csv(text, include_header=not file.tell())
+            file.write(text.getbuffer())

@@ -9,7 +9,7 @@ from foregraph.corpus.batch import BATCH_RECORDS, MEDLINE, Batch
 from foregraph.corpus.formats.articles import RETRACTED_TYPES, Article, Articles
 from foregraph.corpus.formats.dates import citation_date, first_public
 from foregraph.errors import InputError
-from foregraph.tables.stream import text_lines
+from foregraph.tables.content import text_lines
 
 Fields = defaultdict[str, list[str]]
 

@@ -10,7 +10,7 @@ from foregraph.corpus.batch import BATCH_RECORDS, MESH, PUBMED, Batch
 from foregraph.corpus.formats.articles import RETRACTED_TYPES, Article, Articles
 from foregraph.corpus.formats.dates import citation_date, first_public
 from foregraph.errors import InputError
-from foregraph.tables.stream import MAX_RECORD_BYTES, byte_blocks, too_long
+from foregraph.tables.content import MAX_RECORD_BYTES, byte_blocks, too_long
 
 Element = Any
 # Never add collect_ids=False: it makes libxml2 load the DTD.

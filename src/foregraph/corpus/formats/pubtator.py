@@ -11,7 +11,7 @@ import polars as pl
 
 from foregraph.corpus.batch import BATCH_RECORDS, MESH, PUBTATOR, Batch, text_frame
 from foregraph.errors import InputError
-from foregraph.tables.stream import text_lines
+from foregraph.tables.content import text_lines
 
 _PASSAGE = re.compile(r"([^|\s]+)\|([ta])\|(.*)")
 _MESH_ID = re.compile(r"(?i:mesh:)?([CD]\d{6}(?:\d{3})?)")

@@ -7,9 +7,8 @@ from pathlib import Path
 from foregraph.corpus.batch import Batch
 from foregraph.corpus.formats import medline, pubmed_xml, pubtator, semmeddb, tabular
 from foregraph.errors import InputError
+from foregraph.tables.content import byte_blocks, read_bytes
 from foregraph.tables.options import TableOptions
-from foregraph.tables.read import read_bytes
-from foregraph.tables.stream import byte_blocks
 
 _SIGNATURES = {
     "xml": rb"<",

@@ -11,7 +11,7 @@ import polars as pl
 from foregraph.corpus.batch import BATCH_RECORDS, SEMMEDDB, Batch, is_pmid, keep, text_frame
 from foregraph.corpus.formats.dates import first_public
 from foregraph.errors import InputError
-from foregraph.tables.stream import text_lines
+from foregraph.tables.content import text_lines
 
 # PREDICATION's columns from the third to the twelfth; some releases have 12 and some 15.
 _PREDICATION = (

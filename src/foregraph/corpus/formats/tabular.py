@@ -1,7 +1,6 @@
 """Formats with a header: CORD-19, the ORNL challenge's files, and users' own tables."""
 
 import hashlib
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,9 +16,9 @@ from foregraph.corpus.corpus import COLUMNS, validated
 from foregraph.corpus.formats.dates import citation_date, first_public
 from foregraph.errors import InputError
 from foregraph.tables.dates import iso_dates, parse_dates
+from foregraph.tables.header import MissingColumnError
 from foregraph.tables.options import TableOptions
-from foregraph.tables.read import MissingColumnError
-from foregraph.tables.stream import read_batches
+from foregraph.tables.read import read_batches
 from foregraph.tables.table import Table
 
 # What reference managers and PubMed's own CSV call these columns, the preferred first.
@@ -72,17 +71,6 @@ def _cord19(table: Table) -> Batch:
     )
     papers = keep(papers, pl.col("id").is_not_null(), dropped, "rows without an id")
     return Batch.of(CORD19, dropped, papers=papers)
-
-
-def _check_last_row(path: Path, table: Table) -> None:
-    """Refuse a file that stops in the middle of a row, before any value in the last column."""
-    if path.suffix.lower() in (".gz", ".xlsx", ".parquet") or not len(table):
-        return  # these formats notice a cut themselves
-    with path.open("rb") as file:
-        file.seek(-2, os.SEEK_END)
-        is_closed = file.read().rstrip(b"\0").endswith((b"\n", b"\r", b",", b";", b"\t"))
-    if not is_closed and table.frame[-1, -1] is None:
-        raise InputError(f"{path}, row {table.rows[-1]}: the file is cut short. Get a fresh copy.")
 
 
 def _ornl_edges(table: Table) -> Batch:
@@ -196,8 +184,6 @@ def read(path: Path, options: TableOptions | None) -> Iterator[Batch]:
             continue
         for table in chain([first], tables):
             yield convert(table)
-        if convert is _cord19:
-            _check_last_row(path, table)
         return
     raise InputError(
         f"{path} is in no format that foregraph knows: PubMed XML, MEDLINE (.nbib), PubTator, "

@@ -1,0 +1,142 @@
+"""Where a table starts and ends among a sheet's rows, and what its columns are called."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from foregraph.errors import InputError
+from foregraph.run import log
+from foregraph.tables.options import TableOptions
+from foregraph.tables.table import Table
+from foregraph.tables.write import unguard
+
+HEADER_WITHIN = 100  # rows
+
+Row = Sequence[str | None]
+Places = dict[str, list[int]]  # where in a row each name stands
+
+
+class MissingColumnError(InputError):
+    """A table that has no header with the needed columns."""
+
+
+def _key(cell: str | None) -> str:
+    return re.sub(r"[\s_]+", " ", cell or "").strip().casefold()
+
+
+def _places(row: Row) -> Places:
+    places: Places = {}
+    for index, cell in enumerate(row):
+        places.setdefault(_key(cell), []).append(index)
+    return places
+
+
+class Header:
+    """Recognises the row that holds the needed columns, and names the columns under it."""
+
+    def __init__(
+        self, name: str, required: Sequence[str], optional: Sequence[str], options: TableOptions
+    ) -> None:
+        self.name, self.required, self.options = name, required, options
+        self.wanted = [*required, *optional]
+        self.closest: Row = []
+
+    def _find(self, places: Places, column: str) -> list[int]:
+        # One mapping serves all of a command's files, so a file may also use the default name.
+        mapped = self.options.columns.get(column, column)
+        return places.get(_key(mapped)) or places.get(_key(column), [])
+
+    def _missing(self, row: Row) -> list[str]:
+        places = _places(row)
+        return [column for column in self.required if not self._find(places, column)]
+
+    def matches(self, row: Row) -> bool:
+        def likeness(cells: Row) -> tuple[int, int]:
+            return -len(self._missing(cells)), sum(
+                bool(cell) and len(cell or "") < 40 for cell in cells
+            )
+
+        self.closest = max(self.closest, row, key=likeness)
+        return any(row) and not self._missing(row)
+
+    def not_found(self) -> InputError:
+        if not any(self.closest):
+            return InputError(
+                f"{self.name} is empty. It needs the columns {', '.join(self.required)}."
+            )
+        missing = self._missing(self.closest)
+        sought = ", ".join(self.options.columns.get(column, column) for column in missing)
+        found = ", ".join(repr(cell[:40]) for cell in self.closest[:20] if cell)
+        return MissingColumnError(
+            f"{self.name} has no column named {sought}; its header seems to be {found}. "
+            f"Rename the column, or say which it is: --column {missing[0]}=NAME"
+        )
+
+    def names(self, row: Row) -> list[str]:
+        names = [(cell or "").strip() or f"column_{i + 1}" for i, cell in enumerate(row)]
+        places, chosen = _places(row), {}
+        for column in self.wanted:
+            found = self._find(places, column)
+            if len(found) > 1:
+                raise InputError(
+                    f"{self.name} has two columns named {column}. Rename or delete one."
+                )
+            chosen.update(dict.fromkeys(found, column))
+        taken = set(chosen.values())
+        for i, own in enumerate(names):
+            names[i] = chosen.get(i) or (f"{own}_{i + 1}" if own in taken else own)
+            taken.add(names[i])
+        return names
+
+    def table(self, row: Row, cells: pl.DataFrame, first_row: int) -> Table:
+        """The table of a header and the cells under it, without empty rows."""
+        cells.columns = self.names(row)
+        cells = _trimmed(cells)
+        rows = pl.int_range(first_row, first_row + len(cells), eager=True)
+        table = Table(cells, self.name, rows, self.options)
+        if not all(cells.null_count().row(0)):
+            return table
+        return table.filter(cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+
+    def without_margins(self, row: Row, table: Table) -> Table:
+        """Drop the columns that have neither a name nor a value."""
+        unnamed = (column for column, cell in zip(table.frame, row, strict=True) if not _key(cell))
+        margins = [column.name for column in unnamed if column.null_count() == len(table)]
+        return replace(table, frame=table.frame.drop(margins))
+
+    def without_notes(self, table: Table) -> Table:
+        """Drop notes under the table: closing rows of prose that leave most columns empty."""
+        frame = table.frame
+        most = max(1, frame.width // 3)
+        if frame.width < 2 or len(frame) < 2 or sum(map(bool, frame.row(-1))) > most:
+            return table
+        filled = frame.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+        first = frame[:, 0]
+        start = (first.is_null() | (filled > most)).arg_true().max()
+        if not isinstance(start, int):
+            return table
+        # An id with only gaps beside it is data, so a note must be set apart or look different.
+        in_prose = first.str.contains(r"\s|:$|^[#*`]|^--")
+        set_apart = table.rows.diff() > 1
+        unlike_ids = first.name not in self.wanted or not in_prose[: start + 1].any()
+        needed = [column for column in self.required if column != first.name]
+        for index in range(start + 1, len(frame)):
+            is_whole = needed and all(frame[column][index] for column in needed)
+            looks_different = unlike_ids and not (is_whole and ":" not in first[index])
+            if in_prose[index] and (set_apart[index] or looks_different):
+                log.warning(f"{table.name}: row {table.rows[index]} and below are notes, not data.")
+                return table.filter(table.rows < table.rows[index])
+        return table
+
+
+def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    """Cells without padding or the writer's apostrophe, and null where they are empty."""
+    # Looking costs a tenth of mending, and most columns need none.
+    is_untidy = cells.select(pl.all().str.contains(r"^(?:$|[\s'\x00])|[\s\x00]$").any())
+    untidy = (pl.nth(index) for index, needs in enumerate(is_untidy.row(0)) if needs)
+    return cells.with_columns(
+        unguard(column.str.strip_chars("\0").str.strip_chars()).replace("", None)
+        for column in untidy
+    )
