@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError
 from foregraph.graph.compiled import cores, kernel
-from foregraph.graph.lanes import empty_rows, load, prefetch, store
+from foregraph.graph.lanes import LINE_BYTES, empty_rows, load, prefetch, store
 
 # The relative residual at which a solve stops, by the size of its numbers in bytes.
 TOLERANCE = {4: 1e-5, 8: 1e-9}
@@ -20,6 +20,8 @@ _EDGES_AHEAD = 48
 _TINY = 1e-300
 # Rows are shared among threads in runs of a fixed size, so sums never depend on the thread count.
 _RUN = 1 << 15
+# With fewer entries + 8 × rows, a step spends too much of its time holding the interpreter lock.
+_WORTH_A_THREAD = 35_000
 
 
 def solve(
@@ -49,11 +51,19 @@ def solve(
     columns = solution[:, None] if solution.ndim == 1 else solution
     if not columns.size:
         return solution
+    size, width = len(columns), LINE_BYTES // columns.itemsize
+    blocks = [columns[:, start : start + width] for start in range(0, columns.shape[1], width)]
+    # Threads share the rows of a large graph, and the blocks of columns of a middling one.
+    is_middling = size <= _RUN and adjacency.nnz + 8 * size >= _WORTH_A_THREAD
+    teams = min(cores(), len(blocks)) if is_middling else 1
     with ThreadPoolExecutor(cores()) as threads:
-        system = _System(adjacency, diagonal, coupling, fixed, columns, threads)
-        for start in range(0, columns.shape[1], system.width):
-            block = columns[:, start : start + system.width]
-            system.solve(block, tolerance or TOLERANCE[values.itemsize], max_steps)
+
+        def solve_share(team: int) -> None:
+            system = _System(adjacency, diagonal, coupling, fixed, columns, threads)
+            for block in blocks[team::teams]:
+                system.solve(block, tolerance or TOLERANCE[values.itemsize], max_steps)
+
+        list((threads.map if teams > 1 else map)(solve_share, range(teams)))
     return solution
 
 
@@ -81,9 +91,8 @@ class _System:
         self.runs = list(pairwise([*range(0, size, _RUN), size]))
         self.sums = empty_rows(len(self.runs), dtype, wide=wide)
         self.factor = empty_rows(1, dtype, wide=wide)
-        self.width = self.factor.size
         # Columns that fill one block exactly are solved where they lie, which saves a copy.
-        in_place = columns.shape[1] == self.width and columns.flags.c_contiguous
+        in_place = columns.shape[1] == self.factor.size and columns.flags.c_contiguous
         self.x = columns.reshape(self.image.shape) if in_place else np.empty_like(self.image)
 
     def _each_run(self, loop: Callable[..., None], *arrays: Any) -> Floats:

@@ -1,7 +1,7 @@
 """`compare`: the table of Jia and Benson (2021), on the user's own data."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -12,12 +12,12 @@ import numpy as np
 import polars as pl
 
 from foregraph.errors import InputError, check_range
-from foregraph.learn.model import distinct_names
 from foregraph.nodes.data import NodeData
 from foregraph.nodes.estimate import skill
 from foregraph.nodes.model import NodeModel
 from foregraph.nodes.reading import Reading
-from foregraph.nodes.starting import find_model, read_inputs
+from foregraph.nodes.registry import MODELS
+from foregraph.nodes.starting import check_seed, read_inputs
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.spreading import spread
@@ -79,6 +79,7 @@ def compare(
     *,
     target: str | Sequence[str],
     models: str | NodeModel | Sequence[str | NodeModel] | None = None,
+    settings: Mapping[str, Any] | None = None,
     splits: int = 10,
     labelled: float = 0.3,
     seed: int = 0,
@@ -89,6 +90,7 @@ def compare(
     Args:
         target: one outcome or several. While one is predicted, the others are features.
         models: names or unfitted models. By default, the talk's five and `auto`.
+        settings: each goes to those models, given by name, that have it.
         labelled: the share of the known values that a model is fitted on.
         reading: see `Reading`.
     """
@@ -97,11 +99,10 @@ def compare(
     targets = [target] if isinstance(target, str) else list(dict.fromkeys(target))
     if not targets:
         raise InputError("Give at least one target.")
-    asked = [models] if isinstance(models, str | NodeModel) else models
-    chosen = [find_model(model, seed) for model in asked or USUAL_MODELS]
-    labels = distinct_names(chosen)
-    settings = {"target": targets, "models": labels, "splits": splits, "labelled": labelled}
-    run = RunRecord("nodes compare", seed, settings)
+    check_seed(seed)
+    chosen = MODELS.several(models or USUAL_MODELS, settings or {}, seed)
+    asked = {"target": targets, "models": list(chosen), "splits": splits, "labelled": labelled}
+    run = RunRecord("nodes compare", seed, asked | dict(settings or {}))
     rows: list[dict[str, Any]] = []
     notes: list[str] = []
     for outcome in targets:
@@ -110,8 +111,8 @@ def compare(
         run.summary["nodes"] = len(data)
         usable = {
             label: model
-            for label, model in zip(labels, chosen, strict=True)
-            if asked or model.name != "gcn" or data.columns or data.sparse_names
+            for label, model in chosen.items()
+            if models or model.name != "gcn" or data.columns or data.sparse_names
         }
         with run.stage("Scoring the models"):
             trial = partial(_trial, usable, outcome, data, labelled, seed)

@@ -4,29 +4,28 @@ A model supplies `_learn` and `_predict`, and `_choices` if it has settings to c
 on a `Problem`, and a prediction is (nodes, 1) standardised numbers or (nodes, classes) scores.
 """
 
-import hashlib
-import zlib
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
 
-from foregraph.arrays import Bools, Floats, Ints, Tree
+from foregraph.arrays import Bools, Floats, Tree
 from foregraph.errors import InputError
 from foregraph.learn.model import Model
-from foregraph.nodes import calibration
 from foregraph.nodes.data import NodeData
 from foregraph.nodes.encoding import encode, learn_encoding, term_names
 from foregraph.nodes.estimate import Estimate, HeldOut
 from foregraph.nodes.problem import Problem
 from foregraph.nodes.propagation import Graph
+from foregraph.nodes.recognition import fingerprint, is_same, new_labels
 from foregraph.nodes.regression import fit_linear, predict_linear
+from foregraph.nodes.uncertainty import calibrate, estimate, held_out_loss
 from foregraph.nodes.validation import FOLDS, Folds, choose_folds
 from foregraph.run import log
 
-# With fewer held-out labels than this, no conclusion is drawn from them.
-ENOUGH_EVIDENCE = 20
 _FLOAT64_CELLS = 4_000_000
 
 
@@ -73,7 +72,7 @@ class NodeModel(Model, ABC):
         for number, choice in enumerate(choices, 1):
             log.info(f"Validating {self.name}: {number} of {len(choices)}")
             tried.append(self._cross_validate(screening, choice))
-        best = int(np.argmin([_loss(problem, held, labels) for held in tried]))
+        best = int(np.argmin([held_out_loss(problem, held, labels) for held in tried]))
         return choices[best], tried[best]
 
     def _carry_over(self, problem: Problem, folds: Folds | None) -> tuple[Tree, Tree]:
@@ -84,8 +83,20 @@ class NodeModel(Model, ABC):
         return folds.gather(lambda part: self._predict(part, choice, learnt))
 
     def validate(self, problem: Problem, folds: Folds) -> Floats:
-        """Held-out predictions under the best choice, on folds that another model has used."""
-        return self._tune(problem, folds)[1]
+        """Held-out predictions under the best choice, on folds that another model has used.
+
+        This is for the baselines, whose choices are values of α in order. The loss falls and then
+        rises along them, so a bisection finds the best.
+        """
+        choices, labels = self._choices(problem), problem.as_labels(problem.values[folds.rows])
+        held = cache(lambda number: self._cross_validate(folds, choices[number]))
+
+        def next_is_worse(number: int) -> bool:
+            own, following = (held_out_loss(problem, held(n), labels) for n in (number, number + 1))
+            return following > own
+
+        log.info(f"Validating {self.name}")
+        return held(bisect_left(range(len(choices) - 1), True, key=next_is_worse))
 
     @property
     def chosen(self) -> dict[str, float | str]:
@@ -122,8 +133,8 @@ class NodeModel(Model, ABC):
         state |= {"choice": choice, "learnt": self._learn(problem, choice)}
         state["features_only"] = _fit_features_only(problem)
         alone = folds.gather(lambda part: _features_only(part, _fit_features_only(part)))
-        state["calibration"], held_out = _calibrate(problem, folds, held, alone)
-        state["fitted_on"] = {"data": _checksum(problem), "nodes": _node_checksums(data, problem)}
+        state["calibration"], held_out = calibrate(problem, folds, held, alone)
+        state["fitted_on"] = fingerprint(data, problem)
         self.state = state
         self._last_fit = data, problem, held_out
         return self
@@ -141,7 +152,7 @@ class NodeModel(Model, ABC):
         """
         state, problem = self.state, self.problem(data)
         held_out = None
-        if _checksum(problem) != state["fitted_on"]["data"]:
+        if not is_same(state["fitted_on"], problem):
             state, problem, held_out = self._adapt(data, problem)
         elif hasattr(self, "_last_fit"):
             held_out = self._last_fit[2]
@@ -149,18 +160,12 @@ class NodeModel(Model, ABC):
             prediction = self._predict(problem, state["choice"], state["learnt"])
         else:
             prediction = _features_only(problem, state["features_only"])
-        return _estimate(state, problem, prediction, held_out)
+        return estimate(state, problem, prediction, held_out)
 
     def _aligned(self, data: NodeData, problem: Problem) -> tuple[Problem, Bools]:
         """The problem with its target rescaled if its labels are new, and which of them are."""
-        fitted_on, new = self.state["fitted_on"], problem.known.copy()
-        if problem.features.shape[1]:  # without features, no label can have been memorised
-            new[new] = ~np.isin(_node_checksums(data, problem), fitted_on["nodes"])
-            if _have_moved(problem, problem.known & ~new, len(fitted_on["nodes"])):
-                new = problem.known.copy()
-        if new.sum() < ENOUGH_EVIDENCE or _checksum(problem) == fitted_on["data"]:
-            return problem, np.zeros_like(new)
-        if not problem.classes:
+        new = new_labels(self.state["fitted_on"], data, problem)
+        if new.any() and not problem.classes:
             problem = _realigned(problem, _features_only(problem, self.state["features_only"]))
         return problem, new
 
@@ -173,7 +178,7 @@ class NodeModel(Model, ABC):
             return state, problem, None
         held = self._validate_saved(problem, folds, state["choice"], state["learnt"])
         alone = _features_only(problem, state["features_only"])[folds.rows]
-        state["calibration"], held_out = _calibrate(problem, folds, held, alone)
+        state["calibration"], held_out = calibrate(problem, folds, held, alone)
         return state, problem, held_out
 
 
@@ -195,40 +200,6 @@ def _problem(state: Tree, data: NodeData) -> Problem:
     return Problem(graph, features, values, len(classes), state["centre"], state["scale"])
 
 
-def _checksum(problem: Problem) -> str:
-    digest = hashlib.sha256(np.nan_to_num(problem.values, nan=np.inf).tobytes())
-    digest.update(problem.graph.checksum.encode())
-    digest.update(_rounded(problem.features[problem.known]).tobytes())
-    return digest.hexdigest()
-
-
-def _node_checksums(data: NodeData, problem: Problem) -> Ints:
-    """One for each labelled node, from its id and features. They say nothing of its label."""
-    rows = np.flatnonzero(problem.known)
-    names = [data.ids[row] for row in rows.tolist()] if len(data.ids) else map(str, rows)
-    pairs = zip(names, _rounded(problem.features[rows]), strict=True)
-    return np.array([zlib.crc32(name.encode() + row.tobytes()) for name, row in pairs], np.uint32)
-
-
-def _rounded(features: Floats) -> Ints:
-    return np.rint(np.clip(features, -1e6, 1e6) * 100).astype(np.int32)
-
-
-def _have_moved(problem: Problem, seen: Bools, fitted_count: int) -> bool:
-    """Whether the nodes of the fit now have other labels, as a later year with the same features.
-
-    The fit's labels are not kept, but their mean and spread bound those of any part of them.
-    """
-    standard = (problem.values[seen] - problem.centre) / problem.scale
-    if len(standard) < ENOUGH_EVIDENCE:
-        return False
-    ratio, slack = max(fitted_count / len(standard), 1), 0.1  # a few corrections are no move
-    return bool(
-        abs(standard.mean()) > np.sqrt(ratio - 1) + slack
-        or np.sqrt(np.mean(standard**2) / ratio) > 1 + slack
-    )
-
-
 def _realigned(problem: Problem, trend: Floats) -> Problem:
     """Standardise new labels so that they lie around the saved trend with a slope of 1."""
     labels, trend = problem.values[problem.known], trend[problem.known, 0]
@@ -245,85 +216,3 @@ def _fit_features_only(problem: Problem) -> Tree:
 
 def _features_only(problem: Problem, fitted: Tree) -> Floats:
     return predict_linear(problem, problem.features, fitted)
-
-
-def _loss(problem: Problem, prediction: Floats, labels: Floats) -> float:
-    """Mean squared error; for classes, that of the calibrated probabilities (the Brier score)."""
-    if problem.classes:
-        prediction = calibration.sharpened(prediction, calibration.fit_power(prediction, labels))
-    return float(np.mean((prediction - labels) ** 2))
-
-
-def _calibrate(problem: Problem, folds: Folds, held: Floats, alone: Floats) -> tuple[Tree, HeldOut]:
-    """What held-out predictions, the model's and those from features alone, say of its errors."""
-    observed = problem.values[folds.rows]
-    labels, cut_off = problem.as_labels(observed), folds.gather(lambda part: part.cut_off)
-    # A model's reading of smoothed features can go far astray in a small component. It is
-    # trusted there only if it has been seen to beat the plain regression.
-    trusted = cut_off.sum() >= ENOUGH_EVIDENCE and _loss(
-        problem, held[cut_off], labels[cut_off]
-    ) < _loss(problem, alone[cut_off], labels[cut_off])
-    apart = cut_off & (not trusted)
-    usual = ~apart if not apart.all() else apart
-    held = np.where(apart[:, None], alone, held)
-    recipe: Tree = {"trusted_when_cut_off": bool(trusted)}
-    if problem.classes:
-        recipe["power"] = calibration.fit_power(held[usual], labels[usual])
-        recipe["power_alone"] = calibration.fit_power(alone, labels)
-        chances = _probabilities(recipe, held, apart)
-        return recipe, HeldOut(problem, folds, observed, problem.as_values(chances), chances)
-
-    errors, errors_alone = (labels - held)[:, 0], np.sort((labels - alone)[:, 0])
-    numbers, together = folds.numbers, folds.labels_per_region
-    about = np.vstack(
-        [
-            calibration.circumstances(fold.training, held[numbers == number, 0], fold.rows)
-            for number, fold in enumerate(folds.each)
-        ]
-    )
-    recipe["errors"] = calibration.fit_errors(errors[usual], about[usual], together)
-    recipe["errors_alone"] = calibration.fit_errors(errors_alone, about[:, :0], together)
-    chance = calibration.score_chance(errors_alone, errors)
-    # The coverage check. One fold of very many labels is split, and any other is left out whole.
-    parts = numbers if len(folds.each) > 1 else np.arange(len(errors)) % 2
-    for part in np.unique(parts):
-        inside, outside = usual & (parts == part), usual & (parts != part)
-        if outside.any():
-            others = calibration.fit_errors(errors[outside], about[outside], together)
-            scores = errors[inside] / calibration.error_size(others, about[inside])
-            chance[inside] = calibration.score_chance(others["scores"], scores)
-    return recipe, HeldOut(problem, folds, observed, problem.as_values(held), chance=chance)
-
-
-def _probabilities(recipe: Tree, scores: Floats, apart: Bools) -> Floats:
-    powers = np.where(apart, recipe["power_alone"], recipe["power"]).astype(scores.dtype)
-    return calibration.sharpened(scores, powers[:, None])
-
-
-def _estimate(
-    state: Tree, problem: Problem, prediction: Floats, held_out: HeldOut | None
-) -> Estimate:
-    recipe, known = state["calibration"], problem.known
-    # With no labels at all, a model's reading of the features is all there is, and only an
-    # island falls back on the plain regression. Errors are then taken to be that regression's.
-    apart = problem.cut_off & (not recipe["trusted_when_cut_off"] or not known.any())
-    plain = apart if known.any() else problem.graph.degree == 0
-    prediction[plain] = predict_linear(problem, problem.features[plain], state["features_only"])
-    if problem.classes:
-        chances = _probabilities(recipe, prediction, plain)
-        chances[known] = problem.labels
-        likeliest = problem.as_values(chances)
-        return Estimate(likeliest, known, plain, held_out, tuple(state["classes"]), chances)
-    standard = prediction[:, 0].astype(float)
-    about = calibration.circumstances(problem, standard, np.arange(len(known)))
-    # Validation hid a tenth of the labels. Having them back is not counted on to narrow intervals.
-    about[:, 0] += np.log(FOLDS / (FOLDS - 1))
-    size = np.where(apart, 1, calibration.error_size(recipe["errors"], about))
-    return Estimate(
-        problem.in_units(standard),
-        known,
-        apart,
-        held_out,
-        error_size=problem.scale * size,
-        scores=(recipe["errors"]["scores"], recipe["errors_alone"]["scores"]),
-    )

@@ -46,6 +46,11 @@ def _scorer(problem: Problem, rows: Ints, outputs: Callable[[Tree], Floats]) -> 
     return lambda params: -float(np.mean((_as_prediction(problem, outputs(params)) - labels) ** 2))
 
 
+def _identity(problem: Problem) -> Tree:
+    """What tells one fold's checkpoint from another's."""
+    return problem.features, problem.known, problem.labels
+
+
 def _optimiser(learning_rate: float) -> optax.GradientTransformation:
     return optax.chain(optax.add_decayed_weights(5e-4), optax.adam(learning_rate))
 
@@ -68,9 +73,18 @@ def fit_perceptron(problem: Problem, hidden: int, epochs: int, seed: int) -> Tre
 
     sizes = [features.shape[1], hidden, hidden, max(problem.classes, 1)]
     score = _scorer(problem, watched, lambda p: np.asarray(_perceptron(p, features[watched])))
-    options = {"epochs": epochs, "seed": seed, "patience": 5}
-    start = init_mlp(rng, sizes)
-    return train(loss, start, batches, _optimiser(3e-3), score=score, label="MLP", **options).params
+    return train(
+        loss,
+        init_mlp(rng, sizes),
+        batches,
+        _optimiser(3e-3),
+        epochs=epochs,
+        seed=seed,
+        identity=_identity(problem),
+        score=score,
+        patience=5,
+        label="MLP",
+    ).params
 
 
 def predict_perceptron(problem: Problem, params: Tree) -> Floats:
@@ -130,6 +144,7 @@ def fit_gcn(
         _optimiser(learning_rate),
         epochs=epochs,
         seed=seed,
+        identity=(*_identity(problem), problem.graph.adjacency, rate, learning_rate),
         score=_scorer(problem, watched, lambda params: np.asarray(_gcn(params, inputs))[watched]),
         patience=5,
         label="GCN",

@@ -14,10 +14,11 @@ from foregraph.nodes import checks
 from foregraph.nodes.encoding import term_names, unseen_levels
 from foregraph.nodes.estimate import Estimate, check_level
 from foregraph.nodes.inference import Coefficients, Moran, coefficients
-from foregraph.nodes.model import ENOUGH_EVIDENCE, NodeModel
+from foregraph.nodes.model import NodeModel
 from foregraph.nodes.models.gmrf import GaussianMRF
 from foregraph.nodes.reading import NodeInputs, Reading
 from foregraph.nodes.starting import ModelSource, find_model, read_inputs
+from foregraph.nodes.validation import ENOUGH_EVIDENCE
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.tables.read import TableSource

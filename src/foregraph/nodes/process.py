@@ -67,8 +67,10 @@ class Kernels:
 
         if size <= 2 * count + _PROBES:  # then all of K takes the fewest solves
             whole = smooth(np.eye(size, dtype=np.float32))
-            kernel: Floats = whole.T @ whole[:, self.labelled]
-            spread = np.linalg.norm(whole, axis=0)
+            spread = np.sqrt(np.einsum("ij,ij->j", whole, whole))
+            once, others = whole.take(self.labelled, axis=1), np.flatnonzero(~problem.known)
+            kernel: Floats = np.empty_like(once)
+            kernel[others] = whole.take(others, axis=1).T @ once
         else:
             signs = np.random.default_rng(self.seed).choice([-1, 1], (size, _PROBES))
             spread = np.linalg.norm(smooth(signs.astype(np.float32)), axis=1) / np.sqrt(_PROBES)
@@ -76,8 +78,8 @@ class Kernels:
             points[self.labelled, np.arange(count)] = 1
             once = smooth(points)
             kernel = smooth(once)
-            # The Gram form is positive semidefinite whatever error the solves have left.
-            kernel[self.labelled] = once.T @ once
+        # The Gram form is positive semidefinite whatever error the solves have left.
+        kernel[self.labelled] = once.T @ once
         kernel /= spread[:, None]
         kernel /= spread[self.labelled]
         return kernel
@@ -122,7 +124,9 @@ class Kernels:
 def _matern(squared_distance: Floats) -> Floats:
     """The Matérn kernel of smoothness 3/2."""
     reach = np.sqrt(3 * squared_distance)
-    kernel: Floats = (1 + reach) * np.exp(-reach)
+    kernel: Floats = np.exp(-reach)
+    reach += 1
+    kernel *= reach
     return kernel
 
 
@@ -153,7 +157,9 @@ def fit_weights(
         labels, y = labels[order[:_LABELS_FOR_WEIGHTS]], y[order[:_LABELS_FOR_WEIGHTS]]
     count = len(labels)
     each = kernels.between(kernels.labelled[labels], labels, relevance)
-    stack = np.stack([kernel() for kernel in each.values()])
+    stack: Floats = np.empty((len(each), count, count), np.float32)
+    for layer, kernel in zip(stack, each.values(), strict=True):
+        layer[:] = kernel()
     variation = np.maximum(np.einsum("kii->k", stack) / count - stack.mean(axis=(1, 2)), 0.02)
     stack = stack.reshape(len(each), -1)
     noise = np.stack([variance[labels] for variance in kernels.noise.values()])

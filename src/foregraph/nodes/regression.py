@@ -20,9 +20,7 @@ def fit_linear(problem: Problem, features: Floats, *, ridge: bool = False) -> Tr
     x, y = features[problem.known].astype(float), problem.labels.astype(float)
     centre, level = x.mean(axis=0), y.mean(axis=0)
     x -= centre
-    variances, axes = np.linalg.eigh(x.T @ x)
-    informative = variances > 1e-10 * max(variances.max(initial=0), 1e-6)
-    variances, axes = variances[informative], axes[:, informative]
+    variances, axes = _principal_axes(x)
     projections = axes.T @ (x.T @ (y - level))
     penalty, noise = 0.0, 0.0
     if len(variances) and (ridge or problem.classes or not has_labels_for_least_squares(*x.shape)):
@@ -33,6 +31,15 @@ def fit_linear(problem: Problem, features: Floats, *, ridge: bool = False) -> Tr
     else:
         weights = axes @ (projections / (variances + penalty)[:, None])
     return {"weights": weights, "intercept": level - centre @ weights}
+
+
+def _principal_axes(x: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues of xᵀx that are not zero, and their vectors; from xxᵀ if it is smaller."""
+    is_wide = x.shape[1] > len(x)
+    variances, axes = np.linalg.eigh(x @ x.T if is_wide else x.T @ x)
+    informative = variances > 1e-10 * max(variances.max(initial=0), 1e-6)
+    variances, axes = variances[informative], axes[:, informative]
+    return variances, x.T @ (axes / np.sqrt(variances)) if is_wide else axes
 
 
 def _ridge_penalty(variances: Floats, projections: Floats, y: Floats) -> tuple[float, float]:

@@ -14,9 +14,13 @@ from foregraph.tables.read import TableSource
 ModelSource = PathLike | NodeModel
 
 
+def check_seed(seed: int) -> None:
+    check_range("seed", seed, 0, 2**32 - 1)
+
+
 def find_model(model: ModelSource, seed: int) -> NodeModel:
     """A fitted model as it is; any other as a new object, which the caller may fit."""
-    check_range("seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     found = MODELS.resolve(model, seed=seed)
     return found if found.is_fitted else replace(found, seed=found.seed or seed)
 

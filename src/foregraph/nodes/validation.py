@@ -15,6 +15,8 @@ from foregraph.nodes.problem import Problem
 from foregraph.nodes.propagation import Graph
 
 FOLDS = 10
+# With fewer held-out labels than this, no conclusion is drawn from them.
+ENOUGH_EVIDENCE = 20
 # Once so many scattered labels are held out, more folds would cost time and tell little.
 _ENOUGH = 5000
 _VOTES = 6

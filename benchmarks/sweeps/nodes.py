@@ -1,0 +1,96 @@
+"""Values on a graph: counties with polygons, hubs, long paths and a wide table, all simulated."""
+
+import math
+from pathlib import Path
+
+from sweeps import Job, Shape
+
+_COUNTIES_PER_CELL = 0.305  # the share of the simulated island's grid that is land
+
+
+def counties(folder: Path, size: int) -> None:
+    from foregraph.nodes import simulated_region
+
+    simulated_region(across=round(math.sqrt(size / _COUNTIES_PER_CELL))).write(folder)
+
+
+def _write(folder: Path, source, target, columns: dict, outcome, labelled: float) -> None:
+    import numpy as np
+    import polars as pl
+
+    known = pl.Series(np.random.default_rng(1).random(len(outcome)) < labelled)
+    table = pl.DataFrame({"id": np.arange(len(outcome)), "y": outcome} | columns)
+    table = table.with_columns(pl.when(known).then("y").alias("y"))
+    table.write_csv(folder / "nodes.csv", float_precision=3)
+    pl.DataFrame({"source": source, "target": target}).write_csv(folder / "edges.csv")
+
+
+def hubs(folder: Path, size: int) -> None:
+    """Proteins in 12 classes, with words for features. Degrees follow a power law."""
+    import numpy as np
+    import polars as pl
+
+    rng, classes = np.random.default_rng(0), 12
+    source = rng.integers(0, size, 8 * size)
+    target = (size * rng.random(8 * size) ** 4).astype(int)
+    alike = rng.random(8 * size) < 0.3
+    target = (target + alike * (source - target) % classes) % size
+    names = np.char.add("function ", (np.arange(size) % classes).astype(str))
+    _write(folder, source, target, {}, names, 0.3)
+    owner = np.repeat(np.arange(size), 10)
+    word = (2000 * rng.random(len(owner)) ** 2).astype(int)
+    word += (rng.random(len(owner)) < 0.2) * (owner - word) % classes
+    words = pl.DataFrame({"id": owner, "feature": word, "value": 1})
+    words.unique(maintain_order=True).write_csv(folder / "features.csv")
+
+
+def paths(folder: Path, size: int) -> None:
+    """Half the nodes lie on one path, like stations on a river; the rest, on paths of about 4."""
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    source = np.arange(size - 1)
+    source = source[(source < size // 2) | (rng.random(size - 1) < 0.75)]
+    x = rng.standard_normal((3, size))
+    outcome = np.sin(np.arange(size) / 30) + x[0] + x[1] * x[2] / 2 + rng.normal(0, 0.3, size)
+    _write(folder, source, source + 1, dict(zip("abc", x, strict=True)), outcome, 0.3)
+
+
+def wide(folder: Path, size: int) -> None:
+    """2,000 samples on a ring, with this many genes that share ten factors."""
+    import numpy as np
+
+    rng, samples = np.random.default_rng(0), 2000
+    factors = rng.standard_normal((10, samples))
+    genes = rng.normal(0, 0.3, (size, 10)) @ factors + rng.standard_normal((size, samples))
+    source = np.repeat(np.arange(samples), 4)
+    target = (source + rng.integers(1, 20, len(source))) % samples
+    outcome = factors[0] + np.sin(np.arange(samples) / 50) + rng.normal(0, 0.3, samples)
+    _write(folder, source, target, {f"gene {i}": x for i, x in enumerate(genes)}, outcome, 0.5)
+
+
+def _job(verb: str, graph: str, options: str, keywords: str) -> Job:
+    return Job(
+        f"nodes {verb} nodes.csv {graph} {options} --out {verb}",
+        f"foregraph.nodes.{verb}('nodes.csv', '{graph}', {keywords}).save('{verb}')",
+    )
+
+
+_PREDICT = _job("predict", "edges.csv", "--target y", "target='y'")
+_ON_COUNTIES = [
+    _job("predict", "districts.geojson", "--target rate", "target='rate'"),
+    _job("simulate", "edges.csv", "--target rate --conditional", "target='rate', conditional=True"),
+    _job("compare", "edges.csv", "--target rate --splits 1", "target='rate', splits=1"),
+]
+_CLASSES = _job(
+    "predict",
+    "edges.csv",
+    "--target y --classes --features features.csv",
+    "target='y', classes=True, features='features.csv'",
+)
+SHAPES = [
+    Shape("counties", "counties", 100, 3000, counties, _ON_COUNTIES),
+    Shape("hubs", "nodes", 300, 5000, hubs, [_CLASSES]),
+    Shape("paths", "nodes", 300, 20_000, paths, [_PREDICT]),
+    Shape("wide", "features", 30, 500, wide, [_PREDICT]),
+]
