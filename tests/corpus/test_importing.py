@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from foregraph import InputError
-from foregraph.corpus import Corpus, import_files, importing, read_corpus, store, write_corpus
+from foregraph.corpus import Corpus, import_files, read_corpus, sources, store, write_corpus
 from foregraph.corpus.dated import date_corpus
 from foregraph.corpus.formats import pubmed_xml
 from foregraph.tables import content
@@ -133,12 +133,12 @@ def test_a_corpus_remembers_the_users_names_and_whether_to_tag(write, out, tmp_p
 
 def test_two_imports_at_once_lose_no_papers_silently(write_xml, record, out, monkeypatch):
     def read_while_another_import_ends(path, *_, **__):
-        monkeypatch.setattr(importing, "read_file", read_file)
+        monkeypatch.setattr(sources, "read_file", read_file)
         import_files(write_xml("b.xml", [record(2)]), out)
         return read_file(path)
 
-    read_file = importing.read_file
-    monkeypatch.setattr(importing, "read_file", read_while_another_import_ends)
+    read_file = sources.read_file
+    monkeypatch.setattr(sources, "read_file", read_while_another_import_ends)
     with pytest.raises(InputError, match="Something else changed"):
         import_files(write_xml("a.xml", [record(1)]), out)
     assert read_corpus(out).papers["id"].to_list() == ["2"]

@@ -1,10 +1,12 @@
 """From batches of records to a corpus folder: sort, merge, tag and write, a part at a time."""
 
+import errno
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import polars as pl
 
@@ -24,7 +26,7 @@ from foregraph.corpus.merge import Tables, merge
 from foregraph.corpus.store import Store, merge_concepts
 from foregraph.corpus.tagging import Tagger, has_text
 from foregraph.corpus.vocabulary import Vocabulary
-from foregraph.errors import InputError
+from foregraph.errors import ForegraphError, InputError
 from foregraph.files import output_folder
 from foregraph.report.result import run_file
 from foregraph.run import RunRecord, log
@@ -97,6 +99,16 @@ class Recipe:
     links_from: str | None = None
     queries: dict[str, Fetched] = field(default_factory=dict)
 
+    def with_memory_of(self, source: Path) -> Self:
+        """Take on the queries and the list of names of a corpus whose records are coming in."""
+        stored = read_manifest(source) or Manifest("mentions")
+        # Of two fetches of a query the earlier stands, so that the next update misses nothing.
+        fetches = sorted(
+            [*self.queries.items(), *stored.queries.items()], key=lambda fetch: fetch[1].day
+        )
+        vocabulary = self.vocabulary.with_stored(source)
+        return replace(self, vocabulary=vocabulary, queries=dict(reversed(fetches)))
+
 
 def folder_batches(folder: Path, options: TableOptions | None = None) -> Iterator[Batch]:
     """A corpus folder's tables. Together they are one record of each paper."""
@@ -115,6 +127,13 @@ def build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) -
     is_new = not out.exists()
     try:
         return _build(batches, out, recipe, run)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise ForegraphError(
+            f"Cannot write in {out}: {error.strerror}. Nothing there has been changed. Make room "
+            "for about twice the corpus's size, and run this again."
+        ) from error
     finally:
         if is_new and out.is_dir() and not any(out.iterdir()):
             out.rmdir()

@@ -229,12 +229,21 @@ def _clean_relations(
 
 def _relation_records(relations: pl.DataFrame, concepts: pl.DataFrame, clean: _Cleaner) -> Records:
     relations = _numbered(_numbered(relations, "source", concepts), "target", concepts)
-    keys = ["day", "paper", "weight", "source", "target"]
-    relations = clean.unique(relations.select(*keys, "precision"), keys, "repeated edges")
-    relations = relations.with_columns(
-        source=pl.min_horizontal("source", "target"), target=pl.max_horizontal("source", "target")
-    ).sort("day", "source", "target", "paper", "weight", "precision")
-    relations = clean.unique(relations, keys, "edges repeated in the other direction")
+    relations = relations.select(
+        "day",
+        pl.min_horizontal("source", "target").alias("source"),
+        pl.max_horizontal("source", "target").alias("target"),
+        *("paper", "weight", "precision"),
+        is_turned=pl.col("source") > pl.col("target"),
+    )
+    # Columns with one value throughout, as most are in an edge table, would only slow the sort.
+    keys = [name for name in ("paper", "weight") if relations[name].n_unique() > 1]
+    keys = ["day", "source", "target", *keys]
+    relations = relations.sort(*keys, "is_turned", "precision")
+    is_new = pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift()))
+    turns = pl.col("is_turned") != pl.col("is_turned").shift()
+    relations = clean.keep(relations, is_new | turns, "repeated edges")
+    relations = clean.keep(relations, is_new, "edges repeated in the other direction")
     ends = relations.select("source", "target").to_numpy(order="c").ravel()
     starts = np.arange(0, len(ends) + 1, 2, dtype=np.int32)
     members = sp.csr_array(

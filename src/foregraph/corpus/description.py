@@ -1,22 +1,21 @@
 """`corpus describe`: the analysis of Kim and Ning 2021, section 4.3, for any corpus."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-import altair as alt
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
 from foregraph.arrays import Ints
+from foregraph.corpus.charts import degree_chart, formation_chart, path_chart
 from foregraph.corpus.corpus import Corpus
-from foregraph.corpus.dated import DatedCorpus, date_corpus
+from foregraph.corpus.dated import DatedCorpus
 from foregraph.corpus.folder import read_corpus
-from foregraph.errors import InputError
-from foregraph.graph.adjacency import symmetric_adjacency
+from foregraph.corpus.whole_graph import dated_graph, degree_distribution
 from foregraph.graph.structure import distance_counts, pagerank
-from foregraph.report.charts import Chart, series_colour
+from foregraph.report.charts import Chart
 from foregraph.report.page import render
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
@@ -75,39 +74,14 @@ class Description(Result):
 
     def plot(self) -> Chart:
         """New edges over time: the paper's figure 2b."""
-        kinds = self.formation["kind"].unique(maintain_order=True).to_list()
-        periods = self.formation["period"].n_unique()
-        is_monthly = len(self.formation) and len(self.formation["period"][0]) > 4
-        start = pl.col("period").str.pad_end(10, " ").str.replace_all("   ", "-01")
-        when = alt.Axis(
-            format="%b %Y" if is_monthly else "%Y", tickCount=min(max(periods - 1, 1), 6)
-        )
-        chart: Chart = (
-            alt.Chart(self.formation.with_columns(start=start))
-            .mark_line(point=periods < 40)
-            .encode(
-                x=alt.X("start:T", title=None, axis=when, scale=alt.Scale(type="utc")),
-                y=alt.Y("edges:Q", title=f"New edges a {'month' if is_monthly else 'year'}"),
-                color=series_colour("kind", kinds).legend(orient="top"),
-            )
-        )
-        return chart
+        return formation_chart(self.formation)
 
     def degree_plot(self) -> Chart:
         """The degree distribution: the paper's figure 2a."""
         return degree_chart(self.distribution, "kind")
 
     def path_plot(self) -> Chart:
-        shares = self.paths.with_columns(share=pl.col("pairs") / pl.col("pairs").sum())
-        chart: Chart = (
-            alt.Chart(shares, width=400, height=200)
-            .mark_bar()
-            .encode(
-                x=alt.X("steps:O", title="Steps", axis=alt.Axis(labelAngle=0, labelOverlap=True)),
-                y=alt.Y("share:Q", title="Share of pairs", axis=alt.Axis(format="%")),
-            )
-        )
-        return chart
+        return path_chart(self.paths)
 
     def report(self) -> str:
         return render("corpus/templates/description.html", result=self, run=self.run)
@@ -115,57 +89,6 @@ class Description(Result):
     def write_extras(self, folder: Path) -> None:
         for name in _EXTRAS:
             write_csv(getattr(self, name), folder / f"{name}.csv")
-
-
-def degree_chart(distribution: pl.DataFrame, series: str) -> Chart:
-    """For each `series`, the share of its nodes with at least each degree, on log scales."""
-    at_least = pl.col("nodes").cum_sum(reverse=True) / pl.col("nodes").sum()
-    shares = distribution.with_columns(share=at_least.over(series)).filter(pl.col("degree") > 0)
-    log_scale = alt.Scale(type="log", nice=False)
-    chart: Chart = (
-        alt.Chart(shares)
-        .mark_line(interpolate="step-before", point=len(shares) < 20)
-        .encode(
-            x=alt.X("degree:Q", title="Degree", scale=log_scale, axis=alt.Axis(tickCount=4)),
-            y=alt.Y("share:Q", title="Share with at least this degree", scale=log_scale).axis(
-                format="~%", tickCount=4
-            ),
-            color=series_colour(
-                series, shares[series].unique(maintain_order=True).to_list()
-            ).legend(orient="top"),
-        )
-    )
-    return chart
-
-
-def degree_distribution(column: str, degrees: dict[str, Ints]) -> pl.DataFrame:
-    """How many nodes of each named set have each degree."""
-    return pl.concat(
-        pl.Series("degree", values, pl.Int64)
-        .value_counts(name="nodes")
-        .sort("degree")
-        .select(pl.lit(name).alias(column), "degree", "nodes")
-        for name, values in degrees.items()
-    )
-
-
-def dated_graph(corpus: Corpus, links_from: str | None) -> DatedCorpus:
-    """A clean corpus with at least one node. It need have no links yet."""
-    if links_from is None and not len(corpus.tables[corpus.links_from]):
-        other = "mentions" if corpus.links_from == "relations" else "relations"
-        if not len(corpus.tables[other]):
-            raise InputError(
-                f"The corpus has {len(corpus.papers):,} papers and no concepts, so it has no graph "
-                "yet. Tag them: foregraph corpus import FILE --vocabulary NAMES --out DIR"
-            )
-        corpus = replace(corpus, links_from=other)
-    dated = date_corpus(corpus, links_from=links_from)
-    if not len(dated.papers) + len(dated.concepts):
-        raise InputError(
-            f"None of the corpus's {len(corpus.papers):,} papers has a date. Import another file "
-            "with their PMIDs, or run `foregraph corpus fill`."
-        )
-    return dated
 
 
 def describe(
@@ -188,7 +111,7 @@ def describe(
             "concepts": degree[: len(dated.concepts)],
             "papers": degree[len(dated.concepts) :],
         }
-        concepts = _centrality(dated)
+        concepts = _centrality(dated, graph[: len(dated.concepts), : len(dated.concepts)])
         sizes, paths = _components_and_paths(graph, np.random.default_rng(seed))
         formation = _formation(dated)
     edges = (len(dated.links), dated.mentions.nnz, len(dated.citations))
@@ -235,8 +158,7 @@ def _span(dated: DatedCorpus) -> tuple[str, str]:
     return str(first), str(last)
 
 
-def _centrality(dated: DatedCorpus) -> pl.DataFrame:
-    links = symmetric_adjacency(dated.links.source, dated.links.target, len(dated.concepts))
+def _centrality(dated: DatedCorpus, links: sp.csr_array) -> pl.DataFrame:
     return dated.concepts.select(
         "id",
         "name",

@@ -10,9 +10,9 @@ from foregraph.corpus.batch import PUBMED, PUBTATOR
 from foregraph.corpus.building import Built, Recipe, build, folder_batches
 from foregraph.corpus.downloads import downloading
 from foregraph.corpus.folder import Fetched, check_corpus_output, read_manifest
-from foregraph.corpus.importing import Paths, gather
 from foregraph.corpus.services.pubmed import PubMed
 from foregraph.corpus.services.pubtator import PubTator
+from foregraph.corpus.sources import Paths, gather
 from foregraph.errors import InputError, check_choice
 from foregraph.files import PathLike
 from foregraph.run import RunRecord
@@ -60,7 +60,9 @@ def fetch(
             matching = pubmed.all_ids(query)
             if not matching:
                 raise InputError(f"PubMed has no records for {query}. Try the query on its site.")
-            if last is not None:
+            if last is None:
+                fetched = set()  # nothing says how old the copies already here are
+            else:
                 # Headings and retractions come after a paper. The day allows for time zones.
                 fetched -= set(pubmed.all_ids(query, changed_since=last.day - timedelta(1)))
         wanted = [pmid for pmid in matching if pmid not in fetched]

@@ -13,10 +13,10 @@ from foregraph.corpus.building import Built, Recipe, build, folder_batches
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.downloads import Downloads, downloading
 from foregraph.corpus.folder import Manifest, check_corpus_output, read_corpus, read_manifest
-from foregraph.corpus.importing import Paths, gather, read_files
 from foregraph.corpus.merge import is_same_paper
 from foregraph.corpus.services.pubmed import PubMed
 from foregraph.corpus.services.umls import Umls
+from foregraph.corpus.sources import Paths, gather, read_files
 from foregraph.corpus.vocabulary import Vocabulary
 from foregraph.errors import InputError
 from foregraph.files import PathLike, atomic_file
@@ -55,12 +55,11 @@ def fill(
     gaps = _Gaps(tables, vocabulary)
     stored = read_manifest(folder) or Manifest(tables.links_from)
     recipe = Recipe(
-        vocabulary=vocabulary.with_stored(folder),
+        vocabulary=vocabulary,
         tag=stored.tag,
         adds_mentions=False,
         keep_retracted=stored.keep_retracted,
-        queries=stored.queries,
-    )
+    ).with_memory_of(folder)
     with PubMed() as pubmed, Umls() as umls, downloading(target) as downloads:
 
         def online() -> Iterator[Batch]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from foregraph.corpus.corpus import COLUMNS, Corpus, validated
 from foregraph.errors import InputError
-from foregraph.files import RUN_FILE, PathLike, check_output, output_folder
+from foregraph.files import RUN_FILE, PathLike, check_output, output_folder, recover
 from foregraph.report.result import run_file
 from foregraph.run import RunRecord
 from foregraph.tables.options import TableOptions
@@ -64,6 +64,7 @@ def _table_file(folder: Path, name: str) -> Path | None:
 
 def read_manifest(folder: Path) -> Manifest | None:
     """What corpus.json says, or None for a folder of tables without one."""
+    recover(folder)
     path = folder / MANIFEST
     if not path.exists():
         return None
@@ -91,6 +92,7 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 def table_files(folder: Path) -> dict[str, Path]:
     """The file of each of a corpus's tables that the folder has."""
+    recover(folder)
     names = COLUMNS if folder.is_dir() else ()
     return {name: path for name in names if (path := _table_file(folder, name))}
 
@@ -120,8 +122,8 @@ def check_corpus_output(out: PathLike) -> None:
             check_output(out, [path.name])
         except InputError:
             raise InputError(
-                f"{path} was not written by foregraph, so it will not be changed. Choose a new "
-                f"folder for --out. To build on these tables, import {out} into that one."
+                f"{path} was not written by foregraph, or is your edit of a sample, so it will not "
+                f"be changed. To build on these tables, import {out} into a new --out folder."
             ) from None
     check_output(out, [MANIFEST])
 
@@ -153,6 +155,6 @@ def write_corpus(corpus: Corpus, out: PathLike, run: RunRecord | None = None) ->
     """Write a corpus folder: all of it, or nothing. A fetched or imported one is never replaced."""
     run = run or RunRecord("corpus")
     check_replaceable(out, run.command)
-    with output_folder(out, run_file(run)) as folder:
+    with output_folder(out, run_file(run), seal=True) as folder:
         write_tables(corpus, folder)
     return Path(out)

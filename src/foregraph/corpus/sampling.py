@@ -2,23 +2,25 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import polars as pl
 
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.dated import DatedCorpus
-from foregraph.corpus.description import dated_graph, degree_chart, degree_distribution
 from foregraph.corpus.folder import CORPUS_FILES, check_replaceable, read_corpus, write_tables
+from foregraph.corpus.whole_graph import dated_graph, degree_distribution
 from foregraph.errors import InputError, check_range
 from foregraph.files import PathLike
 from foregraph.graph.sampling import forest_fire
-from foregraph.report.charts import Chart
 from foregraph.report.result import Result
 from foregraph.run import RunRecord
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
+
+if TYPE_CHECKING:
+    from foregraph.report.charts import Chart
 
 COMMAND = "corpus sample"
 
@@ -36,7 +38,9 @@ class Sample(Result):
         kept = (f"{part:,} of {whole:,} {name}" for name, whole, part in self.table.iter_rows())
         return f"Kept {', '.join(kept)}."
 
-    def plot(self) -> Chart:
+    def plot(self) -> "Chart":
+        from foregraph.corpus.charts import degree_chart  # the command draws nothing
+
         return degree_chart(self.distribution, "graph")
 
     def report(self) -> None:

@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
@@ -22,29 +20,41 @@ _PAPER_COLUMNS = {
 # A mark is the key of every so many rows. Sorted, the marks show where to cut parts of even size.
 _PAPERS_A_MARK, _ROWS_A_MARK = 100, 2_000
 MARKS_A_PART = 250
+_DEALT_AT_ONCE = 32_000_000  # bytes
 
 
-@dataclass(frozen=True)
-class _Shard:
-    table: str
-    path: Path
-    first: str
-    last: str
-    marks: pl.Series
+class _Spool:
+    """Data frames in a file, which are read back once, in order."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def add(self, frame: pl.DataFrame) -> None:
+        packed = frame.write_ipc(None, compression="lz4").getbuffer()
+        with self._path.open("ab") as file:
+            file.writelines([len(packed).to_bytes(8), packed])
+
+    def drain(self) -> Iterator[pl.DataFrame]:
+        if self._path.exists():
+            with self._path.open("rb") as file:
+                while size := int.from_bytes(file.read(8)):
+                    yield pl.read_ipc(file.read(size))
+            self._path.unlink()
 
 
 class Store:
     """Holds batches on disk, and gives them back in parts that share no paper.
 
-    Each row gains `_order`, the number of its batch. Only the concepts stay in memory.
+    Each row gains `_order`, the number of its batch, and `_key`, by which it is sorted. Only the
+    concepts, the marks and CORD-19's pairs of ids stay in memory.
     """
 
     def __init__(self, folder: Path) -> None:
         self.dropped: Counter[str] = Counter()
         self.links_from: str | None = None
         self._folder, self._batches = folder, 0
-        self._shards: list[_Shard] = []
-        self._aliases: list[pl.DataFrame] = []
+        self._marks: list[str] = []
+        self._aliases = [pl.DataFrame(schema={"cord_uid": pl.String, "id": pl.String})]
         # Empty tables that gather every column seen, so that all parts have the same ones.
         blank = Batch.of(
             TABLE, None, **{n: empty_table(n) for n in _PAPER_COLUMNS if n != "deleted"}
@@ -62,9 +72,9 @@ class Store:
                 self._add_concepts(frame)
             elif len(frame):
                 self._blank[name] = pl.concat([self._blank[name], frame.clear()], how="diagonal")
-                path = self._folder / f"{len(self._shards)}.parquet"
-                ordered = frame.with_columns(_order=pl.lit(self._batches, pl.Int32))
-                self._shards.append(_write(name, ordered, path))
+                self._spool(name).add(frame.with_columns(_order=pl.lit(self._batches, pl.Int32)))
+                step = _PAPERS_A_MARK if name == "papers" else _ROWS_A_MARK
+                self._marks.extend(frame.gather_every(step, step // 2).select(_key(name))[:, 0])
             if name == "papers" and "cord_uid" in frame.columns:
                 known = frame.filter(pl.col("cord_uid") != pl.col("id"))
                 self._aliases.append(known.select("cord_uid", "id"))
@@ -80,45 +90,58 @@ class Store:
 
     def parts(self) -> Iterator[dict[str, pl.DataFrame]]:
         """Every row of some papers at a time, in order of id. There is always one part."""
-        self._apply_aliases()
-        marks = pl.concat([pl.Series([], dtype=pl.String), *(s.marks for s in self._shards)]).sort()
-        cuts = marks.gather_every(MARKS_A_PART, MARKS_A_PART).unique(maintain_order=True)
-        for low, high in pairwise(["", *cuts, "\U0010ffff"]):
-            inside = pl.col("_key").is_between(pl.lit(low), pl.lit(high), closed="left")
-            found = {
-                name: [blank.with_columns(_order=pl.lit(0, pl.Int32), _key=pl.lit(""))]
-                for name, blank in self._blank.items()
-            }
-            for shard in self._shards:
-                if shard.first < high and shard.last >= low:
-                    rows = pl.scan_parquet(shard.path, glob=False).filter(inside).collect()
-                    found[shard.table].append(rows)
-            yield {
-                name: pl.concat(frames, how="diagonal").sort("_key", maintain_order=True)
-                for name, frames in found.items()
-            }
-
-    def _apply_aliases(self) -> None:
-        """Give a paper its PMID wherever it came under its CORD-19 id."""
-        if not any(map(len, self._aliases)):
-            return
+        cuts = pl.Series(sorted(self._marks)[MARKS_A_PART::MARKS_A_PART], dtype=pl.String)
+        cuts = cuts.unique(maintain_order=True)
         aliases = pl.concat(self._aliases).sort("id").unique("cord_uid", keep="first")
-        for index, shard in enumerate(self._shards):
-            frame = pl.read_parquet(shard.path, glob=False)
-            ids = pl.col(_PAPER_COLUMNS[shard.table])
-            renamed = frame.with_columns(ids.replace(aliases["cord_uid"], aliases["id"]))
-            if not renamed.equals(frame):
-                self._shards[index] = _write(shard.table, renamed, shard.path)
+        for name in _PAPER_COLUMNS:
+            for rows in _gathered(self._spool(name).drain()):
+                self._deal(name, _with_pmids(name, rows, aliases), cuts)
+        for part in range(len(cuts) + 1):
+            yield {name: self._collected(name, part) for name in _PAPER_COLUMNS}
+
+    def _spool(self, table: str, part: int | None = None) -> _Spool:
+        """A table's rows as they came, or those of one part."""
+        return _Spool(self._folder / f"{table}-{part}")
+
+    def _deal(self, table: str, rows: pl.DataFrame, cuts: pl.Series) -> None:
+        """Give each row to its part. However the ids are ordered, a row is read only twice."""
+        parts = cuts.search_sorted(rows.select(_key(table))[:, 0], side="right")
+        dealt = rows.with_columns(_part=parts).partition_by(
+            "_part", as_dict=True, include_key=False
+        )
+        for (part,), piece in dealt.items():
+            self._spool(table, part).add(piece)
+
+    def _collected(self, table: str, part: int) -> pl.DataFrame:
+        blank = self._blank[table].with_columns(_order=pl.lit(0, pl.Int32))
+        rows = pl.concat([blank, *self._spool(table, part).drain()], how="diagonal")
+        return rows.with_columns(_key(table)).sort("_key", maintain_order=True)
 
 
-def _write(table: str, frame: pl.DataFrame, path: Path) -> _Shard:
+def _key(table: str) -> pl.Expr:
+    # Relations without a paper go by their source, or an edge table would be one vast part.
+    owner = pl.coalesce("paper", "source") if table == "relations" else _PAPER_COLUMNS[table][0]
     # Padding puts PMIDs in the order of their numbers, which is nearly that of PubMed's files.
-    key = pl.col(_PAPER_COLUMNS[table][0]).fill_null("").str.pad_start(12, "0")
-    frame = frame.with_columns(_key=key).sort("_key", maintain_order=True)
-    step = _PAPERS_A_MARK if table == "papers" else _ROWS_A_MARK
-    frame.write_parquet(path, compression="lz4", row_group_size=25 * step)
-    keys = frame["_key"]
-    return _Shard(table, path, keys[0], keys[-1], keys.gather_every(step, step // 2))
+    return pl.coalesce(owner, pl.lit("")).str.pad_start(12, "0").alias("_key")
+
+
+def _gathered(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Several frames at a time, so that parts do not get a multitude of tiny pieces."""
+    held, size = [], 0.0
+    for frame in frames:
+        held.append(frame)
+        size += frame.estimated_size() + 16 * frame.height * frame.width  # with each cell's view
+        if size > _DEALT_AT_ONCE:
+            yield pl.concat(held, how="diagonal")
+            held, size = [], 0.0
+    if held:
+        yield pl.concat(held, how="diagonal")
+
+
+def _with_pmids(table: str, rows: pl.DataFrame, aliases: pl.DataFrame) -> pl.DataFrame:
+    """Give a paper its PMID wherever it came under its CORD-19 id."""
+    ids = pl.col(_PAPER_COLUMNS[table]).replace(aliases["cord_uid"], aliases["id"])
+    return rows.with_columns(ids) if len(aliases) else rows
 
 
 def merge_concepts(frames: list[pl.DataFrame]) -> pl.DataFrame:

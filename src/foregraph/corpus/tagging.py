@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import polars as pl
-from ahocorasick_rs import AhoCorasick
+from ahocorasick_rs import AhoCorasick, MatchKind
 
 from foregraph.corpus.batch import TAGGED
 
@@ -29,6 +29,11 @@ def _words(text: pl.Expr) -> pl.Expr:
         .str.replace_all(r"[.;:?!]\s", " ¶ ")
         .str.replace_all(r"[^\w¶ ][^\w¶]*| [^\w¶]+", " ")
     )
+
+
+def _spaced(words: pl.Expr) -> pl.Expr:
+    """Each word with spaces of its own, so that the matches of neighbours do not overlap."""
+    return words.str.replace_all(" ", "  ", literal=True).str.slice(1).str.strip_suffix(" ")
 
 
 def _patterns(terms: pl.DataFrame) -> pl.DataFrame:
@@ -76,8 +81,17 @@ class Tagger:
         return _patterns(self._terms)
 
     @cached_property
+    def _spellings(self) -> dict[str, dict[str | None, int]]:
+        """For each name in lower case, its pattern by the capitals that it needs, or by None."""
+        found: dict[str, dict[str | None, int]] = {}
+        rows = self._patterns.select(_spaced(pl.col("key", "exact"))).iter_rows()
+        for pattern, (key, exact) in enumerate(rows):
+            found.setdefault(key, {})[exact] = pattern
+        return found
+
+    @cached_property
     def _automaton(self) -> AhoCorasick:
-        return AhoCorasick(self._patterns["key"].to_list(), store_patterns=False)
+        return AhoCorasick(self._spellings, MatchKind.LeftmostLongest, store_patterns=False)
 
     def learn(self, papers: pl.DataFrame, mentions: pl.DataFrame) -> None:
         """Remember some papers with their known concepts, on which to try the names."""
@@ -109,21 +123,20 @@ class Tagger:
         rows: list[int] = []
         patterns: list[int] = []
         if len(papers) and len(self._terms) and len(self._patterns):
-            exact = self._patterns["exact"].to_list()
+            spellings = list(self._spellings.values())
             both = pl.concat_str("title", "abstract", separator=". ", ignore_nulls=True)
-            for row, text in enumerate(papers.select(_words(both)).to_series()):
-                matches = self._automaton.find_matches_as_indexes(text.lower(), overlapping=True)
-                reached, seen = 0, {}
-                for start, negative_end, pattern in sorted((s, -e, p) for p, s, e in matches):
-                    if start >= reached and exact[pattern] in (None, text[start:-negative_end]):
-                        reached = -negative_end - 1  # neighbours share a space
-                        seen[pattern] = row
-                rows += seen.values()
-                patterns += seen
+            for row, text in enumerate(papers.select(_spaced(_words(both))).to_series()):
+                found = dict.fromkeys(
+                    spellings[name].get(text[start:end], spellings[name].get(None, -1))
+                    for name, start, end in self._automaton.find_matches_as_indexes(text.lower())
+                )
+                found.pop(-1, None)  # an acronym without its capitals
+                rows += [row] * len(found)
+                patterns += found
         chosen = pl.Series("pattern", patterns, pl.UInt32)
         source = self._patterns if patterns else self._terms
-        found = source.select("is_trusted", concept="id").gather(chosen)
-        return found.with_columns(
+        concepts = source.select("is_trusted", concept="id").gather(chosen)
+        return concepts.with_columns(
             chosen, paper=papers["id"].gather(pl.Series(rows, dtype=pl.UInt32))
         )
 

@@ -117,7 +117,7 @@ def _mrconso(path: Path) -> pl.DataFrame:
     """The English names in the UMLS's table of atoms."""
     frames, done = [], 0
     for block in text_blocks(path):
-        lines = pl.Series(block.removesuffix("\n").split("\n")).str.strip_chars_end("\r")
+        lines = pl.Series(block.removesuffix("\n").split("\n")).str.strip_chars()
         cells = lines.str.split("|")
         faulty = ((cells.list.len() < 18) & (lines != "")).arg_true()
         if len(faulty):

@@ -13,6 +13,7 @@ import charset_normalizer
 from isal import igzip, isal_zlib
 
 from foregraph.errors import InputError
+from foregraph.run import log
 
 BLOCK_BYTES = 8_000_000
 MAX_RECORD_BYTES = 64_000_000
@@ -144,3 +145,12 @@ def text_lines(path: Path) -> Iterator[str]:
     """A text file's lines; each ends in a line feed, unless the file ends without one."""
     for block in text_blocks(path):
         yield from io.StringIO(block)
+
+
+def record_lines(path: Path) -> Iterator[str]:
+    """The lines of a format that programs write, and so always end."""
+    line = "\n"
+    for line in text_lines(path):
+        yield line
+    if line.strip() and not line.endswith("\n"):
+        log.warning(f"{path} stops without ending its last line. Check that it is not cut short.")

@@ -75,7 +75,7 @@ class Delimited:
             )
         table = self._header.table(self._row, cells[:, :width], self._next_row)
         self._next_row += len(cells)
-        return table
+        return replace(table, separator=self._separator)
 
     def _cells(self, text: str) -> tuple[pl.DataFrame, str]:
         """A row for each whole record, and the text of one that ends inside a quoted cell."""

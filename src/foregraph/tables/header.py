@@ -1,6 +1,5 @@
 """Where a table starts and ends among a sheet's rows, and what its columns are called."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,7 +22,7 @@ class MissingColumnError(InputError):
 
 
 def _key(cell: str | None) -> str:
-    return re.sub(r"[\s_]+", " ", cell or "").strip().casefold()
+    return " ".join((cell or "").replace("_", " ").split()).casefold()
 
 
 def _places(row: Row) -> Places:
@@ -41,7 +40,8 @@ class Header:
     ) -> None:
         self.name, self.required, self.options = name, required, options
         self.wanted = [*required, *optional]
-        self.closest: Row = []
+        self._closest: Row = []
+        self._likeness = (-len(required), 0)
 
     def _find(self, places: Places, column: str) -> list[int]:
         # One mapping serves all of a command's files, so a file may also use the default name.
@@ -53,22 +53,20 @@ class Header:
         return [column for column in self.required if not self._find(places, column)]
 
     def matches(self, row: Row) -> bool:
-        def likeness(cells: Row) -> tuple[int, int]:
-            return -len(self._missing(cells)), sum(
-                bool(cell) and len(cell or "") < 40 for cell in cells
-            )
-
-        self.closest = max(self.closest, row, key=likeness)
-        return any(row) and not self._missing(row)
+        missing = self._missing(row)
+        likeness = -len(missing), sum(0 < len(cell or "") < 40 for cell in row)
+        if likeness > self._likeness:
+            self._closest, self._likeness = row, likeness
+        return any(row) and not missing
 
     def not_found(self) -> InputError:
-        if not any(self.closest):
+        if not any(self._closest):
             return InputError(
                 f"{self.name} is empty. It needs the columns {', '.join(self.required)}."
             )
-        missing = self._missing(self.closest)
+        missing = self._missing(self._closest)
         sought = ", ".join(self.options.columns.get(column, column) for column in missing)
-        found = ", ".join(repr(cell[:40]) for cell in self.closest[:20] if cell)
+        found = ", ".join(repr(cell[:40]) for cell in self._closest[:20] if cell)
         return MissingColumnError(
             f"{self.name} has no column named {sought}; its header seems to be {found}. "
             f"Rename the column, or say which it is: --column {missing[0]}=NAME"

@@ -10,11 +10,14 @@ class AmbiguousNumberError(Exception):
     """A column that reads differently with a decimal point and with a decimal comma."""
 
     def __init__(self, index: int) -> None:
-        super().__init__(
-            "the comma may be a decimal mark or separate thousands. "
-            "Say which mark is the decimal one: --decimal . or --decimal ,"
-        )
         self.index = index
+
+
+def ambiguous_mark(mark: str) -> str:
+    return (
+        f"the {mark} may be a decimal mark or separate thousands. "
+        "Say which mark is the decimal one: --decimal . or --decimal ,"
+    )
 
 
 def _read(values: pl.Series, decimal: str) -> pl.Series:
@@ -43,10 +46,23 @@ def parse_numbers(values: pl.Series, decimal: str | None = None) -> pl.Series:
     return numbers.set(~numbers.is_finite().fill_null(False), None)
 
 
+def may_be_grouped_by_points(values: pl.Series) -> bool:
+    """Whether a column's numbers are all like 1.234 or 56, which could both be whole."""
+    pattern = r"^[+-]?([1-9]\d{0,2}\.\d{3}|\d{1,3})$|^\D*$"
+    # The first few settle it for nearly every column.
+    fits = values.head(20).str.contains(pattern).all() and values.str.contains(pattern).all()
+    return fits and values.str.contains(r"\d\.").any()
+
+
+def has_mixed_places(values: pl.Series) -> bool:
+    """Whether 1.200 stands beside 56. With a decimal point, they would be 1.2, or 56.000."""
+    return values.str.contains(r"\.\d\d0$").any() and values.str.contains(r"^[+-]?[1-9]\d*$").any()
+
+
 def decimal_mark(frame: pl.DataFrame) -> str | None:
     """The one mark, if any, without which some column of numbers could not be read."""
     needed = set()
-    for column in frame:
+    for column in (column for column in frame if column.str.contains(r"\d[.,]\d").any()):
         values = column.filter(~column.str.to_lowercase().is_in(MISSING))
         fitting = [mark for mark in _GROUPING if not parse_numbers(values, mark).has_nulls()]
         if len(fitting) == 1:

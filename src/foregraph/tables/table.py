@@ -1,13 +1,22 @@
 """A table as the user gave it: text, with enough provenance to point at a bad cell."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NoReturn, Self
 
 import polars as pl
 
 from foregraph.errors import InputError
 from foregraph.tables.dates import AmbiguousDateError, parse_dates
-from foregraph.tables.numbers import MISSING, AmbiguousNumberError, decimal_mark, parse_numbers
+from foregraph.tables.numbers import (
+    MISSING,
+    AmbiguousNumberError,
+    ambiguous_mark,
+    decimal_mark,
+    has_mixed_places,
+    may_be_grouped_by_points,
+    parse_numbers,
+)
 from foregraph.tables.options import TableOptions
 
 
@@ -18,6 +27,7 @@ class Table:
     Attributes:
         rows: each row's number in the file, as a spreadsheet shows it.
         checksums: the file's name and SHA-256; empty for a data frame.
+        separator: what stands between the cells, in a text file.
     """
 
     frame: pl.DataFrame
@@ -25,6 +35,7 @@ class Table:
     rows: pl.Series
     options: TableOptions = field(default_factory=TableOptions)
     checksums: dict[str, str] = field(default_factory=dict)
+    separator: str | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -91,9 +102,31 @@ class Table:
 
     def numbers_or_null(self, column: str) -> pl.Series:
         """A column as numbers, null wherever a value is not one."""
+        values, decimal = self.frame[column], self.options.decimal
+        if decimal is None and may_be_grouped_by_points(values):
+            decimal = self._mark_beside_points(column)
         try:
-            return parse_numbers(self.frame[column], self.options.decimal)
+            return parse_numbers(values, decimal)
         except AmbiguousNumberError as error:
-            if mark := decimal_mark(self.frame):
-                return parse_numbers(self.frame[column], mark)
-            self.fail(error.index, column, str(error))
+            if self._decimal_mark:
+                return parse_numbers(values, self._decimal_mark)
+            self.fail(error.index, column, ambiguous_mark("comma"))
+
+    def _mark_beside_points(self, column: str) -> str:
+        """1.234 has a decimal point, unless the table gives a reason to doubt it."""
+        values = self.frame[column]
+        # Looking for a comma is far quicker than reading every column of a wide table.
+        mark = self._decimal_mark if self._has_commas or has_mixed_places(values) else "."
+        if mark == "," and self.separator in (";", "\t"):
+            return ","
+        if mark == "," or (mark is None and has_mixed_places(values)):
+            self.fail(values.str.contains(r"\d\.").arg_true()[0], column, ambiguous_mark("point"))
+        return "."
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        return decimal_mark(self.frame)
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        return any(self.frame.select(pl.all().str.contains(r"\d,\d").any()).row(0))

@@ -13,10 +13,13 @@ _STARTS_FORMULA = r"^'*[=+\-@\t\r]"
 _CALLS_SOMETHING = r"^'*(=|[+\-@\t\r].*([\w.]\(|[|!]))"
 
 
-def _guard(column: str, pattern: str) -> pl.Expr:
-    text = pl.col(column).cast(pl.String)
-    is_formula = text.str.contains(pattern) & text.cast(pl.Float64, strict=False).is_null()
-    return pl.when(is_formula).then(pl.lit("'") + text).otherwise(text).alias(column)
+def _guarded(column: pl.Series, pattern: str) -> pl.Series:
+    text = column.cast(pl.String)
+    is_formula = text.str.contains(pattern).fill_null(False)
+    if not is_formula.any():
+        return text
+    is_formula &= text.cast(pl.Float64, strict=False).is_null()
+    return ("'" + text).zip_with(is_formula, text).alias(column.name)
 
 
 def unguard(text: pl.Expr) -> pl.Expr:
@@ -29,15 +32,11 @@ def write_csv(
 ) -> None:
     """Write UTF-8 CSV, with an apostrophe before text that a spreadsheet would evaluate."""
     guarded = frame.with_columns(
-        _guard(name, _CALLS_SOMETHING if name in ids else _STARTS_FORMULA)
-        for name, kind in frame.schema.items()
-        if kind in (pl.String, pl.Categorical, pl.Enum)
+        _guarded(column, _CALLS_SOMETHING if column.name in ids else _STARTS_FORMULA)
+        for column in frame
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum)
     )
-    guarded.columns = (
-        pl.DataFrame({"name": frame.columns})
-        .select(_guard("name", _STARTS_FORMULA))["name"]
-        .to_list()
-    )
+    guarded.columns = _guarded(pl.Series(frame.columns, dtype=pl.String), _STARTS_FORMULA).to_list()
     with path.open("ab" if append else "wb") as file:
         # Python writes the bytes, so that a full disk is an ordinary OSError.
         for start in range(0, max(1, len(guarded)), _ROWS_AT_ONCE):

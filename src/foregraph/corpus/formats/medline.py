@@ -9,7 +9,7 @@ from foregraph.corpus.batch import BATCH_RECORDS, MEDLINE, Batch
 from foregraph.corpus.formats.articles import RETRACTED_TYPES, Article, Articles
 from foregraph.corpus.formats.dates import citation_date, first_public
 from foregraph.errors import InputError
-from foregraph.tables.content import text_lines
+from foregraph.tables.content import record_lines
 
 Fields = defaultdict[str, list[str]]
 
@@ -31,7 +31,7 @@ def _records(path: Path) -> Iterator[Fields]:
     fields: Fields = defaultdict(list)
     values: list[str] = []
     start, ended_with_source = 0, False
-    for number, line in enumerate(text_lines(path), 1):
+    for number, line in enumerate(record_lines(path), 1):
         if not line.strip():
             continue
         if line[0] in " \t" and values:

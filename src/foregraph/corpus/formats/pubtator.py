@@ -11,7 +11,7 @@ import polars as pl
 
 from foregraph.corpus.batch import BATCH_RECORDS, MESH, PUBTATOR, Batch, text_frame
 from foregraph.errors import InputError
-from foregraph.tables.content import text_lines
+from foregraph.tables.content import record_lines
 
 _PASSAGE = re.compile(r"([^|\s]+)\|([ta])\|(.*)")
 _MESH_ID = re.compile(r"(?i:mesh:)?([CD]\d{6}(?:\d{3})?)")
@@ -96,7 +96,7 @@ def _concept_id(kind: str | None, text: str) -> str:
 
 def read(path: Path) -> Iterator[Batch]:
     annotations, paper = _Annotations(), None
-    for number, line in enumerate(text_lines(path), 1):
+    for number, line in enumerate(record_lines(path), 1):
         if not line.strip():
             continue
         if annotations.is_full and paper != re.split(r"[|\t]", line, maxsplit=1)[0]:

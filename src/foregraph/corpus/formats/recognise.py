@@ -10,14 +10,17 @@ from foregraph.errors import InputError
 from foregraph.tables.content import byte_blocks, read_bytes
 from foregraph.tables.options import TableOptions
 
+_NEXT_CELL = rb"[,;\t] ?"
 _SIGNATURES = {
     "xml": rb"<",
     "medline": rb"PMID- ",
     "pubtator": rb"[^|\s]+\|t\||\d+\t[A-Za-z_]+\t[^\t\n]*\t",
     "bioc": rb'\{\s*"PubTator3"',
     "mrconso": rb"C\d{7}\|[A-Z]{3}\|",
-    "predications": rb'(?i)"?PREDICATION_ID"?,|("?\d+"?,){3}"?[a-z_]+"?,',
-    "citations": rb'(?i)"?PMID"?,"?ISSN"?,"?DP|"?\d+"?,("?[\dX-]*"?|\\N),.*,"?\d{4}"?\r?(\n|$)',
+    "predications": rb'(?i)"?PREDICATION_ID"?,|("?\d+"?,){3}"?[a-z_]+"?,'.replace(b",", _NEXT_CELL),
+    "citations": (
+        rb'(?i)"?PMID"?,"?ISSN"?,"?DP|"?\d+"?,("?[\dX-]*"?|\\N),.*,"?\d{4}"?(\r|\n|$)'
+    ).replace(b",", _NEXT_CELL),
 }
 
 
@@ -47,6 +50,6 @@ def read_file(
         case "predications":
             return semmeddb.read_predications(path, keep_negated=keep_negated)
         case "citations":
-            return semmeddb.read_citations(path)
+            return semmeddb.read_citations(path, options.date_order if options else None)
         case _:
             return tabular.read(path, options)

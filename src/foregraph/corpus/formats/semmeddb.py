@@ -3,7 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +11,8 @@ import polars as pl
 from foregraph.corpus.batch import BATCH_RECORDS, SEMMEDDB, Batch, is_pmid, keep, text_frame
 from foregraph.corpus.formats.dates import first_public
 from foregraph.errors import InputError
-from foregraph.tables.content import text_lines
+from foregraph.tables.content import record_lines
+from foregraph.tables.dates import AmbiguousDateError, iso_dates, parse_dates
 
 # PREDICATION's columns from the third to the twelfth; some releases have 12 and some 15.
 _PREDICATION = (
@@ -22,18 +23,23 @@ _PREDICATION = (
 
 
 def _blocks(path: Path, widths: Collection[int]) -> Iterator[list[list[str]]]:
+    lines = record_lines(path)
+    first = next(lines, "")
+    separator = max(",\t;", key=first.count)
     # \N is null, and without its backslash it would be the letter N.
-    lines = (line.replace(",\\N", ",") for line in text_lines(path))
-    reader = csv.reader(lines, escapechar="\\", strict=True)
+    plain = (line.replace(separator + "\\N", separator) for line in chain([first], lines))
+    reader = csv.reader(
+        plain, delimiter=separator, escapechar="\\", skipinitialspace=True, strict=True
+    )
 
     def rows() -> Iterator[list[str]]:
         allowed = widths
         try:
-            for row in filter(None, reader):
+            for row in filter(any, reader):
                 if len(row) not in allowed:
                     raise csv.Error(f"{len(row)} cells, and not {' or '.join(map(str, allowed))}")
                 allowed = [len(row)]
-                if reader.line_num > 1 or row[0].isdecimal():  # a header is optional
+                if row[0].upper() not in ("PMID", "PREDICATION_ID"):  # a header is optional
                     yield row
         except csv.Error as error:
             raise InputError(
@@ -46,13 +52,17 @@ def _blocks(path: Path, widths: Collection[int]) -> Iterator[list[list[str]]]:
         yield block
 
 
-def read_citations(path: Path) -> Iterator[Batch]:
+def read_citations(path: Path, order: str | None = None) -> Iterator[Batch]:
     for block in _blocks(path, [5]):
-        dated = [
-            (pmid, first_public(issue or year, None, entered))
-            for pmid, _, issue, entered, year in block
-        ]
-        dropped: Counter[str] = Counter()
+        rows = text_frame(block, "id", "issn", "issue", "entered", "year")
+        try:
+            entries = iso_dates(parse_dates(rows["entered"], order))
+        except AmbiguousDateError as error:
+            raise InputError(f"{path}, column EDAT: {error}") from error
+        facts = zip(rows["id"], rows["issue"].fill_null(rows["year"]), entries, strict=True)
+        dated = [(pmid, first_public(issue, None, entered)) for pmid, issue, entered in facts]
+        unread = entries.null_count() - rows["entered"].null_count()
+        dropped = Counter({"dates of entry that could not be read": unread})
         papers = keep(
             text_frame(dated, "id", "date"), is_pmid("id"), dropped, "rows without a PMID"
         )

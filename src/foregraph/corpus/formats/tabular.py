@@ -43,6 +43,9 @@ def _id(table: Table, column: str) -> pl.Series:
 def _pmid(table: Table, column: str) -> pl.Series:
     """PMIDs, which a spreadsheet may have grouped in thousands, or rounded to 3.3E+07."""
     pmids = _id(table, column).str.replace_all(r"(?i)^PMID:?\s*|[\s,.'](\d{3})\b", "$1")
+    # 3.3000001E+07 still has all its digits.
+    exact = pmids.filter(pmids.str.contains(r"^\d[.,](\d{7}[eE]\+0?7|\d{6}[eE]\+0?6)$")).unique()
+    pmids = pmids.replace({text: re.sub(r"[.,]|[eE].*", "", text) for text in exact})
     table.reject(
         ~pmids.str.contains(r"^[0-9]+$"),
         column,
