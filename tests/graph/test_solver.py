@@ -51,10 +51,11 @@ def test_every_column_meets_the_tolerance_whatever_its_size(tolerance):
     assert (ratio > tolerance / 100).all()
 
 
-def test_threads_do_not_change_the_answer(monkeypatch):
+@pytest.mark.parametrize(("size", "columns"), [(70_000, 2), (4000, 35)])
+def test_threads_do_not_change_the_answer(monkeypatch, size, columns):
     rng = np.random.default_rng(0)
-    adjacency, diagonal = system(70_000, rng)
-    values, answers = rng.normal(size=(70_000, 2)), []
+    adjacency, diagonal = system(size, rng)
+    values, answers = rng.normal(size=(size, columns)), []
     for threads in (1, 3):
         monkeypatch.setattr(solver, "cores", lambda threads=threads: threads)
         answers.append(solve(adjacency, diagonal, 0.5, values))

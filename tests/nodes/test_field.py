@@ -127,3 +127,20 @@ def test_imputations_keep_the_labels_and_vary_as_much_as_the_truth_does(lattice)
     assert (variance[data.known] == 0).all()
     assert draws.var(axis=0)[gaps].mean() == pytest.approx(variance[gaps].mean(), rel=0.1)
     assert np.mean((truth - mean)[gaps] ** 2 / variance[gaps]) == pytest.approx(1, abs=0.2)
+
+
+def test_without_edges_the_field_is_a_regression_even_if_the_gaps_differ(lattice):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=900)
+    y = 2 * x + rng.normal(size=900)
+    data = NodeData(adjacency=lattice(30) * 0, target=y, columns={"x": x}).hiding(x > 1)
+    model = GaussianMRF(likelihood="conditional").fit(data, intervals=False)
+    assert model.field.alpha < 0.01
+    assert model.field.beta == pytest.approx(np.polyfit(x[x <= 1], y[x <= 1], 1)[0], rel=0.02)
+
+
+def test_the_levels_error_is_that_of_generalised_least_squares(dense_laplacian):
+    graph, known = small_graph(), np.arange(12) % 3 > 0
+    precision = FIELD.h_yy * np.eye(12) + FIELD.h[-1] * dense_laplacian(graph.adjacency)
+    covariance = np.linalg.inv(precision)[np.ix_(known, known)]
+    assert FIELD.level_error(graph, known) == pytest.approx(np.linalg.inv(covariance).sum() ** -0.5)

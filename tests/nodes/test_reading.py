@@ -244,3 +244,35 @@ def test_rows_of_totals_are_not_nodes():
         {"Notes": [None] * 6 + ["Total"], "id": [*IDS, "TOTAL", None], "y": [1, 2, 3, 4, 5, 15, 15]}
     )
     assert read_nodes(table, EDGES, "y").data.ids == IDS
+
+
+@pytest.mark.parametrize(
+    ("ids", "kept"),
+    [([0, 1000, 1001, 1003, 2000, 2013, 2016, 2021], 5), (range(995, 1005), 10), ([1000, 2000], 2)],
+)
+def test_a_states_row_among_its_counties_is_a_total(ids, kept):
+    table = pl.DataFrame({"id": ids, "y": 1})
+    assert len(read_nodes(table, table.select(source="id", target="id"), "y").data) == kept
+
+
+def test_a_closing_fence_is_not_a_node(tmp_path):
+    path = write(tmp_path / "nodes.csv", f"```csv\n{NODES.write_csv()}```\n")
+    assert read_nodes(path, EDGES, "y").data.ids == IDS
+
+
+def test_a_category_that_reads_na_where_the_target_is_unknown_is_not_used(wide):
+    band = pl.when(pl.col("y") == "Suppressed").then(pl.lit("NA")).otherwise("state")
+    table = wide[0].select("id", "y", band=band)
+    assert not read_nodes(table, wide[1], "y", missing=["Suppressed"]).data.columns
+
+
+def test_a_category_with_many_levels_must_be_asked_for():
+    rows = np.arange(2200)
+    table = pl.DataFrame({"id": rows, "y": 1, "zone": np.char.add("z", (rows % 150).astype(str))})
+    edges = table.select(source="id", target="id")
+    assert "--covariates names it: zone" in read_nodes(table, edges, "y").notes[0]
+    assert list(read_nodes(table, edges, "y", covariates=["zone"]).data.columns) == ["zone"]
+    with pytest.raises(InputError, match="up to 1,000"):
+        read_nodes(table.with_columns(zone=pl.format("z{}", "id")), edges, "y", covariates="zone")
+    with pytest.raises(InputError, match="1,000 classes"):
+        read_nodes(table.with_columns(y="id"), edges, "y", classes=True)

@@ -163,3 +163,23 @@ def test_morans_i(lattice):
     assert morans_i(adjacency, rows, (rows // 12 + rows) % 2.0).value == pytest.approx(-1)
     p_values = [morans_i(adjacency, rows, rng.normal(size=144)).p_value for _ in range(300)]
     assert stats.kstest(p_values, "uniform").pvalue > 0.05
+
+
+@pytest.mark.parametrize("is_count", [True, False])
+def test_counts_stop_at_zero_and_temperatures_do_not(lattice, is_count):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    y = rng.poisson(np.exp(x)).astype(float) if is_count else 1.2 + x + rng.normal(0, 0.1, 400)
+    data = NodeData(adjacency=lattice(20), target=y, columns={"x": x}).hiding(x < -0.9)
+    assert np.nanmin(data.target) >= 0
+    estimate = LinearRegression().fit(data).predict(data)
+    assert (estimate.value.min() == 0) == (estimate.interval()[0].min() == 0) == is_count
+    assert (estimate.exceedance(-0.01) == 1).all() == is_count
+
+
+def test_bisection_finds_the_baselines_best_alpha(region):
+    data = read_nodes(region.nodes, region.edges, "rate").data
+    for model in (LabelPropagation(), LGCRP()):
+        held = model.fit(data).predict(data).held_out
+        found = held.problem.as_values(model.validate(held.problem, held.folds))
+        assert found == pytest.approx(held.value)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from foregraph.arrays import Floats
+from foregraph.arrays import Bools, Floats
 from foregraph.nodes.estimate import HeldOut, skill
 from foregraph.nodes.inference import morans_i
 from foregraph.nodes.problem import Problem
@@ -48,12 +48,12 @@ def _figures(held: HeldOut, value: Floats) -> dict[str, float]:
     }
 
 
-def unlike_any_label(problem: Problem) -> int:
-    """How many gaps lie beyond the labelled nodes in some feature, by more than their range."""
+def unlike_any_label(problem: Problem) -> Bools:
+    """The gaps that lie beyond the labelled nodes in some feature, by more than their range."""
     labelled = problem.features[problem.known]
     low, high = labelled.min(axis=0), labelled.max(axis=0)
     beyond = (problem.features < 2 * low - high) | (problem.features > 2 * high - low)
-    return int(beyond.any(axis=1).sum())
+    return np.asarray(beyond.any(axis=1))
 
 
 def coverage(held: HeldOut, level: float) -> pl.DataFrame:

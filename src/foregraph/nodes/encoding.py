@@ -13,20 +13,37 @@ from foregraph.nodes.data import NodeData
 # More sparse features than this, such as words, are replaced by their principal components, and
 # so are more than twice as many terms from the table's own columns.
 COMPONENTS = 256
+MAX_TERMS = 100_000
+MAX_SPARSE_FEATURES = 500_000
+MAX_CELLS = 500_000_000  # nodes × terms, or nodes × classes
 _GAPS_WORTH_A_TERM = 10
+
+
+def check_cells(nodes: int, width: int, what: str) -> None:
+    if nodes * width > MAX_CELLS:
+        raise InputError(
+            f"{nodes:,} nodes × {width:,} {what} is more than the limit of {MAX_CELLS:,} values. "
+            f"Use fewer {what}, or a part of the graph."
+        )
+
+
+def _check_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"There are {count:,} {what}, and the limit is {limit:,}. Choose some.")
 
 
 def learn_encoding(data: NodeData, seed: int) -> Tree:
     """The recipe. It depends on the features alone, never on the target."""
+    candidates = [term for name, values in data.columns.items() for term in _terms(name, values)]
+    _check_count(len(candidates), MAX_TERMS, "features, counting each level of a category")
+    _check_count(len(data.sparse_names), MAX_SPARSE_FEATURES, "sparse features")
+    check_cells(len(data), len(candidates) + min(len(data.sparse_names), COMPONENTS), "features")
     terms = []
-    for column, values in data.columns.items():
-        for term in _terms(column, values):
-            raw = _raw(term, values)
-            raw = raw[~np.isnan(raw)]
-            if len(raw) and np.ptp(raw):
-                terms.append(
-                    term | {"centre": raw.mean(dtype=float), "scale": raw.std(dtype=float)}
-                )
+    for term in candidates:
+        raw = _raw(term, data.columns[term["column"]])
+        raw = raw[~np.isnan(raw)]
+        if len(raw) and np.ptp(raw):
+            terms.append(term | {"centre": raw.mean(dtype=float), "scale": raw.std(dtype=float)})
     has_sparse = data.sparse is not None and data.sparse.nnz
     axes = None
     if len(terms) > 2 * COMPONENTS:
@@ -47,7 +64,7 @@ def _principal_axes(matrix: Floats | sp.csr_array, seed: int) -> Floats:
 
 
 def _terms(column: str, values: NDArray[Any]) -> list[Tree]:
-    if _is_numeric(values):
+    if is_numeric(values):
         terms = [{"name": column, "column": column, "kind": "number"}]
         if np.isnan(values).sum() >= _GAPS_WORTH_A_TERM:
             terms.append({"name": f"{column} is missing", "column": column, "kind": "gap"})
@@ -60,20 +77,25 @@ def _terms(column: str, values: NDArray[Any]) -> list[Tree]:
     ]
 
 
-def unseen_levels(encoding: Tree, data: NodeData) -> list[str]:
-    """Categories that the recipe does not know. It takes each for its column's commonest."""
+def known_levels(encoding: Tree) -> dict[str, set[str]]:
+    """The categories that the recipe knows, by column."""
     seen: dict[str, set[str]] = {}
     for term in encoding["terms"]:
         if term["kind"] == "level":
             seen.setdefault(term["column"], {term["reference"]}).add(term["level"])
+    return seen
+
+
+def unseen_levels(encoding: Tree, data: NodeData) -> list[str]:
+    """Categories that the recipe does not know. It takes each for its column's commonest."""
     return [
         f"{column}={level}"
-        for column, levels in seen.items()
+        for column, levels in known_levels(encoding).items()
         for level in sorted(set(data.columns[column].tolist()) - levels)
     ]
 
 
-def _is_numeric(values: NDArray[Any]) -> bool:
+def is_numeric(values: NDArray[Any]) -> bool:
     return values.dtype.kind in "fiub"
 
 
@@ -156,7 +178,7 @@ def _dense(terms: list[Tree], data: NodeData, out: Floats) -> Floats:
 
 def _standardised(term: Tree, data: NodeData) -> Floats:
     values, is_level = data.columns.get(term["column"]), term["kind"] == "level"
-    if values is None or _is_numeric(values) == is_level:
+    if values is None or is_numeric(values) == is_level:
         raise InputError(
             f"The model was fitted with a column of {'text' if is_level else 'numbers'} named "
             f"{term['column']}, and this table has none. Add it, or fit a new model."

@@ -52,19 +52,23 @@ class Estimate:
     Attributes:
         value: a number, or the position of the likeliest of `classes`.
         from_features: the nodes that no path joins to a label, where features alone were used.
+        widened: the gaps that are less sure because no label shares one of their categories.
         held_out: None if the model was not validated on this data.
         error_size: for numbers, what each node's score is multiplied by to give its error.
         scores: for numbers, sorted held-out scores: the model's, then those from features alone.
+        floor: no value or bound lies below this.
     """
 
     value: Floats
     known: Bools
     from_features: Bools
+    widened: Bools
     held_out: HeldOut | None
     classes: tuple[str, ...] = ()
     probabilities: Floats | None = None
     error_size: Floats | None = None
     scores: tuple[Floats, Floats] | None = None
+    floor: float = -np.inf
 
     def _errors(self) -> tuple[Floats, tuple[Floats, Floats]]:
         if self.error_size is None or self.scores is None:
@@ -81,7 +85,9 @@ class Estimate:
             return np.where(self.known, 0, size * np.where(self.from_features, *quantiles))
 
         lower, upper = offset((1 - level) / 2), offset((1 + level) / 2)
-        return self.value + np.minimum(lower, 0), self.value + np.maximum(upper, 0)
+        return np.maximum(self.value + np.minimum(lower, 0), self.floor), self.value + np.maximum(
+            upper, 0
+        )
 
     def exceedance(self, threshold: float) -> Floats:
         """The chance that each node's value is above a threshold."""
@@ -89,7 +95,7 @@ class Estimate:
         needed = (threshold - self.value) / size
         chances = score_chance(alone, needed), score_chance(usual, needed)
         above = 1 - np.where(self.from_features, *chances)
-        return np.where(self.known, self.value > threshold, above)
+        return np.where(self.known | (threshold < self.floor), self.value > threshold, above)
 
 
 def skill(observed: Floats, predicted: Floats, *, classes: bool) -> float:

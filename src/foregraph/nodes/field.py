@@ -61,6 +61,12 @@ class GaussianField:
             variance += (means**2).sum(axis=1) / _VARIANCE_DRAWS
         return np.where(known, 0, variance + 1 / (self.h_yy + self.h[-1]))
 
+    def level_error(self, graph: Graph, known: Bools) -> float:
+        """The standard error with which the known values tell the target's overall level."""
+        ones = graph.extend(np.ones(graph.size), known, self.alpha)
+        roughness = ones @ (ones - graph.normalised @ ones)
+        return 1 / math.sqrt(self.h_yy * (ones @ ones) + self.h[-1] * roughness)
+
     def deviations(
         self, graph: Graph, known: Bools, rng: np.random.Generator, draws: int = 1
     ) -> Floats:

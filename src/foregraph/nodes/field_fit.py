@@ -30,6 +30,7 @@ from foregraph.nodes.spectrum import Spectrum
 _PRIOR = 0.02
 _MAX_STEPS = 300
 _MAX_ALPHA = 1 - 1e-7
+_LOGITS = (-7, 10)  # of α, where the conditional likelihood is searched
 
 
 @dataclass(frozen=True)
@@ -154,11 +155,13 @@ class Likelihood:
 
     def maximise_conditional(self) -> tuple[GaussianField, Floats]:
         """As `maximise`, with the target's parameters from the likelihood given the features."""
-        best = minimize_scalar(
-            lambda logit: self._profile(expit(logit))[0], bounds=(-7, 10), options={"xatol": 0.01}
-        )
-        _, beta, precision = self._profile(expit(best.x))
-        start = self._start(beta, precision, precision * np.exp(best.x))
+        logit = _LOGITS[0]
+        if self.graph.degree[self.known].any():  # labels without neighbours say nothing of α
+            logit = minimize_scalar(
+                lambda x: self._profile(expit(x))[0], bounds=_LOGITS, options={"xatol": 0.01}
+            ).x
+        _, beta, precision = self._profile(expit(logit))
+        start = self._start(beta, precision, precision * np.exp(logit))
         field = self._descend(start, hold_target=True)[0]
         # The labels' information is what would be lost without any of them, less what is lost now.
         nothing = np.zeros_like(self.known)

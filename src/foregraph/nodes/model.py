@@ -7,7 +7,7 @@ on a `Problem`, and a prediction is (nodes, 1) standardised numbers or (nodes, c
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,14 +15,15 @@ import numpy as np
 from foregraph.arrays import Bools, Floats, Tree
 from foregraph.errors import InputError
 from foregraph.learn.model import Model
+from foregraph.nodes.categories import learn_doubts, node_doubts
 from foregraph.nodes.data import NodeData
-from foregraph.nodes.encoding import encode, learn_encoding, term_names
+from foregraph.nodes.encoding import check_cells, encode, learn_encoding, term_names
 from foregraph.nodes.estimate import Estimate, HeldOut
 from foregraph.nodes.problem import Problem
 from foregraph.nodes.propagation import Graph
 from foregraph.nodes.recognition import fingerprint, is_same, new_labels
 from foregraph.nodes.regression import fit_linear, predict_linear
-from foregraph.nodes.uncertainty import calibrate, estimate, held_out_loss
+from foregraph.nodes.uncertainty import calibrate, estimate, held_out_loss, is_never_negative
 from foregraph.nodes.validation import FOLDS, Folds, choose_folds
 from foregraph.run import log
 
@@ -37,6 +38,7 @@ class NodeModel(Model, ABC):
     choice, learnt: the settings that validation chose, and what was learnt with them.
     features_only: a linear model for the nodes that no path joins to a label.
     calibration: what held-out errors say about the uncertainty.
+    categories, never_negative: what widens it, and cuts it off at zero. A file may lack these.
     fitted_on: checksums that tell the data of the fit from new data.
     """
 
@@ -61,7 +63,7 @@ class NodeModel(Model, ABC):
     def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
         """A row for every node. The known nodes' rows are ignored, and there may be none."""
 
-    def _cross_validate(self, folds: Folds, choice: Tree) -> Floats:
+    def _cross_validate(self, problem: Problem, folds: Folds, choice: Tree) -> Floats:
         return folds.gather(lambda part: self._predict(part, choice, self._learn(part, choice)))
 
     def _tune(self, problem: Problem, folds: Folds) -> tuple[Tree, Floats]:
@@ -71,7 +73,7 @@ class NodeModel(Model, ABC):
         tried = []
         for number, choice in enumerate(choices, 1):
             log.info(f"Validating {self.name}: {number} of {len(choices)}")
-            tried.append(self._cross_validate(screening, choice))
+            tried.append(self._cross_validate(problem, screening, choice))
         best = int(np.argmin([held_out_loss(problem, held, labels) for held in tried]))
         return choices[best], tried[best]
 
@@ -89,7 +91,7 @@ class NodeModel(Model, ABC):
         rises along them, so a bisection finds the best.
         """
         choices, labels = self._choices(problem), problem.as_labels(problem.values[folds.rows])
-        held = cache(lambda number: self._cross_validate(folds, choices[number]))
+        held = cache(lambda number: self._cross_validate(problem, folds, choices[number]))
 
         def next_is_worse(number: int) -> bool:
             own, following = (held_out_loss(problem, held(n), labels) for n in (number, number + 1))
@@ -119,25 +121,35 @@ class NodeModel(Model, ABC):
             "classes": list(data.classes),
             "centre": labels.mean(dtype=float),
             "scale": labels.std(dtype=float) if np.ptp(labels) else 1.0,
+            "never_negative": not data.classes and is_never_negative(labels),
         }
         problem = _problem(state, data)
         folds = choose_folds(problem, self.seed)
         choice, held = self._tune(problem, folds)
-        if intervals:
-            folds = folds.first(self.measuring_folds)
-            left = folds.each[self.screening_folds :]
-            held = np.vstack([held, self._cross_validate(Folds(left), choice)]) if left else held
-        else:
-            folds = folds.first(self.screening_folds)
+        folds = folds.first(self.measuring_folds if intervals else self.screening_folds)
+        if left := folds.each[self.screening_folds :]:
+            held = np.vstack([held, self._cross_validate(problem, Folds(left), choice)])
         log.info(f"Fitting {self.name}")
         state |= {"choice": choice, "learnt": self._learn(problem, choice)}
         state["features_only"] = _fit_features_only(problem)
-        alone = folds.gather(lambda part: _features_only(part, _fit_features_only(part)))
-        state["calibration"], held_out = calibrate(problem, folds, held, alone)
+        state["calibration"], held_out = calibrate(problem, folds, held, _held_out_alone(folds))
+        if intervals:
+            validate = partial(self._validate_choice, problem, choice)
+            state["categories"] = learn_doubts(
+                data, problem, state["calibration"], validate, self.seed
+            )
         state["fitted_on"] = fingerprint(data, problem)
         self.state = state
         self._last_fit = data, problem, held_out
         return self
+
+    def _validate_choice(
+        self, problem: Problem, choice: Tree, folds: Folds
+    ) -> tuple[Folds, Floats]:
+        folds = folds.first(self.measuring_folds)
+        cut_off = folds.gather(lambda part: part.cut_off)[:, None]
+        held = self._cross_validate(problem, folds, choice)
+        return folds, np.where(cut_off, _held_out_alone(folds), held)
 
     def problem(self, data: NodeData) -> Problem:
         """The data as this fitted model standardises it."""
@@ -160,7 +172,8 @@ class NodeModel(Model, ABC):
             prediction = self._predict(problem, state["choice"], state["learnt"])
         else:
             prediction = _features_only(problem, state["features_only"])
-        return estimate(state, problem, prediction, held_out)
+        doubt = node_doubts(state.get("categories", []), data)
+        return estimate(state, problem, prediction, held_out, doubt)
 
     def _aligned(self, data: NodeData, problem: Problem) -> tuple[Problem, Bools]:
         """The problem with its target rescaled if its labels are new, and which of them are."""
@@ -194,6 +207,7 @@ def _problem(state: Tree, data: NodeData) -> Problem:
     if data.classes:
         position = np.array([classes.index(name) for name in data.classes])
         values[data.known] = position[values[data.known].astype(int)]
+    check_cells(len(data), len(classes), "classes")
     cells = len(data) * max(len(term_names(state["encoding"])), len(classes))
     features = encode(state["encoding"], data, np.float64 if cells < _FLOAT64_CELLS else np.float32)
     graph = Graph(data.adjacency)
@@ -212,6 +226,10 @@ def _realigned(problem: Problem, trend: Floats) -> Problem:
 
 def _fit_features_only(problem: Problem) -> Tree:
     return fit_linear(problem, problem.features, ridge=True)
+
+
+def _held_out_alone(folds: Folds) -> Floats:
+    return folds.gather(lambda part: _features_only(part, _fit_features_only(part)))
 
 
 def _features_only(problem: Problem, fitted: Tree) -> Floats:

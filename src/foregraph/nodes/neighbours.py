@@ -13,8 +13,9 @@ from foregraph.errors import InputError
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.nodes.matching import Ids
 from foregraph.nodes.shapes import suffix_of
+from foregraph.tables.content import decode, read_bytes
 from foregraph.tables.options import TableOptions
-from foregraph.tables.read import TableSource, decode, read_bytes, read_table
+from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.table import Table
 
 WEIGHTS = ("strength", "distance", "none")
@@ -76,7 +77,7 @@ def _read_neighbour_file(path: Path, kind: str, options: TableOptions) -> Table:
     lines = [(number, line.split()) for number, line in numbered if line.strip()]
     header = lines[0][1] if lines else [""]
     count = header[min(1, len(header) - 1)]
-    if not count.isdecimal() or (len(header) == 3 and _is_number(header[2])):
+    if not _is_count(count) or (len(header) == 3 and _is_number(header[2])):
         raise InputError(
             f"{path} does not begin like a {kind[1:].upper()} file, whose first line gives the "
             "number of nodes, such as: 0 100 counties FIPS"
@@ -88,6 +89,10 @@ def _read_neighbour_file(path: Path, kind: str, options: TableOptions) -> Table:
     checksums = {str(path): hashlib.sha256(content).hexdigest()}
     options = replace(options, decimal=None)
     return Table(frame.drop("line"), str(path), frame["line"], options, checksums)
+
+
+def _is_count(word: str) -> bool:
+    return word.isdecimal() and len(word) < 12
 
 
 def _is_number(word: str) -> bool:
@@ -107,7 +112,7 @@ def _gal_rows(
     rows: list[tuple[object, ...]] = []
     remaining, nodes = iter(lines), 0
     for number, words in remaining:
-        if len(words) != 2 or not words[1].isdecimal():
+        if len(words) != 2 or not _is_count(words[1]):
             raise InputError(
                 f"{path}, line {number}: an id and its number of neighbours are needed."
             )

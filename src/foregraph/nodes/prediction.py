@@ -222,10 +222,14 @@ def _notes(estimate: Estimate, level: float) -> list[str]:
         notes.append(
             f"Nodes with no path to a label are predicted from their features alone: {count:,}."
         )
-    if held and (count := checks.unlike_any_label(held.problem)):
+    if count := estimate.widened.sum():
         notes.append(
-            "Gaps with a category that no labelled node has, or a feature far outside their range, "
-            f"may be less sure than stated: {count:,}."
+            f"Gaps in a category that no labelled node has are given as less sure: {count:,}. If a "
+            "column only marks the gaps, leave it out with --ignore."
+        )
+    if held and (count := (checks.unlike_any_label(held.problem) & ~estimate.widened).sum()):
+        notes.append(
+            f"Gaps with a feature far outside the labels' range are extrapolated: {count:,}."
         )
     if held is None:
         notes.append(

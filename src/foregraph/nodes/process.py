@@ -67,10 +67,8 @@ class Kernels:
 
         if size <= 2 * count + _PROBES:  # then all of K takes the fewest solves
             whole = smooth(np.eye(size, dtype=np.float32))
-            spread = np.sqrt(np.einsum("ij,ij->j", whole, whole))
-            once, others = whole.take(self.labelled, axis=1), np.flatnonzero(~problem.known)
-            kernel: Floats = np.empty_like(once)
-            kernel[others] = whole.take(others, axis=1).T @ once
+            kernel: Floats = whole.T @ whole[:, self.labelled]
+            spread = np.linalg.norm(whole, axis=0)
         else:
             signs = np.random.default_rng(self.seed).choice([-1, 1], (size, _PROBES))
             spread = np.linalg.norm(smooth(signs.astype(np.float32)), axis=1) / np.sqrt(_PROBES)
@@ -78,8 +76,8 @@ class Kernels:
             points[self.labelled, np.arange(count)] = 1
             once = smooth(points)
             kernel = smooth(once)
-        # The Gram form is positive semidefinite whatever error the solves have left.
-        kernel[self.labelled] = once.T @ once
+            # The Gram form is positive semidefinite whatever error the solves have left.
+            kernel[self.labelled] = once.T @ once
         kernel /= spread[:, None]
         kernel /= spread[self.labelled]
         return kernel

@@ -13,12 +13,15 @@ from foregraph.arrays import Ints
 from foregraph.errors import InputError, check_choice
 from foregraph.files import PathLike
 from foregraph.graph.adjacency import symmetric_adjacency
-from foregraph.nodes.columns import read_features, read_target
+from foregraph.nodes.columns import Columns, of_usable_size
+from foregraph.nodes.contiguity import touching
 from foregraph.nodes.data import NodeData
+from foregraph.nodes.encoding import known_levels
 from foregraph.nodes.matching import Ids, without_zeros
 from foregraph.nodes.model import NodeModel
 from foregraph.nodes.neighbours import ISLANDS, WEIGHTS, read_edges
-from foregraph.nodes.shapes import SHAPE_SUFFIXES, Region, read_shapes, suffix_of, touching
+from foregraph.nodes.rows import node_rows
+from foregraph.nodes.shapes import SHAPE_SUFFIXES, Region, read_shapes, suffix_of
 from foregraph.run import log
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
@@ -89,31 +92,29 @@ def read_nodes(
         check_choice("A keyword", name, list(Reading.__annotations__))
     check_choice("weights", reading.get("weights") or "none", WEIGHTS)
     check_choice("contiguity", contiguity := reading.get("contiguity", "queen"), ["queen", "rook"])
-    options, covariates = reading.get("options") or TableOptions(), reading.get("covariates")
-    chosen: dict[str, bool | None] = dict.fromkeys(_names(covariates or ()))
-    if fitted:
-        terms = fitted.state["encoding"]["terms"]
-        chosen = {term["column"]: term["kind"] != "level" for term in terms}
-    table = _read_node_table(nodes, target, list(chosen), fitted is None, reading)
-    is_class = reading.get("classes", False) or bool(fitted and fitted.state["classes"])
-    values, classes = read_target(table, target, is_class)
+    options = reading.get("options") or TableOptions()
+    chosen = _chosen_columns(target, fitted, reading)
+    table, notes = _read_node_table(nodes, target, list(chosen or ()), fitted is None, reading)
+    columns = Columns(table, _spellings(target, fitted), notes)
+    if reading.get("classes") or (fitted and fitted.state["classes"]):
+        values, classes = columns.classes(target)
+    else:
+        values, classes = columns.numeric_target(target), []
     if np.isnan(values).all() and fitted is None:
         raise InputError(
             f"{table.name} has no labels: {target} is blank in every row. Fill it in for the "
             "nodes where it is known, or apply a saved model with --model."
         )
-    others = {"id", target, *_names(reading.get("ignore", ()))}
-    if fitted and (needed := sorted(others & set(chosen))):
-        raise InputError(f"The saved model needs {needed[0]}. To ignore it, fit a new model.")
+    others, gaps = {"id", target, *_names(reading.get("ignore", ()))}, pl.Series(np.isnan(values))
     candidates = [column for column in table.frame.columns if column not in others]
-    if not chosen and (fitted or covariates is not None):
-        candidates = []
-    gaps = pl.Series(np.isnan(values))
-    features = read_features(table, candidates, gaps, chosen, for_gaps=for_gaps)
+    if chosen is None:
+        features = columns.usable_features(candidates, gaps, for_gaps=for_gaps)
+    else:
+        features = columns.features({c: chosen[c] for c in candidates if c in chosen}, gaps)
+    names = columns.names(candidates)
 
-    names = table.frame["id"]
-    order = _sorted_order(names)
-    ids, checksums = Ids(names.gather(order), table.name), dict(table.checksums)
+    order = _sorted_order(table.frame["id"])
+    ids, checksums = Ids(table.frame["id"].gather(order), table.name), dict(table.checksums)
     regions = None
     if suffix_of(edges) in SHAPE_SUFFIXES:
         regions, checksum = read_shapes(Path(edges), ids, options, ISLANDS)
@@ -128,15 +129,13 @@ def read_nodes(
         adjacency=adjacency,
         target=values[order],
         classes=classes,
-        columns={name: column[order] for name, column in features.columns.items()},
+        columns={name: column[order] for name, column in features.items()},
         ids=ids.ids.to_list(),
     )
     if (source := reading.get("features")) is not None:
         long = read_table(source, ["id", "feature", "value"], options=options, name="the features")
-        taken = long.text("feature").is_in(["id", target, *data.columns])
-        long.reject(taken, "feature", "the node table has a column of this name. Keep only one.")
-        data, checksums = _with_sparse_features(data, long, ids), checksums | long.checksums
-    notes = features.notes + ids.notes
+        data, checksums = _with_sparse_features(data, target, long, ids), checksums | long.checksums
+    notes = columns.notes + ids.notes
     if not data.known.any():
         notes.append(f"The node table has no values under {target!r}, so no label is used.")
     for note in notes:
@@ -145,7 +144,7 @@ def read_nodes(
         data=data,
         target=target,
         file_order=np.argsort(order),
-        names=None if features.names is None else features.names.gather(order),
+        names=None if names is None else names.gather(order),
         regions=regions,
         notes=notes,
         unmatched=ids.unmatched,
@@ -163,74 +162,54 @@ def _sorted_order(ids: pl.Series) -> Ints:
     return keys.select(pl.arg_sort_by("key", "id")).to_series().to_numpy()
 
 
+def _chosen_columns(
+    target: str, fitted: NodeModel | None, reading: Reading
+) -> dict[str, bool | None] | None:
+    """The features that a saved model or the user asks for, as `Columns.features` takes them."""
+    if fitted is None:
+        covariates = reading.get("covariates")
+        return None if covariates is None else dict.fromkeys(_names(covariates))
+    terms = fitted.state["encoding"]["terms"]
+    chosen: dict[str, bool | None] = {term["column"]: term["kind"] != "level" for term in terms}
+    if needed := sorted(set(_names(reading.get("ignore", ()))) & set(chosen)):
+        raise InputError(f"The saved model needs {needed[0]}. To ignore it, fit a new model.")
+    return chosen
+
+
+def _spellings(target: str, fitted: NodeModel | None) -> dict[str, set[str]]:
+    if fitted is None:
+        return {}
+    return known_levels(fitted.state["encoding"]) | {target: set(fitted.state["classes"])}
+
+
 def _read_node_table(
     source: TableSource, target: str, covariates: list[str], needs_target: bool, reading: Reading
-) -> Table:
+) -> tuple[Table, list[str]]:
     if target in ("id", *covariates):
         raise InputError(f"{target} cannot be the target and also the id or a covariate.")
-    where = reading.get("where", {})
-    named = [
-        "id",
-        *[target] * needs_target,
-        *covariates,
-        *where,
-        *_names(reading.get("ignore", ())),
-    ]
-    options = reading.get("options")
-    required, optional = list(dict.fromkeys(named)), [target] * (not needs_target)
+    where, ignored = reading.get("where", {}), _names(reading.get("ignore", ()))
+    required = list(dict.fromkeys(["id", *[target] * needs_target, *covariates, *where, *ignored]))
+    optional, options = [target] * (not needs_target), reading.get("options")
     table = read_table(source, required, optional, options=options, name="the node table")
-    table = _without_totals(table)
-    for column, wanted in where.items():
-        values = table.frame[column]
-        table = table.filter(values == str(wanted))
-        if not len(table):
-            some = ", ".join(values.drop_nulls().unique().sort().head(10))
-            raise InputError(f"No row of {table.name} has {column} = {wanted}. It has: {some}.")
-    marks = [mark.strip().lower() for mark in _names(reading.get("missing", ()))]
-    cells = pl.exclude("id")
-    frame = table.frame
-    if marks:
+    table, notes = node_rows(table, target, where)
+    frame, cells = table.frame, pl.exclude("id")
+    if marks := [mark.strip().lower() for mark in _names(reading.get("missing", ()))]:
         frame = frame.with_columns(pl.when(~cells.str.to_lowercase().is_in(marks)).then(cells))
     if target not in table:
         frame = frame.with_columns(pl.lit(None, pl.String).alias(target))
-    _check_unique(table, target)
-    return replace(table, frame=frame)
+    return replace(table, frame=frame), notes
 
 
-def _without_totals(table: Table) -> Table:
-    """A row of totals would be an enormous label. CDC WONDER marks one in its first column."""
-    label = table.frame["id"].fill_null(table.frame[:, 0])
-    totals = label.str.contains(r"(?i)^(grand )?totals?:?$").fill_null(False)
-    if totals.all() or not totals.any():
-        return table
-    log.warning(f"{table.name}: rows of totals are left out ({totals.sum():,}).")
-    return table.filter(~totals)
-
-
-def _check_unique(table: Table, target: str) -> None:
-    ids = table.text("id")
-    repeats = ~ids.is_first_distinct()
-    if not repeats.any():
-        return
-    advice = "Keep one row for each node."
-    for column in table.frame.drop("id", target, strict=False):
-        is_panel = not pl.DataFrame([ids, column]).is_duplicated().any()
-        if is_panel and 2 * column.n_unique() <= len(ids):
-            choice = f"{column.name}={column.max()!s}"
-            advice = f"The table has a row for each {column.name}; choose one: --where {choice!r}."
-            break
-    first = table.rows.filter(ids == ids.filter(repeats)[0])[0]
-    table.reject(repeats, "id", f"this id is repeated from row {first}. {advice}")
-
-
-def _with_sparse_features(data: NodeData, long: Table, ids: Ids) -> NodeData:
-    names, values = long.text("feature"), long.numbers("value")
-    repeated = long.frame.select(~pl.struct("id", "feature").is_first_distinct()).to_series()
-    long.reject(repeated, "feature", "this node has this feature twice. Keep one of the rows.")
-    long.reject(values.abs() > 1e100, "value", "this number is too large. Change its unit.")
+def _with_sparse_features(data: NodeData, target: str, long: Table, ids: Ids) -> NodeData:
+    names, values = long.text("feature"), of_usable_size(long, "value", long.numbers("value"))
+    taken = names.is_in(["id", target, *data.columns])
+    long.reject(taken, "feature", "the node table has a column of this name. Keep only one.")
     rows = ids.join(long.text("id"), long.name, "have zero for all its features")
+    entries = pl.DataFrame({"row": rows, "name": names})
+    repeated = entries.select(~pl.struct(pl.all()).is_first_distinct() & (pl.col("row") >= 0))
+    long.reject(repeated[:, 0], "feature", "this node has this feature twice. Keep one row.")
     vocabulary = names.filter(rows >= 0).unique().sort()
     columns = names.filter(rows >= 0).cast(pl.Enum(vocabulary)).to_physical().to_numpy()
-    entries = values.to_numpy()[rows >= 0], (rows[rows >= 0], columns.astype(np.int32))
-    matrix = sp.csr_array(entries, shape=(len(data), len(vocabulary)))
+    cells = values.to_numpy()[rows >= 0], (rows[rows >= 0], columns.astype(np.int32))
+    matrix = sp.csr_array(cells, shape=(len(data), len(vocabulary)))
     return replace(data, sparse=matrix, sparse_names=vocabulary.to_list())

@@ -1,4 +1,4 @@
-"""Polygons from GeoJSON, TopoJSON and shapefiles, and which of them touch."""
+"""Polygons from GeoJSON, TopoJSON and shapefiles."""
 
 import hashlib
 import json
@@ -12,13 +12,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foregraph.arrays import Floats, Ints
+from foregraph.arrays import Floats
 from foregraph.errors import InputError, import_extra
 from foregraph.nodes.matching import Ids
+from foregraph.tables.content import check_unpacked_size, decode, read_bytes
 from foregraph.tables.options import TableOptions
-from foregraph.tables.read import decode, read_bytes
 
 SHAPE_SUFFIXES = (".json", ".geojson", ".topojson", ".shp", ".zip")
+MAX_POINTS = 50_000_000
+_MAX_COORDINATE = 1e12
+_MALFORMED = ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError
 
 # A region is a list of polygons, and a polygon a list of (points, 2) rings: its edge, then holes.
 Region = list[list[Floats]]
@@ -48,10 +51,12 @@ def read_shapes(
         else:
             document = json.loads(decode(content, str(path)))
             is_topology = document["type"] == "Topology"
-            layers = list(_from_topology(document)) if is_topology else [_from_features(document)]
+            layers = (
+                list(_from_topology(document, path)) if is_topology else [_from_features(document)]
+            )
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except _MALFORMED as error:
         raise InputError(
             f"{path} is damaged, or is not GeoJSON, TopoJSON or a shapefile ({error!r:.200})."
         ) from error
@@ -72,7 +77,7 @@ def _layer(items: list[Any], geometries: list[Any], ring: Any) -> _Layer:
             return []
         parts = geometry["arcs"] if "arcs" in geometry else geometry["coordinates"]
         polygons = [[ring(r) for r in rings] for rings in ([parts] if kind == "Polygon" else parts)]
-        if not all(np.isfinite(points).all() for rings in polygons for points in rings):
+        if not all((abs(r) < _MAX_COORDINATE).all() for rings in polygons for r in rings):
             raise ValueError("a coordinate is not a number")
         return [
             [r for r in rings if len(r) > 3] for rings in polygons if rings and len(rings[0]) > 3
@@ -91,13 +96,20 @@ def _from_features(collection: Any) -> _Layer:
     return _layer(features, [feature["geometry"] for feature in features], _points)
 
 
-def _from_topology(topology: Any) -> Iterator[_Layer]:
+def _from_topology(topology: Any, path: Path) -> Iterator[_Layer]:
     arcs = [_points(arc) for arc in topology["arcs"]]
     if transform := topology.get("transform"):  # quantised arcs hold steps, not positions
         arcs = [arc.cumsum(axis=0) * transform["scale"] + transform["translate"] for arc in arcs]
 
+    points = 0
+
     def ring(numbers: list[int]) -> Floats:
+        nonlocal points
         parts = [arcs[number] if number >= 0 else arcs[~number][::-1] for number in numbers]
+        # Rings may use an arc any number of times, so a small file can describe a vast map.
+        points += sum(map(len, parts))
+        if points > MAX_POINTS:
+            raise InputError(f"{path} has more than {MAX_POINTS:,} points. Simplify the map.")
         return np.vstack([np.empty((0, 2)), *(p[min(i, 1) :] for i, p in enumerate(parts))])
 
     for collection in topology["objects"].values():
@@ -108,6 +120,9 @@ def _from_topology(topology: Any) -> Iterator[_Layer]:
 def _from_shapefile(path: Path) -> _Layer:
     shapefile = import_extra("shapefile", "maps")
     try:
+        if suffix_of(path) == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                check_unpacked_size(str(path), sum(part.file_size for part in archive.infolist()))
         with shapefile.Reader(path.resolve(), encodingErrors="replace") as reader:
             features = [record.__geo_interface__ for record in reader.iterShapeRecords()]
     except (shapefile.ShapefileException, struct.error, zipfile.BadZipFile) as error:
@@ -115,6 +130,11 @@ def _from_shapefile(path: Path) -> _Layer:
             f"Cannot read {path} as a shapefile, which needs its .dbf file beside it ({error})."
         ) from error
     return _from_features({"features": features})
+
+
+def _as_id(value: object) -> str:
+    # JSON can spell half of a character, which is not text.
+    return str(value).strip().encode(errors="replace").decode()
 
 
 def _identified(
@@ -127,7 +147,7 @@ def _identified(
     for layer in layers:
         for key in dict.fromkeys(key for item in layer.properties for key in item):
             pairs = zip(layer.properties, layer.regions, strict=True)
-            drawn = [(str(p[key]).strip(), r) for p, r in pairs if r and p.get(key) is not None]
+            drawn = [(_as_id(p[key]), r) for p, r in pairs if r and p.get(key) is not None]
             if drawn and asked in ("", key.casefold()):
                 names = pl.Series([name for name, _ in drawn], dtype=pl.String)
                 rows = ids.rows(names)
@@ -145,21 +165,3 @@ def _identified(
                 f"Say which is the id: --column shape_id={key}"
             )
     return names, regions
-
-
-def touching(regions: list[Region], contiguity: str) -> tuple[Ints, Ints]:
-    """The pairs that share a point ("queen") or a stretch of border ("rook")."""
-    shapely = import_extra("shapely", "maps")
-    shapes = np.array([shapely.MultiPolygon([(p[0], p[1:]) for p in region]) for region in regions])
-    shapes = shapely.make_valid(shapes)
-    # Rounding in a file can leave a sliver between neighbours.
-    slack = 1e-8 * np.ptp(shapely.total_bounds(shapes).reshape(2, 2), axis=0).max()
-    first, second = shapely.STRtree(shapes).query(shapes, "dwithin", slack)
-    first, second = first[first < second], second[first < second]
-    if contiguity == "rook":
-        shared = shapely.intersection(
-            shapely.buffer(shapes, slack, quad_segs=1)[first], shapes[second]
-        )
-        along = shapely.length(shared) > 1000 * slack
-        first, second = first[along], second[along]
-    return first, second

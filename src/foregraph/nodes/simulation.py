@@ -9,7 +9,7 @@ import polars as pl
 
 from foregraph.errors import InputError, check_range
 from foregraph.learn.model_file import MODEL_FILE
-from foregraph.nodes.encoding import term_names
+from foregraph.nodes.encoding import learn_encoding, term_names
 from foregraph.nodes.models.gmrf import GaussianMRF
 from foregraph.nodes.prediction import field_table
 from foregraph.nodes.reading import NodeInputs, Reading
@@ -87,16 +87,16 @@ def simulate(
         raise InputError(f"Only gmrf can draw; got {model.name}.")
     inputs = read_inputs(run, nodes, edges, target, model, reading)
     data, order = inputs.data, inputs.file_order
-    width = 1 if conditional else 1 + len(data.columns) + len(data.sparse_names)
-    if draws * len(data) * width > MAX_VALUES:
+    encoding = model.state["encoding"] if model.is_fitted else learn_encoding(data, seed)
+    names = [target] if conditional else [*term_names(encoding), target]
+    if draws * len(data) * len(names) > MAX_VALUES:
         raise InputError(f"That is more than {MAX_VALUES:,} values. Ask for fewer draws.")
-    if "draw" in [target, *data.columns, *data.sparse_names]:
+    if "draw" in names:
         raise InputError("The result numbers its draws in a column named draw. Rename yours.")
     if not model.is_fitted:
         with run.stage("Fitting"):
             model.fit(data, intervals=False)
     with run.stage("Drawing"):
-        names = [target] if conditional else [*term_names(model.state["encoding"]), target]
         each = (model.impute if conditional else model.draw)(data, draws, seed)
         values = np.vstack([draw.reshape(len(data), -1)[order] for draw in each])
     numbers = np.repeat(np.arange(1, draws + 1), len(data))

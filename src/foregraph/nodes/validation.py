@@ -64,7 +64,7 @@ def choose_folds(problem: Problem, seed: int, eligible: Bools | None = None) -> 
     """
     rng, size = np.random.default_rng(seed), problem.graph.size
     eligible = problem.known if eligible is None else eligible
-    scattered = _deal(problem, np.arange(size), eligible, rng)
+    scattered = deal(problem, np.arange(size), eligible, rng)
     scattered = scattered.first(math.ceil(_ENOUGH / len(scattered.each[0].rows)))
     gaps, usual = problem.remoteness[~problem.known & ~problem.cut_off], _remoteness(scattered)
     bar = np.quantile(usual, 0.99) + _MARGIN if len(usual) else np.inf
@@ -77,7 +77,7 @@ def choose_folds(problem: Problem, seed: int, eligible: Bools | None = None) -> 
         groups = regions(problem.graph, size // region_size, rng)
         if len(np.unique(groups[eligible])) < 3:
             break
-        held = _remoteness(_deal(problem, groups, eligible, rng))
+        held = _remoteness(deal(problem, groups, eligible, rng))
         best = groups, region_size, ((held > bar).sum() + 1) / (len(held) + 1)
         if (held > bar).any() and held[held > bar].mean() >= remote.mean() - _MARGIN:
             break
@@ -88,7 +88,7 @@ def choose_folds(problem: Problem, seed: int, eligible: Bools | None = None) -> 
     share = max(len(remote) / len(gaps) / yield_of_remote, _LEAST_REGIONAL_SHARE)
     names = rng.permutation(np.unique(groups[eligible]))
     whole = np.isin(groups, names[: max(math.ceil(share * len(names)), FOLDS)])
-    folds = _deal(problem, np.where(whole, groups, -1 - np.arange(size)), eligible, rng)
+    folds = deal(problem, np.where(whole, groups, -1 - np.arange(size)), eligible, rng)
     return replace(folds, region_size=region_size)
 
 
@@ -99,7 +99,7 @@ def _remoteness(folds: Folds) -> Floats:
     return remoteness[~cut_off]
 
 
-def _deal(problem: Problem, groups: Ints, eligible: Bools, rng: np.random.Generator) -> Folds:
+def deal(problem: Problem, groups: Ints, eligible: Bools, rng: np.random.Generator) -> Folds:
     """Deal groups of nodes out to the folds like cards."""
     _, group, counts = np.unique(groups[eligible], return_inverse=True, return_counts=True)
     turn = np.lexsort((rng.random(len(counts)), counts == 1)).argsort()  # regions go first

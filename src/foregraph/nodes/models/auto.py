@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.optimize import minimize, nnls
-from scipy.special import log_softmax, softmax
 
 from foregraph.arrays import Floats, Ints, Tree
 from foregraph.errors import InputError
 from foregraph.nodes import process
-from foregraph.nodes.calibration import as_probabilities, log_probabilities
+from foregraph.nodes.blending import Members, blend, fit_blend
+from foregraph.nodes.calibration import as_probabilities, skewness
 from foregraph.nodes.model import NodeModel
 from foregraph.nodes.models.linear import propagate_labels
 from foregraph.nodes.problem import Problem
@@ -30,8 +29,6 @@ _FEW_LABELS = 250
 _MAX_TREE_CLASSES = 8
 _MAX_TREE_ROWS = 100_000
 _LEAST_CLASS_NOISE = 0.3  # the likelihood finds none in indicators, and then predicts them badly
-
-Members = dict[str, Floats]
 
 
 @dataclass(kw_only=True)
@@ -68,11 +65,11 @@ class Auto(NodeModel):
         }
         members = self._held_out_members(problem, folds, choice, None)
         labels = problem.as_labels(problem.values[folds.rows])
-        choice["blend"] = _fit_blend(problem, members, labels)
+        choice["blend"] = fit_blend(problem, members, labels)
         # This blend needs few labels or none, for a new table that has too few to fit its own.
         portable = {name: rows for name, rows in members.items() if name.startswith("linear")}
-        choice["portable_blend"] = _fit_blend(problem, portable, labels)
-        return choice, _blend(problem, choice["blend"], iter(members.items()))
+        choice["portable_blend"] = fit_blend(problem, portable, labels)
+        return choice, blend(problem, choice["blend"], members.items())
 
     def _learn(self, problem: Problem, choice: Tree) -> Tree:
         return fit_linear(problem, _basis(problem, choice), ridge=True)
@@ -88,7 +85,11 @@ class Auto(NodeModel):
                 posterior = self._posterior(problem, choice, name, choice["processes"][name])
                 yield name, _from_process(problem, name, posterior.mean)
 
-        return _blend(problem, choice["blend"], members())
+        return blend(problem, choice["blend"], members())
+
+    def _cross_validate(self, problem: Problem, folds: Folds, choice: Tree) -> Floats:
+        members = self._held_out_members(problem, folds, choice, None)
+        return blend(problem, choice["blend"], members.items())
 
     def _carry_over(self, problem: Problem, folds: Folds | None) -> tuple[Tree, Tree]:
         choice, learnt = dict(self.state["choice"]), self.state["learnt"]
@@ -99,11 +100,11 @@ class Auto(NodeModel):
         if folds:
             choice["members"] = self._held_out_members(problem, folds, choice, learnt)
             labels = problem.as_labels(problem.values[folds.rows])
-            choice["blend"] = _fit_blend(problem, choice["members"], labels)
+            choice["blend"] = fit_blend(problem, choice["members"], labels)
         return choice, learnt
 
     def _validate_saved(self, problem: Problem, folds: Folds, choice: Tree, learnt: Tree) -> Floats:
-        return _blend(problem, choice["blend"], iter(choice["members"].items()))
+        return blend(problem, choice["blend"], choice["members"].items())
 
     def _held_out_members(
         self, problem: Problem, folds: Folds, choice: Tree, saved: Tree | None
@@ -229,11 +230,8 @@ def _process_names(problem: Problem) -> list[str]:
     values = problem.values[problem.known]
     if problem.classes or values.min() <= 0 or not np.ptp(values):
         return ["process"]
-
-    def lean(x: Floats) -> float:
-        return float(abs(np.mean((x - x.mean()) ** 3)) / x.std() ** 3)
-
-    return ["process", "process of logs"] if lean(np.log(values)) < lean(values) else ["process"]
+    logs_lean_less = abs(skewness(np.log(values))) < abs(skewness(values))
+    return ["process", "process of logs"] if logs_lean_less else ["process"]
 
 
 def _for_process(problem: Problem, name: str) -> tuple[Floats, Floats, float]:
@@ -275,43 +273,3 @@ def _boosted(problem: Problem, basis: Floats, trend: Floats, seed: int) -> Float
     if problem.classes == 2:
         boosted[:, 1] = 1 - boosted[:, 0]
     return boosted
-
-
-def _class_terms(name: str, scores: Floats) -> Floats:
-    """A member's share of the logits. Only the logistic model's scores are true probabilities."""
-    return log_probabilities(scores) if name == "linear" else 4 * scores
-
-
-def _fit_blend(problem: Problem, members: Members, labels: Floats) -> Tree:
-    """Weights that are not negative: of an average for numbers, and of logits for classes."""
-    if problem.classes:
-        terms = np.stack([_class_terms(*member) for member in members.items()]).astype(float)
-
-        def loss(weights: Floats) -> tuple[float, Floats]:
-            logs = log_softmax(np.tensordot(weights, terms, 1), axis=1)
-            gradient = np.tensordot(terms, np.exp(logs) - labels, 2) + 2 * weights
-            return (weights @ weights - (logs * labels).sum()) / len(labels), gradient / len(labels)
-
-        start = np.full(len(terms), 1 / len(terms))
-        weights = minimize(loss, start, jac=True, bounds=[(0, None)] * len(terms)).x
-    else:
-        errors = np.hstack(list(members.values())).astype(float) - labels
-        errors /= np.sqrt((errors**2).sum(axis=0).min()) + 1e-12
-        # Scaled to add up to 1, the solution of this system is the best average.
-        system = np.vstack([errors, np.ones(len(members)), 1e-3 * np.eye(len(members))])
-        weights = nnls(system, np.r_[np.zeros(len(errors)), 1, np.zeros(len(members))])[0]
-    kept = weights >= 0.02 * weights.max()
-    weights = weights if problem.classes else weights / weights[kept].sum()
-    return {
-        "weights": {name: float(w) for name, w, k in zip(members, weights, kept, strict=True) if k}
-    }
-
-
-def _blend(problem: Problem, blend: Tree, members: Iterator[tuple[str, Floats]]) -> Floats:
-    weights = blend["weights"]
-    total: Floats = sum(  # type: ignore[assignment]
-        weights[name] * (_class_terms(name, rows) if problem.classes else rows)
-        for name, rows in members
-        if name in weights
-    )
-    return softmax(total, axis=1) if problem.classes else total

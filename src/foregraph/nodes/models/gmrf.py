@@ -14,6 +14,7 @@ from foregraph.nodes.field import GaussianField
 from foregraph.nodes.field_fit import Likelihood
 from foregraph.nodes.model import NodeModel
 from foregraph.nodes.problem import Problem
+from foregraph.nodes.regression import fit_linear
 from foregraph.nodes.spectrum import laplacian_spectrum
 
 MAX_TERMS = 64
@@ -36,27 +37,28 @@ class GaussianMRF(NodeModel):
         check_choice("likelihood", self.likelihood or "joint", _LIKELIHOODS)
 
     def _choices(self, problem: Problem) -> list[Tree]:
-        usual = _LIKELIHOODS[:1] if problem.known.all() else _LIKELIHOODS
-        return [{"likelihood": kind} for kind in ([self.likelihood] if self.likelihood else usual)]
-
-    def _learn(self, problem: Problem, choice: Tree) -> Tree:
-        graph, terms = problem.graph, problem.features.shape[1]
-        if terms > MAX_TERMS:
+        if (terms := problem.features.shape[1]) > MAX_TERMS:
             raise InputError(
                 f"gmrf takes up to {MAX_TERMS} features, counting each level of a category; there "
                 f"are {terms}. Choose some with --covariates, or use another model."
             )
-        everything = np.ones(graph.size, bool)
+        usual = _LIKELIHOODS[:1] if problem.known.all() else _LIKELIHOODS
+        return [{"likelihood": kind} for kind in ([self.likelihood] if self.likelihood else usual)]
+
+    def _learn(self, problem: Problem, choice: Tree) -> Tree:
+        graph, everything = problem.graph, np.ones(problem.graph.size, bool)
         whole = problem.derived(
             "spectrum", None, lambda: laplacian_spectrum(graph.normalised, everything, self.seed)
         )
         gaps = laplacian_spectrum(graph.normalised, ~problem.known, self.seed)
-        level = float(problem.labels.mean())
+        # The field is centred on all nodes, and the labelled ones may differ in their features.
+        level = float(fit_linear(problem, problem.features, ridge=True)["intercept"][0])
         target = problem.on_known(problem.labels - level)[:, 0]
         likelihood = Likelihood(graph, problem.features, target, problem.known, whole, gaps)
         is_joint = choice["likelihood"] == "joint"
         field, covariance = likelihood.maximise() if is_joint else likelihood.maximise_conditional()
-        return {"H": field.H, "h": field.h, "level": level, "covariance": covariance}
+        learnt = {"H": field.H, "h": field.h, "level": level, "covariance": covariance}
+        return learnt | {"level_error": field.level_error(graph, problem.known)}
 
     def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
         return _mean(problem, GaussianField(learnt["H"], learnt["h"]), learnt["level"])[:, None]
@@ -94,11 +96,15 @@ class GaussianMRF(NodeModel):
         for _ in range(draws):
             field = _perturbed(self._standard_field, learnt["covariance"], rng)
             noise = field.deviations(problem.graph, problem.known, rng)[:, 0]
-            yield problem.in_units(_mean(problem, field, learnt["level"]) + noise)
+            level = learnt["level"]
+            if error := learnt.get("level_error"):  # a model file may lack it
+                level = rng.normal(level, error)
+            yield problem.in_units(_mean(problem, field, level) + noise)
 
     def draw(self, data: NodeData, draws: int, seed: int = 0) -> Iterator[Floats]:
         """New data sets on the same graph, each (nodes, terms + 1) with the target last."""
-        centres = np.r_[term_units(self.state["encoding"])[0], self.state["centre"]]
+        level = self.state["centre"] + self.state["scale"] * self.state["learnt"]["level"]
+        centres = np.r_[term_units(self.state["encoding"])[0], level]
         graph, rng = self.problem(data).graph, np.random.default_rng(seed)
         for _ in range(draws):
             yield centres + self.field.draw(graph, rng)
