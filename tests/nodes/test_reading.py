@@ -255,9 +255,15 @@ def test_a_states_row_among_its_counties_is_a_total(ids, kept):
     assert len(read_nodes(table, table.select(source="id", target="id"), "y").data) == kept
 
 
-def test_a_closing_fence_is_not_a_node(tmp_path):
-    path = write(tmp_path / "nodes.csv", f"```csv\n{NODES.write_csv()}```\n")
-    assert read_nodes(path, EDGES, "y").data.ids == IDS
+@pytest.mark.parametrize(
+    "closing",
+    ["```", "Source: CDC", "Notes\nRates are rounded.", "These rates are per 1000.", "* early"],
+)
+def test_a_closing_remark_is_not_a_node_but_an_unlabelled_place_is(tmp_path, closing):
+    text = f"id,y,x\nSan Diego,1,1\nSanta Fe,2,5\nWashington D.C.,,\n{closing}\n"
+    edges = pl.DataFrame({"source": ["San Diego"], "target": ["Santa Fe"]})
+    ids = read_nodes(write(tmp_path / "nodes.csv", text), edges, "y").data.ids
+    assert ids == ["San Diego", "Santa Fe", "Washington D.C."]
 
 
 def test_a_category_that_reads_na_where_the_target_is_unknown_is_not_used(wide):

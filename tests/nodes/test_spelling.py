@@ -13,6 +13,7 @@ from foregraph.nodes.spelling import respellings
         (["Urban", "urban", "Urban", "URBAN", None], {"urban": "Urban", "URBAN": "Urban"}),
         (["1", "1.0", "01", "10", "0", "0.0", "1"], {"1.0": "1", "01": "1", "0.0": "0"}),
         (["New  York", "New York", "New York"], {"New  York": "New York"}),
+        (["Café", "Café", "Cafe\u0301", "Café."], {"Cafe\u0301": "Café", "Café.": "Café"}),
         (["1.1", "1.10", "-1", "1"], {}),
         (["AA", "Aa", "aa", "NA"], {}),
         (["AaBb", "aabb", "AABB"], {}),

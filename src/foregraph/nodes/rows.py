@@ -9,11 +9,17 @@ from foregraph.errors import InputError
 from foregraph.nodes.spelling import respellings
 from foregraph.tables.table import Table
 
+# A fence or a footnote's mark, a heading, a lead-in such as "Source: CDC", or a sentence.
+_REMARK = r"(?i)^(```|[*#†] |(notes?|sources?)$|[\w ]+:( |$)|(\S+ ){3,}\S+[.!?]$)"
+
 
 def node_rows(table: Table, target: str, where: Mapping[str, object]) -> tuple[Table, list[str]]:
-    """The rows that have the values in `where` and are not totals, and notes for the user."""
-    totals = _is_marked_total(table) | _is_state_total(table.frame["id"])
+    """The rows that have the values in `where` and are not totals or remarks, with notes."""
     notes = []
+    if (first := _first_remark(table, target)) is not None:
+        notes.append(f"In {Path(table.name).name}, row {first} and below are notes, not nodes.")
+        table = table.filter(table.rows < first)
+    totals = _is_marked_total(table) | _is_state_total(table.frame["id"])
     if totals.any() and not totals.all():
         notes.append(
             f"Rows of totals in {Path(table.name).name} are left out: {totals.sum():,}, "
@@ -28,6 +34,23 @@ def node_rows(table: Table, target: str, where: Mapping[str, object]) -> tuple[T
             raise InputError(f"No row of {table.name} has {column} = {wanted}. It has: {some}.")
     _check_unique(table, target)
     return table, notes
+
+
+def _first_remark(table: Table, target: str) -> int | None:
+    """Where remarks under the table begin. Each would pass for a node whose value is missing.
+
+    The table reader drops those that any table could tell. These closing rows have no label, and
+    the first is written as no id above it is.
+    """
+    if target not in table:
+        return None
+    last_label = table.frame[target].is_not_null().arg_true().max()
+    remarks = table.frame["id"].str.contains(_REMARK).arg_true()
+    if isinstance(last_label, int) and len(remarks) and remarks[0] > last_label:
+        cells = table.frame[remarks[0] :].select(pl.sum_horizontal(pl.all().is_not_null()))
+        if (cells.to_series() <= max(2, table.frame.width // 2)).all():
+            return int(table.rows[remarks[0]])
+    return None
 
 
 def _is_marked_total(table: Table) -> pl.Series:

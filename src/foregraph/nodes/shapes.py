@@ -58,7 +58,8 @@ def read_shapes(
         raise
     except _MALFORMED as error:
         raise InputError(
-            f"{path} is damaged, or is not GeoJSON, TopoJSON or a shapefile ({error!r:.200})."
+            f"{path} is damaged, or is not GeoJSON, TopoJSON or a shapefile "
+            f"({type(error).__name__}: {error!s:.200})."
         ) from error
     names, drawn = _identified(layers, ids, options, path)
     regions: list[Region] = [[] for _ in ids.ids]

@@ -1,6 +1,7 @@
 """One spelling for a class or category that was typed in several: Urban and urban, 1 and 1.0."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 import polars as pl
@@ -19,7 +20,8 @@ def respellings(text: pl.Series, settled: Collection[str] = ()) -> dict[str, str
     keeps_case = all(_GENOTYPE.fullmatch(value) for value in counts if value != "NA")
 
     def key(value: str) -> str:
-        plain = _WHOLE_NUMBER.sub(r"\1\2", " ".join(value.split()))
+        plain = " ".join(unicodedata.normalize("NFKC", value).split()).removesuffix(".")
+        plain = _WHOLE_NUMBER.sub(r"\1\2", plain)
         return plain if keeps_case else plain.casefold()
 
     chosen: dict[str, str] = {}
