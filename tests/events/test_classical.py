@@ -198,3 +198,15 @@ def test_a_patients_own_ties_give_the_ratio_of_rates(table):
     # With two patients the sandwich is 0, and the model-based error stands in.
     assert error == pytest.approx(np.sqrt(1 / 6 + 1 / 2), abs=1e-3)
     assert "Fewer than ten sequences inform arm=y" in result.summary()
+
+
+def test_poisson_errors_allow_for_patients_who_have_more_events():
+    rng = np.random.default_rng(0)
+    sequence = np.arange(6000).repeat(rng.poisson(5 * rng.exponential(size=6000)))
+    rows = pl.DataFrame({"sequence": sequence, "time": rng.uniform(0, 1, len(sequence))})
+    subjects = pl.DataFrame({"sequence": range(6000), "end": 1, "x": rng.normal(size=6000)})
+    histories = events.read_histories(rows, subjects, covariates="x")
+    fits = [events.Poisson().fit(histories.select(np.arange(6000) % 60 == k)) for k in range(60)]
+    estimate, error = np.hstack([estimates(model, "x") for model in fits])
+    # The model's own errors would be 0.4 of this.
+    assert error.mean() == pytest.approx(estimate.std(), rel=0.25)

@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import foregraph
@@ -103,3 +105,22 @@ def test_the_simulator_draws_from_the_likelihood(name, fitted, clinic):
     last = drawn.table.select(pl.col("sequence").is_last_distinct()).to_series()
     assert "death" in drawn.table["type"]
     assert "death" not in drawn.table.filter(~last)["type"]
+
+
+VISITS = st.tuples(st.integers(-20, 400), st.sampled_from(["infection", "admission", "gout"]))
+
+
+@settings(max_examples=4)
+@given(st.lists(VISITS, min_size=1, max_size=12), st.integers(0, 400), st.randoms())
+def test_any_history_is_scored_alike_in_any_order_and_without_its_future(
+    name, fitted, visits, cut, random
+):
+    def scored(rows, end):
+        frame = pl.DataFrame(rows, {"time": pl.Int64, "type": pl.String}, orient="row")
+        subjects = pl.DataFrame({"sequence": "a", "end": end, "age": 70, "treatment": "drug"})
+        found = scores(fitted(name), frame.with_columns(sequence=pl.lit("a")), subjects)
+        return found.filter(pl.col("time").cast(int) <= cut).sort(pl.all())
+
+    past = [visit for visit in visits if visit[0] <= cut]
+    random.shuffle(past)
+    assert_frame_equal(scored(past, cut), scored(visits, 400), rel_tol=1e-4, abs_tol=1e-5)

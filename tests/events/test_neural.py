@@ -9,6 +9,7 @@ import pytest
 from foregraph import FitError, InputError, events
 from foregraph.events.likelihood import score_histories
 from foregraph.events.models.solver import dense_output, rk4_step
+from foregraph.learn import checkpointing
 
 
 def test_the_solver_converges_at_the_fourth_order_even_between_mesh_points():
@@ -78,3 +79,40 @@ def test_the_default_predicts_the_repeat_of_a_type_it_never_saw(unfitted, clinic
     new = pl.DataFrame({"sequence": "P0001", "time": range(10, 130, 10), "type": "new"})
     predicted = events.score(model, new, subjects[:1]).table["predicted_type"]
     assert predicted[0] != "new" == predicted[-1]
+
+
+def test_an_interrupted_fit_resumes_to_the_same_model(
+    fitted, unfitted, clinic, read_clinic, monkeypatch, tmp_path, caplog
+):
+    whole, validate, calls = fitted("jump-hawkes").state, events.JumpHawkes._validate, []
+
+    def interrupted(*arguments):
+        calls.append(None)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return validate(*arguments)
+
+    monkeypatch.setattr(checkpointing, "SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(events.JumpHawkes, "_validate", interrupted)
+    with pytest.raises(KeyboardInterrupt), checkpointing.checkpoints(tmp_path):
+        unfitted("jump-hawkes").fit(read_clinic(*clinic))
+    with checkpointing.checkpoints(tmp_path):
+        resumed = unfitted("jump-hawkes").fit(read_clinic(*clinic)).state
+    assert "resuming after epoch 1 of 2" in caplog.text
+    jax.tree.map(np.testing.assert_array_equal, resumed, whole)
+
+
+def test_a_second_fit_compiles_no_update(fitted, unfitted, clinic, read_clinic, caplog):
+    fitted("jump-hawkes")
+    with jax.log_compiles():
+        unfitted("jump-hawkes").fit(read_clinic(*clinic).select(np.arange(200) > 20))
+    assert "jit(init" in caplog.text
+    assert "jit(step)" not in caplog.text
+
+
+def test_lanes_inside_one_long_sequence_start_with_its_past(fitted, read_clinic, table):
+    rows = table("sequence,time,type", *[("a", day, "infection") for day in range(1, 800)])
+    subjects = table("sequence,end,age,treatment", ("a", 800, 70, "drug"))
+    histories, model = read_clinic(rows, subjects, terminal=[]), fitted("jump-hawkes")
+    lanes = model._lanes(histories, model.validation_part(histories))
+    assert model._first_memory(lanes)["count"].sum(1)[1:].tolist() == list(range(99, 700, 100))

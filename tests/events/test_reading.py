@@ -1,6 +1,9 @@
 """Tables as users keep them, and the faults that they hold."""
 
 import json
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +15,8 @@ from hypothesis import strategies as st
 from foregraph import InputError, TableOptions, events
 from foregraph.events.encoding import Encoding
 from foregraph.events.steps import Steps, grid_step
+from foregraph.events.timescale import Timescale
+from foregraph.tables.read import read_table
 
 read = events.read_histories
 
@@ -236,3 +241,85 @@ def test_a_terminal_column_is_needed_to_forecast_and_ignored_to_simulate(clinic)
     with pytest.raises(InputError, match="terminal column death"):
         events.forecast(model, visits, subjects, within=90)
     assert events.simulate(model, marked).table.equals(events.simulate(model, subjects).table)
+
+
+def test_a_row_of_totals_is_not_a_patient(table):
+    subjects = table(PEOPLE, ("a", 5), ("b", 6), ("Total", 11))
+    with pytest.raises(InputError, match=r"row 3.*totals"):
+        read(table(EVENTS, ("a", 1, "flu")), subjects)
+
+
+def test_the_censored_rows_of_a_survival_table_are_not_taken_for_events(table):
+    rows = [("a", 2, 1), ("a", 5, 0), ("b", 3, 1)]
+    with pytest.raises(InputError, match=r"row 2.*seems to mark censoring"):
+        read(table("sequence,time,Status", *rows))
+    # Here 0 is followed by more, so it describes a visit.
+    assert len(read(table("sequence,time,status", *rows, ("a", 6, 1))).events.time) == 4
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["seq_idx", "time_since_start", "type_event"]), inner)
+    ),
+)
+PAIRS = st.lists(st.tuples(st.floats(0, 1e6), st.integers(0, 3)), min_size=1, max_size=5)
+
+
+def as_json(folder, records):
+    (path := folder.getbasetemp() / "records.json").write_text(json.dumps(records))
+    return path
+
+
+@given(st.lists(PAIRS, min_size=1, max_size=4), st.sampled_from([int, float]))
+def test_easytpp_records_come_back_as_written(tmp_path_factory, sequences, number):
+    records = [
+        {"time_since_start": [t for t, _ in pairs], "type_event": [number(k) for _, k in pairs]}
+        for pairs in sequences
+    ]
+    histories = read(as_json(tmp_path_factory, records))
+    found = histories.events
+    kinds = [int(histories.types[code]) for code in found.type]
+    expected = sorted((i, t, k) for i, pairs in enumerate(sequences) for t, k in pairs)
+    assert list(zip(found.sequence, found.time, kinds, strict=True)) == expected
+
+
+@given(JSON, JSON, JSON)
+def test_any_json_is_read_or_refused_in_words(tmp_path_factory, whole, times, kinds):
+    for records in whole, [{"time_since_start": [times], "type_event": [kinds]}]:
+        with suppress(InputError):
+            assert np.isfinite(read(as_json(tmp_path_factory, records)).events.time).all()
+
+
+SPELL = st.tuples(st.sampled_from("ab"), st.integers(0, 12), st.integers(0, 3), st.integers(0, 1))
+
+
+@given(st.lists(SPELL, min_size=1, max_size=5))
+def test_start_stop_rows_are_refused_just_where_they_overlap_or_are_empty(spells):
+    rows = [(who, start, start + length, event) for who, start, length, event in spells]
+    days = [(who, day) for who, start, stop, _ in rows for day in range(start, stop)]
+    frame = pl.DataFrame(rows, SPELLS.split(","), orient="row")
+    if len(set(days)) < len(days) or any(start == stop for _, start, stop, _ in rows):
+        with pytest.raises(InputError, match=r"overlap|no later"):
+            read(frame)
+    else:
+        histories = read(frame)
+        assert (histories.exposure, histories.scored.sum()) == (len(days), frame["event"].sum())
+
+
+@given(st.lists(st.dates(date(1900, 1, 1), date(2099, 1, 1)), min_size=1, max_size=4))
+def test_dates_are_written_as_they_were_read(dates):
+    column = read_table(pl.DataFrame({"time": dates}), ["time"], name="events")
+    scale = replace(Timescale.of(column, "time", None), model_unit="w")
+    times = scale.read(column, "time")
+    assert scale.write(times).to_list() == dates
+    assert scale.moment(str(dates[0]), "--as-of") == pytest.approx(times[0])
+
+
+@given(st.text("0123456789-./e dyT:", max_size=12) | st.floats().map(str), st.booleans())
+def test_any_time_is_a_finite_number_or_refused_in_words(text, dates):
+    scale = Timescale(dates, "d")
+    for parse in scale.moment, scale.duration:
+        with suppress(InputError):
+            assert np.isfinite(parse(text, "--option"))

@@ -47,7 +47,7 @@ def simulated_clinic(patients: int = 800, seed: int = 0) -> tuple[pl.DataFrame, 
     drawn = simulate(truth, subjects, seed=seed)
     return (
         drawn.table.with_columns(pl.col("time").ceil().cast(int)),
-        drawn.subjects.drop("start").with_columns(pl.col("end").ceil().cast(int)),
+        drawn.subjects.drop("start").with_columns(pl.col("end").ceil().cast(int), subjects["age"]),
     )
 
 

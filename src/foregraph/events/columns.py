@@ -9,8 +9,8 @@ from foregraph.events.histories import Readings
 from foregraph.tables.table import Table
 
 _YES = ["1", "true", "yes", "y", "t"]
-CENSORING = ["censor", "censored", "censoring"]
-_NO = ["0", "false", "no", "n", "f", "none", *CENSORING]
+_CENSORING = ["censor", "censored", "censoring"]
+_NO = ["0", "false", "no", "n", "f", "none", *_CENSORING]
 # "None" is a gap among numbers, but a real category of smoking or of treatment.
 _NO_CATEGORY = ["na", "n/a", "#n/a", "nan", "null", "."]
 
@@ -37,6 +37,26 @@ def flags(table: Table, column: str) -> Bools:
     return words.is_in(_YES).to_numpy()
 
 
+def as_flags(table: Table, column: str) -> Bools | None:
+    """The same, or None for a column that holds anything else."""
+    return (
+        flags(table, column)
+        if _words(table, column).is_in(_YES + _NO).fill_null(False).all()
+        else None
+    )
+
+
+def event_types(table: Table) -> pl.Series:
+    """The type of each row of a table of events."""
+    if "type" not in table:
+        return pl.repeat("event", len(table), eager=True)
+    kinds = table.text("type")
+    check_spelling(table, "type", kinds)
+    problem = "censoring is no event. Delete the row, and give its time as end in --subjects."
+    table.reject(kinds.str.to_lowercase().is_in(_CENSORING), "type", problem)
+    return kinds
+
+
 def start_stop_types(table: Table, known: list[str]) -> pl.Series:
     """The type of the event that ends each row of a start-stop table, or null.
 
@@ -55,7 +75,7 @@ def start_stop_types(table: Table, known: list[str]) -> pl.Series:
             f"{table.name}: the column event holds only 1 and 2, which could be two types, or "
             "censoring and an event. Write 0 for censoring, and names for types."
         )
-    happened = ~words.fill_null("0").is_in(_NO if are_flags else ["0", *CENSORING])
+    happened = ~words.fill_null("0").is_in(_NO if are_flags else ["0", *_CENSORING])
     if "type" in table:
         table.filter(happened).text("type")
         kinds = table.frame["type"]

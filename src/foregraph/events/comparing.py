@@ -1,12 +1,12 @@
 """`compare`: models beside the simple rules, by folds of sequences or by a split in time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ import polars as pl
 from foregraph.arrays import Bools
 from foregraph.errors import InputError, check_range
 from foregraph.events.baselines import rules
-from foregraph.events.choosing import counted, new_model, record
+from foregraph.events.choosing import counted, record
 from foregraph.events.evaluation import (
     Verdict,
     brier_table,
@@ -25,14 +25,12 @@ from foregraph.events.evaluation import (
 )
 from foregraph.events.histories import Histories, Readings
 from foregraph.events.model import EventModel
-from foregraph.events.reading import Source, read_source
-from foregraph.events.registry import DEFAULT_MODEL
+from foregraph.events.reading import Modelling, Source, read_source
+from foregraph.events.registry import DEFAULT_MODEL, MODELS
 from foregraph.events.timescale import Moment
-from foregraph.learn.model import distinct_names
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.spreading import spread
-from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
 
@@ -102,23 +100,20 @@ def compare(
     subjects: TableSource | None = None,
     *,
     models: Sequence[str | EventModel] | None = None,
+    settings: Mapping[str, Any] | None = None,
     folds: int = 5,
     fold_column: str | None = None,
     split_at: Moment | None = None,
-    covariates: Sequence[str] = (),
-    terminal: Sequence[str] = (),
-    marks: Sequence[str] = (),
-    end: Moment | None = None,
-    time_unit: str | None = None,
     within: str | float | None = None,
     seed: int = 0,
-    options: TableOptions | None = None,
+    **reading: Unpack[Modelling],
 ) -> Comparison:
     """Fit each model to some of the data and score it on the rest.
 
     The data's arguments are those of `read_histories`.
 
     Args:
+        settings: each goes to those of the models, given by name, that have it.
         folds: how many groups of sequences are held out in turn.
         fold_column: a column that gives each sequence's fold instead.
         split_at: in place of folds, fit up to this time and test on what follows.
@@ -126,25 +121,14 @@ def compare(
     """
     if fold_column and split_at is not None:
         raise InputError("Give --fold-column or --split-at, not both.")
-    asked = [models] if isinstance(models, str | EventModel) else models
-    chosen = [new_model(m, seed) for m in asked or (["njsde", "rnn"] if marks else USUAL_MODELS)]
-    labels = distinct_names(chosen)
+    usual = ("njsde", "rnn") if reading.get("marks") else USUAL_MODELS
+    chosen = MODELS.several(models or usual, settings or {}, seed)
     run = RunRecord("events compare", seed)
     with run.stage("Reading the histories"):
-        source = read_source(
-            events,
-            subjects,
-            covariates=covariates,
-            fold_column=fold_column,
-            terminal=terminal,
-            marks=marks,
-            end=end,
-            time_unit=time_unit,
-            options=options,
-        )
+        source = read_source(events, subjects, fold_column, **reading)
     histories, scale = source.histories, source.timescale
     given = histories.covariates.pop(fold_column) if fold_column else None
-    for model in chosen:
+    for model in chosen.values():
         model.check_data(histories)
     window = choose_window(within, histories, scale)
     splits: Splits
@@ -156,8 +140,8 @@ def compare(
         moment = scale.moment(split_at, "--split-at")
         design = f"Fitted up to {scale.show(moment)}, and tested on what followed."
         splits = {"later": moment}
-    settings = {label: model.settings for label, model in zip(labels, chosen, strict=True)}
-    record(run, source, models=settings, design=design, within=window)
+    described = {label: model.settings for label, model in chosen.items()}
+    record(run, source, models=described, design=design, within=window)
     by_rule = []
     for name, split in splits.items():
         training, tested = _parts(histories, split)
@@ -165,8 +149,8 @@ def compare(
             raise InputError(f"This split leaves no events to fit, or none to test. {design}")
         by_rule += judge_rules(rules(training, tested), tested, name)
     with run.stage("Testing the models"):
-        trial = partial(_trial, histories, splits, dict(zip(labels, chosen, strict=True)), window)
-        verdicts = [*spread(trial, product(splits, labels)), *by_rule]
+        trial = partial(_trial, histories, splits, chosen, window)
+        verdicts = [*spread(trial, product(splits, chosen)), *by_rule]
     return Comparison(
         table=league_table(verdicts, scale),
         run=run,

@@ -1,10 +1,11 @@
 """Statistics that judge a fit, or describe the data, under censoring and terminal events."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from scipy.stats import kstest
+from scipy.special import kolmogorov
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.histories import Histories
@@ -12,8 +13,9 @@ from foregraph.events.likelihood import Scores
 from foregraph.events.model import EventModel
 from foregraph.events.simulator import Paths, type_shares, wait
 
+MOST_WINDOWS = 20_000
 _LANDMARKS, _MOST_LANDMARKS, _WANTED_WINDOWS = 3, 200, 400
-_LEAST_UNCENSORED = 0.1
+_LEAST_KNOWN = 0.1  # the share not censored by a window's end
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,13 @@ class Rescaling:
     def of(cls, scores: Scores) -> Self:
         gaps = np.diff(scores.clock[scores.compensator > 0], prepend=0)
         uniforms = np.sort(-np.expm1(-gaps))
-        test = kstest(uniforms, "uniform", method="asymp" if len(gaps) > 1000 else "auto")
-        return cls(uniforms, float(test.statistic), float(test.pvalue))
+        count = len(uniforms)
+        excess = uniforms - np.arange(count) / count
+        distance = float(np.maximum(excess, 1 / count - excess).max())
+        # The limiting law with a correction for small samples, as scipy.stats is slow to import.
+        scaled = distance * np.sqrt(count)
+        corrected = scaled + 1 / (6 * np.sqrt(count)) + (scaled - 1) / (4 * count)
+        return cls(uniforms, distance, float(kolmogorov(corrected)))
 
 
 def _survival_before(times: Floats, at_risk: Ints, query: Floats) -> Floats:
@@ -65,46 +72,76 @@ class Windows:
     and the rest make up for it (Graf et al. 1999).
     """
 
+    number: Ints  # among all the windows, of which these are a sample
     sequence: Ints
     time: Floats
     happened: Bools
     weight: Floats
 
     @classmethod
-    def of(cls, histories: Histories, length: float) -> Self | None:
-        """None where follow-up is too short for any window."""
+    def of(cls, histories: Histories, length: float, most: int = MOST_WINDOWS) -> Self | None:
+        """A random sample of the windows; None where follow-up is too short for any."""
         count = np.clip(_WANTED_WINDOWS // len(histories), _LANDMARKS, _MOST_LANDMARKS)
-        found = (
-            _window(histories, histories.scored_from + index * length, length)
-            for index in range(count)
+        starts = (histories.scored_from + index * length for index in range(count))
+        length *= 1 - 1e-9  # follow-up that ends with the window has covered it, however it rounds
+        cohorts = [_Cohort.at(histories, time, length) for time in starts]
+        cohorts = [c for c in cohorts if len(c.sequence) and c.uncensored(length) >= _LEAST_KNOWN]
+        if not cohorts:
+            return None
+        bounds = np.cumsum([0, *(len(cohort.sequence) for cohort in cohorts)])
+        chosen = np.random.default_rng(0).permutation(bounds[-1])[:most]
+        ordered = np.sort(chosen)
+        parts = (
+            cohort.outcomes(histories, ordered[(low <= ordered) & (ordered < high)] - low, length)
+            for cohort, (low, high) in zip(cohorts, pairwise(bounds), strict=True)
         )
-        usable = [parts for parts in found if parts]
-        return cls(*map(np.concatenate, zip(*usable, strict=True))) if usable else None
+        places = np.searchsorted(ordered, chosen)
+        return cls(chosen, *(np.concatenate(part)[places] for part in zip(*parts, strict=True)))
 
 
-def _window(
-    histories: Histories, time: Floats, length: float
-) -> tuple[Ints, Floats, Bools, Floats] | None:
-    spans, events = histories.spans, histories.events
-    covers = (spans.start <= time[spans.sequence]) & (time[spans.sequence] < spans.stop)
-    sequence, stop = spans.sequence[covers], spans.stop[covers]
-    watched = stop - time[sequence]
-    died = histories.ended[sequence] & (stop == histories.end[sequence])
-    length *= 1 - 1e-9  # follow-up that ends with the window has covered it, however it rounds
-    lost = np.sort(watched[~died & (watched < length)])
-    # Where a death and a loss are tied, the death came first.
-    at_risk = (~died).sum() - np.searchsorted(np.sort(watched[~died]), lost)
-    at_risk += died.sum() - np.searchsorted(np.sort(watched[died]), lost, side="right")
-    if not len(sequence) or _survival_before(lost, at_risk, np.array(length)) < _LEAST_UNCENSORED:
-        return None
-    first = np.full((len(histories), len(histories.types)), np.inf)
-    wait = events.time - time[events.sequence]
-    np.minimum.at(first, (events.sequence[wait > 0], events.type[wait > 0]), wait[wait > 0])
-    first = np.column_stack([first.min(1), first])[sequence]
-    happened = first <= np.minimum(watched, length * (1 + 2e-9))[:, None]
-    settled = np.where(happened, first, np.minimum(watched, length)[:, None])
-    known = happened | (died | (watched >= length))[:, None]
-    return sequence, time[sequence], happened, known / _survival_before(lost, at_risk, settled)
+@dataclass(frozen=True)
+class _Cohort:
+    """The sequences under observation as one window opens, and how long each stays so."""
+
+    sequence: Ints
+    time: Floats
+    watched: Floats
+    died: Bools
+    lost: Floats  # the sorted times of censoring within the window
+    at_risk: Ints  # of each loss
+
+    @classmethod
+    def at(cls, histories: Histories, time: Floats, length: float) -> Self:
+        spans = histories.spans
+        covers = (spans.start <= time[spans.sequence]) & (time[spans.sequence] < spans.stop)
+        sequence, stop = spans.sequence[covers], spans.stop[covers]
+        watched = stop - time[sequence]
+        died = histories.ended[sequence] & (stop == histories.end[sequence])
+        lost = np.sort(watched[~died & (watched < length)])
+        # Where a death and a loss are tied, the death came first.
+        at_risk = (~died).sum() - np.searchsorted(np.sort(watched[~died]), lost)
+        at_risk += died.sum() - np.searchsorted(np.sort(watched[died]), lost, side="right")
+        return cls(sequence, time[sequence], watched, died, lost, at_risk)
+
+    def uncensored(self, wait: Floats | float) -> Floats:
+        return _survival_before(self.lost, self.at_risk, np.asarray(wait))
+
+    def outcomes(
+        self, histories: Histories, rows: Ints, length: float
+    ) -> tuple[Ints, Floats, Bools, Floats]:
+        """The columns of `Windows`, for some members."""
+        sequence, time, watched = self.sequence[rows], self.time[rows], self.watched[rows]
+        events = histories.events
+        mine = np.flatnonzero(np.isin(events.sequence, sequence))
+        member = np.searchsorted(sequence, events.sequence[mine])
+        wait = events.time[mine] - time[member]
+        first = np.full((len(rows), len(histories.types)), np.inf)
+        np.minimum.at(first, (member, events.type[mine]), np.where(wait > 0, wait, np.inf))
+        first = np.column_stack([first.min(1), first])
+        happened = first <= np.minimum(watched, length * (1 + 2e-9))[:, None]
+        settled = np.where(happened, first, np.minimum(watched, length)[:, None])
+        known = happened | (self.died[rows] | (watched >= length))[:, None]
+        return sequence, time, happened, known / self.uncensored(settled)
 
 
 def calibration(risk: Floats, happened: Bools, weight: Floats) -> Floats:

@@ -15,6 +15,21 @@ SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
 _TIMES, _TYPES = "time_since_start", "type_event"
 
 
+def _listed(values: object) -> list[object]:
+    if not isinstance(values, list):
+        raise TypeError
+    return values
+
+
+def _cell(value: object) -> str | None:
+    """A JSON value as a table would hold it. To JSON, 3.0 and 3 are one number."""
+    if isinstance(value, list | dict):
+        raise TypeError
+    if value is None:
+        return None
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
 def read_easytpp(path: Path) -> Table:
     """Read a list of records, or one a line, each holding a sequence's times and types."""
     content = read_bytes(path)
@@ -27,9 +42,9 @@ def read_easytpp(path: Path) -> Table:
     rows, names = [], set()
     for index, record in enumerate(records):
         try:
-            name = str(record.get("seq_idx", index))
-            pairs = zip(record[_TIMES], record[_TYPES], strict=True)
-            rows += [(name, str(time), str(kind)) for time, kind in pairs]
+            name = _cell(record.get("seq_idx", index))
+            pairs = zip(_listed(record[_TIMES]), _listed(record[_TYPES]), strict=True)
+            rows += [(name, _cell(time), _cell(kind)) for time, kind in pairs]
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{path}, record {index + 1}: EasyTPP's format needs the lists {_TIMES} and "
@@ -38,6 +53,8 @@ def read_easytpp(path: Path) -> Table:
         if name in names:
             raise InputError(f"{path}, record {index + 1}: the seq_idx {name} is used twice.")
         names.add(name)
+    if not rows:
+        raise InputError(f"{path} holds no events.")
     frame = pl.DataFrame(rows, dict.fromkeys(["sequence", "time", "type"], pl.String), orient="row")
     table = read_table(frame, frame.columns, name=str(path))
     return replace(table, checksums={str(path): hashlib.sha256(content).hexdigest()})

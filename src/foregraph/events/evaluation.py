@@ -8,7 +8,7 @@ import polars as pl
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
-from foregraph.events.diagnostics import Windows, calibration
+from foregraph.events.diagnostics import MOST_WINDOWS, Windows, calibration
 from foregraph.events.histories import Histories
 from foregraph.events.likelihood import Scores, predicted_types, score_histories
 from foregraph.events.model import EventModel
@@ -59,27 +59,24 @@ def judge(
     tested: Histories,
     window: float | None = None,
     fold: str = "",
-    most_windows: int = 20_000,
+    most_windows: int = MOST_WINDOWS,
 ) -> Verdict:
     """Score a fitted model, and its risks within a window if one is given."""
     scores = score_histories(model, tested)
     observed = np.array(tested.types, object)[tested.events.type]
     hits = int((predicted_types(model, tested, scores) == observed).sum())
-    windows = Windows.of(tested, window) if window else None
-    risks = _risks(model, tested, windows, window, most_windows) if windows and window else None
+    windows = Windows.of(tested, window, most_windows) if window else None
+    risks = _risks(model, tested, windows, window) if windows and window else None
     return Verdict(model.name, fold, int(tested.scored.sum()), hits, scores, risks)
 
 
-def _risks(
-    model: EventModel, tested: Histories, windows: Windows, length: float, most: int
-) -> Risks:
-    rows = np.random.default_rng(0).permutation(len(windows.time))[:most]
-    paths = Paths.at(model, tested, windows.sequence[rows], windows.time[rows])
-    ahead = window_risks(model, paths, length, rows, _COPIES, model.seed)
-    risk = np.zeros((len(rows), 1 + len(tested.types)))
+def _risks(model: EventModel, tested: Histories, windows: Windows, length: float) -> Risks:
+    paths = Paths.at(model, tested, windows.sequence, windows.time)
+    ahead = window_risks(model, paths, length, windows.number, _COPIES, model.seed)
+    risk = np.zeros((len(paths), 1 + len(tested.types)))
     risk[:, 0] = ahead.any_risk
     risk[:, [1 + tested.types.index(name) for name in model.encoding.types]] = ahead.risk
-    return Risks(risk, windows.happened[rows], windows.weight[rows])
+    return Risks(risk, windows.happened, windows.weight)
 
 
 def pooled_risks(verdicts: Sequence[Verdict], name: str) -> Risks | None:
@@ -149,7 +146,7 @@ def choose_window(
         return None
     if within is not None:
         window = scale.duration(within, "--within")
-        if Windows.of(histories, window) is None:
+        if Windows.of(histories, window, most=1) is None:
             raise InputError(
                 f"Too few sequences are followed for {scale.length(window)} to check a risk. "
                 "Use a shorter --within."

@@ -1,9 +1,8 @@
 """`fit`: a model, and the grounds to believe it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import numpy as np
 import polars as pl
@@ -16,13 +15,11 @@ from foregraph.events.evaluation import Verdict, choose_window, judge, judge_rul
 from foregraph.events.histories import Histories
 from foregraph.events.likelihood import score_histories
 from foregraph.events.model import ClassicalModel, EventModel
-from foregraph.events.reading import Source, read_source
+from foregraph.events.reading import Modelling, Source, read_source
 from foregraph.events.registry import DEFAULT_MODEL
-from foregraph.events.timescale import Moment
 from foregraph.learn.model_file import MODEL_FILE
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
-from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
 
@@ -98,14 +95,9 @@ def fit(
     subjects: TableSource | None = None,
     *,
     model: str | EventModel = DEFAULT_MODEL,
-    covariates: Sequence[str] = (),
-    terminal: Sequence[str] = (),
-    marks: Sequence[str] = (),
-    end: Moment | None = None,
-    time_unit: str | None = None,
     within: str | float | None = None,
     seed: int = 0,
-    options: TableOptions | None = None,
+    **reading: Unpack[Modelling],
 ) -> Fit:
     """Fit a model to event histories, and check it on held-out ones.
 
@@ -114,16 +106,7 @@ def fit(
     chosen = new_model(model, seed)
     run = RunRecord("events fit", chosen.seed)
     with run.stage("Reading the histories"):
-        source = read_source(
-            events,
-            subjects,
-            covariates=covariates,
-            terminal=terminal,
-            marks=marks,
-            end=end,
-            time_unit=time_unit,
-            options=options,
-        )
+        source = read_source(events, subjects, None, **reading)
     histories = source.histories
     chosen.check_data(histories)
     window = choose_window(within, histories, source.timescale)

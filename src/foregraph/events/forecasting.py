@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 import polars as pl
@@ -13,13 +13,12 @@ from foregraph.events.choosing import NO_FOLLOW_UP, fitted_model, record
 from foregraph.events.histories import Histories
 from foregraph.events.model import EventModel
 from foregraph.events.outlook import PATHS, next_type_chances, waiting_times, window_risks
-from foregraph.events.reading import Source, read_source
+from foregraph.events.reading import Reading, Source, read_for_model
 from foregraph.events.simulator import Paths
 from foregraph.events.timescale import Moment
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
-from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
 
 if TYPE_CHECKING:
@@ -75,11 +74,9 @@ def forecast(
     *,
     within: str | float,
     as_of: Moment | None = None,
-    end: Moment | None = None,
-    time_unit: str | None = None,
     paths: int = PATHS,
     seed: int = 0,
-    options: TableOptions | None = None,
+    **reading: Unpack[Reading],
 ) -> Forecast:
     """Forecast each sequence from the end of its follow-up, or from `as_of` if that is earlier.
 
@@ -91,9 +88,7 @@ def forecast(
     run, fitted = RunRecord("events forecast", seed), fitted_model(model)
     encoding = fitted.encoding
     with run.stage("Reading the histories"):
-        source = read_source(
-            events, subjects, end=end, time_unit=time_unit, options=options, fitted=encoding
-        )
+        source = read_for_model(encoding, events, subjects, **reading)
     record(run, source, model=fitted.name, within=within, as_of=as_of, paths=paths)
     if encoding.followed and not source.histories.followed:
         source = replace(source, histories=_entered_at_zero(source.histories))

@@ -1,6 +1,7 @@
 """The one type of event data: sequences, their events, and when each was watched."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -52,6 +53,16 @@ class Readings:
     time: Floats  # -inf for a fixed covariate
     value: NDArray[Any]  # numbers, or text for a categorical covariate
 
+    def in_force(self, sequence: Ints, time: Floats) -> Ints:
+        """The reading that holds just after each of some times, or -1."""
+        if np.isneginf(self.time).all():  # most covariates are fixed, and need no search
+            own = np.full(max(sequence.max(initial=0), self.sequence.max(initial=0)) + 1, -1)
+            own[self.sequence] = np.arange(len(self.sequence))
+            return own[sequence]
+        keys = sort_keys(self.sequence, self.time)
+        latest = np.searchsorted(keys, sort_keys(sequence, time), side="right") - 1
+        return np.where(np.append(self.sequence, -1)[latest] == sequence, latest, -1)
+
 
 Rows = TypeVar("Rows", Events, Spans, Readings)
 
@@ -102,6 +113,13 @@ class Histories:
     def scored(self) -> Bools:
         """Which events a model has to predict."""
         return self.events.time > self.scored_from[self.events.sequence]
+
+    @cached_property
+    def first_event(self) -> Floats:
+        """When each sequence had its first event; infinity if never."""
+        first = np.full(len(self), np.inf)
+        np.minimum.at(first, self.events.sequence, self.events.time)
+        return first
 
     @property
     def exposure(self) -> float:

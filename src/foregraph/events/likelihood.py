@@ -1,5 +1,6 @@
 """The one likelihood: Σ log λ_k(t⁻) over events, less ∫ Σ_k λ_k dt over the time at risk."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,9 +63,26 @@ def _pairs(rows: Ints, wanted: Ints) -> tuple[Ints, Ints]:
     return mine, np.arange(len(mine)) + (high - np.cumsum(sizes))[mine]
 
 
+def track_at_risk(model: EventModel, steps: Steps) -> Iterator[tuple[Ints, Memory]]:
+    """As `model.track`, without the steps that are only history."""
+    at_risk = steps.exposure > 0
+    at_risk[steps.outcomes()[0]] = True
+    for rows, memory in model.track(steps):
+        if (keep := at_risk[rows]).any():
+            yield (rows, memory) if keep.all() else (rows[keep], take(memory, keep))
+
+
 def score_histories(model: EventModel, histories: Histories) -> Scores:
     """Predict each event from those before it."""
-    steps, encoding = model.steps(histories), model.encoding
+    steps = model.steps(histories)
+    return score_tracked(model, histories, steps, track_at_risk(model, steps))
+
+
+def score_tracked(
+    model: EventModel, histories: Histories, steps: Steps, tracked: Iterable[tuple[Ints, Memory]]
+) -> Scores:
+    """The same, from memories that may serve several ways of reading them."""
+    encoding = model.encoding
     scored = np.flatnonzero(steps.event_scored)
     source, slot = steps.outcomes()
     known = len(encoding.types)
@@ -72,7 +90,7 @@ def score_histories(model: EventModel, histories: Histories) -> Scores:
     integral, rate = np.zeros(len(steps)), np.zeros(len(steps))
     predicted = np.full(len(steps.event_step), -1)
     log_total, log_share, log_marks, compensator, clock = np.full((5, len(predicted)), np.nan)
-    for rows, memory in model.track(steps):
+    for rows, memory in tracked:
         risk = steps.risk_from[rows], steps.risk_to[rows]
         integral[rows], rate[rows] = model.total(model.curve(memory), *risk)
         mine, theirs = _pairs(rows, source)
@@ -134,20 +152,14 @@ def trace(
     steps = model.steps(histories)
     source = np.searchsorted(sort_keys(steps.sequence, steps.time), sort_keys(sequence, time)) - 1
     elapsed = time - steps.time[source]
-
-    def values(memory: Memory, waited: Floats) -> Floats:
-        rate = model.total(model.curve(memory), waited, waited)[1]
-        state = model.latent(memory, waited) if latent else None
-        return rate[:, None] if state is None else np.column_stack([rate, state])
-
-    places, found = [], []
+    states = model.latent(model.begin(1), np.zeros(1)) if latent else None
+    found = np.empty((len(time), 1 + (0 if states is None else states.shape[1])))
     for rows, memory in model.track(steps):
         mine, theirs = _pairs(rows, source)
+        curve = model.curve(memory) if len(mine) else memory
         for low in range(0, len(mine), _POINTS_AT_ONCE):
-            part = slice(low, low + _POINTS_AT_ONCE)
-            places.append(theirs[part])
-            found.append(values(take(memory, mine[part]), elapsed[theirs[part]]))
-    if not found:
-        return np.empty((0, 1) if latent else 0)
-    ordered = np.concatenate(found)[np.argsort(np.concatenate(places))]
-    return ordered if latent else ordered[:, 0]
+            step, point = mine[low : low + _POINTS_AT_ONCE], theirs[low : low + _POINTS_AT_ONCE]
+            found[point, 0] = model.total(take(curve, step), elapsed[point], elapsed[point])[1]
+            if states is not None:
+                found[point, 1:] = model.latent(take(memory, step), elapsed[point])
+    return found if latent else found[:, 0]

@@ -65,7 +65,11 @@ class EventModel(Model, ABC):
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding.from_state(self.state["encoding"])
+        # The simulator asks at every event, and there may be a thousand terms to rebuild.
+        if getattr(self, "_encoding_of", None) is not self.state["encoding"]:
+            self._encoding = Encoding.from_state(self.state["encoding"])
+            self._encoding_of = self.state["encoding"]
+        return self._encoding
 
     @property
     def mesh(self) -> Mesh | None:
@@ -133,6 +137,14 @@ class EventModel(Model, ABC):
                 yield rows.ravel()[inside], take(concatenate(seen), inside)
                 going = starts + depth < stops
                 starts, stops, memory = starts[going] + depth, stops[going], take(memory, going)
+
+    def memory_after(self, steps: Steps, wanted: Ints) -> Memory:
+        """The memory after some steps, which may repeat."""
+        is_wanted = np.isin(np.arange(len(steps)), wanted)
+        kept = [(r[is_wanted[r]], take(memory, is_wanted[r])) for r, memory in self.track(steps)]
+        found = np.concatenate([rows for rows, _ in kept])
+        order = np.argsort(found)
+        return take(concatenate([m for _, m in kept]), order[np.searchsorted(found[order], wanted)])
 
 
 @dataclass(kw_only=True)

@@ -1,17 +1,21 @@
 """What lies ahead of each history: its next event, and its risks within a window."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
-from scipy.stats import qmc
 
 from foregraph.arrays import Floats, Ints
 from foregraph.events.model import EventModel
 from foregraph.events.simulator import Paths, type_shares, unfold, wait
 from foregraph.run import log
 
+T = TypeVar("T")
+
 PATHS = 128
-_PATHS_AT_ONCE = 16384
+_PATHS_AT_ONCE, _BYTES_AT_ONCE = 16384, 16_000_000
+_WORTH_THREADS = 8  # blocks; fewer would not repay the import
 _MOST_EVENTS = 5000  # of one path in one window
 _EVENLY_DRAWN = 16  # the first events of a path, which take quasi-random numbers
 _TYPE_STRATA = 16
@@ -31,9 +35,17 @@ def _chance_of_any(model: EventModel, paths: Paths, length: float) -> Floats:
     return -np.expm1(-wait(model, everyone, np.full(len(paths), np.inf), paths.now + length)[1])
 
 
-def _blocks(count: int, copies: int) -> list[Ints]:
-    size = max(_PATHS_AT_ONCE // copies, 1)
-    return [np.arange(low, min(low + size, count)) for low in range(0, count, size)]
+def _in_blocks(work: Callable[[Ints], T], paths: Paths, copies: int) -> list[T]:
+    """Work through groups of paths whose copies fit in memory together."""
+    count, width = len(paths), sum(part[0].nbytes for part in paths.memory.values())
+    size = max(min(_PATHS_AT_ONCE, _BYTES_AT_ONCE // width) // copies, 1)
+    blocks = np.split(np.arange(count), range(size, count, size))
+    if len(blocks) < _WORTH_THREADS:
+        return [work(rows) for rows in blocks]
+    from foregraph.graph.compiled import in_threads
+
+    # The first block goes alone, so that what it compiles is compiled once.
+    return [work(blocks[0]), *in_threads(work, blocks[1:])]
 
 
 def window_risks(
@@ -49,13 +61,16 @@ def window_risks(
     A history's random numbers are set by its number in `streams`, so its result does not depend
     on the other histories, and its error is not theirs.
     """
+    from scipy.stats import qmc  # slow to import, and scoring has no use for it
+
+    sobol = qmc.Sobol(2 * _EVENLY_DRAWN, rng=seed).random_base2((copies - 1).bit_length())[:copies]
     chance = _chance_of_any(model, paths, window)
-    risk, count = np.zeros((2, len(paths), len(model.encoding.types)))
-    for rows in _blocks(len(paths), copies):
+
+    def simulated(rows: Ints) -> tuple[Floats, Floats]:
         log.info(f"Simulating the window: {rows[0]:,} of {len(paths):,}")
-        risk[rows], count[rows] = _given_any(
-            model, paths[rows], chance[rows], streams[rows], window, copies, seed
-        )
+        return _given_any(model, paths[rows], chance[rows], streams[rows], window, sobol, seed)
+
+    risk, count = map(np.concatenate, zip(*_in_blocks(simulated, paths, copies), strict=True))
     return Window(chance, risk * chance[:, None], count * chance[:, None])
 
 
@@ -65,10 +80,10 @@ def _given_any(
     chance: Floats,
     streams: Ints,
     window: float,
-    copies: int,
+    sobol: Floats,
     seed: int,
 ) -> tuple[Floats, Floats]:
-    sobol = qmc.Sobol(2 * _EVENLY_DRAWN, rng=seed).random_base2((copies - 1).bit_length())
+    copies = len(sobol)
 
     def draws(event: int, number: Ints) -> Floats:
         if event < _EVENLY_DRAWN:
@@ -98,13 +113,15 @@ def _given_any(
 
 def waiting_times(model: EventModel, paths: Paths, quantiles: list[float]) -> Floats:
     """[histories, quantiles] of the wait for an event; NaN past the longest follow-up fitted."""
-    waits = np.empty((len(paths), len(quantiles)))
-    for rows in _blocks(len(paths), len(quantiles)):
+    budgets = -np.log1p(-np.array(quantiles))
+
+    def waits(rows: Ints) -> Floats:
         futures = paths[rows.repeat(len(quantiles))]
-        now, budget = futures.now, np.tile(-np.log1p(-np.array(quantiles)), len(rows))
-        arrived, _ = wait(model, futures, budget, now + model.encoding.horizon)
-        waits[rows] = np.where(arrived, futures.now - now, np.nan).reshape(len(rows), -1)
-    return waits
+        now = futures.now
+        arrived, _ = wait(model, futures, np.tile(budgets, len(rows)), now + model.encoding.horizon)
+        return np.where(arrived, futures.now - now, np.nan).reshape(len(rows), -1)
+
+    return np.concatenate(_in_blocks(waits, paths, len(quantiles)))
 
 
 def next_type_chances(model: EventModel, paths: Paths) -> Floats:
@@ -112,14 +129,12 @@ def next_type_chances(model: EventModel, paths: Paths) -> Floats:
     horizon = model.encoding.horizon
     chance = _chance_of_any(model, paths, horizon)
     strata = (np.arange(_TYPE_STRATA) + 0.5) / _TYPE_STRATA
-    chances = np.empty((len(paths), len(model.encoding.types)))
-    for rows in _blocks(len(paths), _TYPE_STRATA):
+
+    def chances(rows: Ints) -> Floats:
         futures = paths[rows.repeat(_TYPE_STRATA)]
-        wait(
-            model,
-            futures,
-            -np.log1p(-np.outer(chance[rows], strata)).ravel(),
-            futures.now + horizon,
-        )
-        chances[rows] = type_shares(model, futures).reshape(len(rows), _TYPE_STRATA, -1).mean(1)
-    return chances
+        budgets = -np.log1p(-np.outer(chance[rows], strata)).ravel()
+        wait(model, futures, budgets, futures.now + horizon)
+        mean: Floats = type_shares(model, futures).reshape(len(rows), _TYPE_STRATA, -1).mean(1)
+        return mean
+
+    return np.concatenate(_in_blocks(chances, paths, _TYPE_STRATA))

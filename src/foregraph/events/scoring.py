@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import numpy as np
 import polars as pl
@@ -15,12 +15,10 @@ from foregraph.events.evaluation import judge, judge_rules, league_table
 from foregraph.events.histories import ranks
 from foregraph.events.likelihood import Scores, predicted_types, trace
 from foregraph.events.model import EventModel
-from foregraph.events.reading import Source, read_source
-from foregraph.events.timescale import Moment
+from foregraph.events.reading import Reading, Source, read_for_model
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
-from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
 
@@ -75,17 +73,13 @@ def score(
     subjects: TableSource | None = None,
     *,
     grid: str | float | None = None,
-    end: Moment | None = None,
-    time_unit: str | None = None,
     seed: int = 0,
-    options: TableOptions | None = None,
+    **reading: Unpack[Reading],
 ) -> Scored:
     """Score histories with a fitted or saved model; with `grid`, trace intensities at that step."""
     run, fitted = RunRecord("events score", seed), fitted_model(model)
     with run.stage("Reading the histories"):
-        source = read_source(
-            events, subjects, end=end, time_unit=time_unit, options=options, fitted=fitted.encoding
-        )
+        source = read_for_model(fitted.encoding, events, subjects, **reading)
     histories, intensity = source.histories, None
     record(run, source, model=fitted.name, grid=grid)
     if grid is not None:
@@ -134,7 +128,7 @@ def _on_grid(model: EventModel, source: Source, step: float) -> pl.DataFrame:
     points = np.floor((histories.end - histories.entry) / step + 1e-9)
     if points.sum() > MOST_GRID_POINTS:
         raise InputError(
-            f"That grid has {points.sum():,.0f} points, and the limit is {MOST_GRID_POINTS:,}. "
+            f"That grid has {points.sum():.3g} points, and the limit is {MOST_GRID_POINTS:,}. "
             "Use a longer step, or fewer sequences."
         )
     sizes = points.astype(int)

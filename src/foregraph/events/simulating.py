@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 import polars as pl
@@ -13,14 +13,12 @@ from foregraph.errors import InputError, check_choice, check_range
 from foregraph.events.choosing import counted, fitted_model, record
 from foregraph.events.histories import Events, Histories
 from foregraph.events.model import EventModel
-from foregraph.events.reading import Source, read_source
+from foregraph.events.reading import Reading, Source, read_for_model
 from foregraph.events.registry import MODELS
 from foregraph.events.simulator import Paths, unfold
-from foregraph.events.timescale import Moment
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
-from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
 
@@ -31,6 +29,7 @@ SUBJECTS_FILE = "subjects.csv"
 MOST_EVENTS = 5_000_000
 MOST_IN_ONE_SEQUENCE = 200_000
 MOST_SEQUENCES = 1_000_000
+MOST_CELLS = 20_000_000  # sequences × types
 _NO_EVENTS = {"sequence": pl.String, "time": pl.String}
 
 
@@ -67,10 +66,8 @@ def simulate(
     *,
     parameters: Mapping[str, Any] | None = None,
     sequences: int = 100,
-    end: Moment | None = None,
-    time_unit: str | None = None,
     seed: int = 0,
-    options: TableOptions | None = None,
+    **reading: Unpack[Reading],
 ) -> Simulation:
     """Draw histories, exactly, until the end of follow-up or a terminal event.
 
@@ -83,16 +80,14 @@ def simulate(
     encoding = chosen.encoding
     if subjects is None:
         check_range("sequences", sequences, 1, MOST_SEQUENCES)
-        if end is None or encoding.levels:
+        if reading.get("end") is None or encoding.levels:
             needed = f"the covariates {', '.join(encoding.levels)}" if encoding.levels else "--end"
             raise InputError(f"Give {needed}, or a --subjects table: sequence,end and covariates.")
         subjects = pl.DataFrame({"sequence": range(1, sequences + 1)})
     blank = pl.DataFrame(schema=_NO_EVENTS | {m.covariate: pl.String for m in encoding.marks})
     # Deaths are to be drawn, so any that the subjects table records are not read.
     alive = replace(encoding, terminal=[], terminal_columns=[])
-    source = read_source(
-        blank, subjects, end=end, time_unit=time_unit, options=options, fitted=alive
-    )
+    source = read_for_model(alive, blank, subjects, **reading)
     with run.stage("Simulating"):
         histories = _draw(chosen, source.histories, np.random.default_rng(seed))
     source = replace(source, histories=histories)
@@ -136,6 +131,11 @@ def _process(model: PathLike | EventModel, parameters: Mapping[str, Any]) -> Eve
 
 def _draw(model: EventModel, empty: Histories, rng: np.random.Generator) -> Histories:
     encoding, count = model.encoding, len(empty)
+    if count * len(encoding.types) > MOST_CELLS:
+        raise InputError(
+            f"With {len(encoding.types):,} types, the limit is "
+            f"{MOST_CELLS // len(encoding.types):,} sequences at a time; got {count:,}."
+        )
     centre = np.array([term.centre for term in encoding.marks])
     scale = np.array([term.scale for term in encoding.marks])
     everyone, given = np.arange(count), empty.events

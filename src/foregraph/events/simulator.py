@@ -9,11 +9,11 @@ import numpy as np
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError
 from foregraph.events.histories import Histories, sort_keys
-from foregraph.events.model import EventModel, Memory, concatenate, take
+from foregraph.events.model import EventModel, Memory, take
 from foregraph.events.steps import Step
 
 _TOLERANCE = 1e-5  # of the compensator, before one last Newton step
-_PACE_EVERY = 250  # events
+_PACE_EVERY, _STEADY_AFTER = 250, 10_000  # events
 
 # (an event's number in its path, the paths' numbers) to uniforms [2, paths], for its time and type
 Draws = Callable[[int, Ints], Floats]
@@ -34,15 +34,13 @@ class Paths:
     @classmethod
     def at(cls, model: EventModel, histories: Histories, sequence: Ints, time: Floats) -> Self:
         """Some sequences as they stood at some times. Covariates keep the values they had then."""
+        needed = np.isin(np.arange(len(histories)), sequence)
+        histories, sequence = histories.select(needed), (np.cumsum(needed) - 1)[sequence]
         steps = model.steps(histories)
         keys = sort_keys(steps.sequence, steps.time)
         last = np.searchsorted(keys, sort_keys(sequence, time), side="right") - 1
-        wanted = np.isin(np.arange(len(steps)), last)
-        kept = [(r[wanted[r]], take(memory, wanted[r])) for r, memory in model.track(steps)]
-        found = np.concatenate([rows for rows, _ in kept])
-        order = np.argsort(found)
         return cls(
-            take(concatenate([m for _, m in kept]), order[np.searchsorted(found[order], last)]),
+            model.memory_after(steps, last),
             steps.time[last],
             time - steps.time[last],
             steps.told.cell[last],
@@ -66,8 +64,10 @@ class Paths:
     def step(
         self, model: EventModel, rows: Ints, cell: Ints, counts: Floats, marks: Floats
     ) -> None:
-        """Take a step, now, on some paths."""
+        """Take a step, now, on some paths: with an event on each, or on none."""
         now = self.now[rows]
+        if counts.any():
+            self.covariates[rows] = model.encoding.after_event(self.covariates[rows])
         step = Step(
             first=np.zeros(len(rows), bool),
             cell=cell,
@@ -170,7 +170,7 @@ def unfold(
     """
     encoding, number = model.encoding, np.arange(len(paths))
     is_terminal = np.isin(encoding.types, encoding.terminal)
-    checked, count = paths.now, 0
+    begun, checked, count = paths.now, paths.now, 0
     while len(number):
         for_time, for_type = draws(count, number)
         arrived = np.flatnonzero(wait(model, paths, -np.log1p(-for_time), limit[number])[0])
@@ -182,10 +182,14 @@ def unfold(
         marks = _draw_marks(model, paths, rng) if encoding.marks else np.zeros((len(now), 0))
         yield Arrivals(number, now, kind, shares, marks)
         if count % _PACE_EVERY == 0:
-            ahead, covered = limit[number] - now, now - checked[number]
+            ahead = limit[number] - now
             # A burst may pass, so a path is judged by its pace only once it is well under way.
-            if count > most or (
-                count > most / 50 and (_PACE_EVERY * ahead > 20 * most * covered).any()
+            by_lately = _PACE_EVERY * ahead > 20 * most * (now - checked[number])
+            by_average = count * ahead > 2 * most * (now - begun[number])
+            if (
+                count > most
+                or (count > most / 50 and by_lately.any())
+                or (count >= _STEADY_AFTER and by_average.any())
             ):
                 raise FitError(
                     f"The simulation explodes: a sequence is heading for more than {most:,.0f} "
@@ -195,7 +199,7 @@ def unfold(
             checked[number] = now
         alive = np.flatnonzero(~is_terminal[kind])
         if len(alive):
-            counts = np.eye(encoding.slots)[kind[alive]]
+            counts = (kind[alive, None] == np.arange(encoding.slots)).astype(np.float32)
             paths.step(model, alive, np.zeros(len(alive), int), counts, marks[alive])
         if len(alive) < len(number):
             paths, number = paths[alive], number[alive]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import check_range
@@ -13,6 +12,7 @@ from foregraph.events.histories import Histories, ranks
 from foregraph.events.model import ClassicalModel, Memory
 from foregraph.events.models.estimation import (
     UNSEEN_EVENTS,
+    by_sequence,
     covariance,
     covariate_rows,
     maximise,
@@ -109,13 +109,13 @@ class AndersenGill(ClassicalModel):
         design = steps.told.covariates[rows]
         source, slot = steps.outcomes()
         cases = np.searchsorted(rows, source)
-        clusters = sparse.csr_array((np.ones(len(rows)), (steps.sequence[rows], range(len(rows)))))
+        clusters = by_sequence(steps.sequence[rows])
         effects, table = np.zeros((design.shape[1], len(encoding.types))), []
         thin: set[str] = set()
         for k in np.unique(slot) if encoding.terms else []:
             likelihood = PartialLikelihood(start, stop, design, cases[slot == k])
-            effects[:, k] = maximise(likelihood, effects[:, k])
-            naive = covariance(likelihood(effects[:, k])[2])
+            effects[:, k], _, information = maximise(likelihood, effects[:, k])
+            naive = covariance(information)
             influence = clusters @ likelihood.residuals(effects[:, k]) @ naive
             # The sandwich collapses where few sequences inform a term, or the data leaves it open.
             pull = clusters @ (((design - design.mean(0)) @ naive) ** 2 * (stop - start)[:, None])

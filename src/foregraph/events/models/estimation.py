@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from foregraph.arrays import Floats
-from foregraph.errors import FitError, InputError
-from foregraph.events.encoding import Encoding
+from foregraph.arrays import Floats, Ints
+from foregraph.errors import FitError, InputError, check_range
+from foregraph.events.encoding import MOST_TYPES, Encoding
 from foregraph.events.model import Coefficient
 
 # Parameters to the log-likelihood, its gradient, and the information (minus its Hessian).
@@ -27,8 +28,13 @@ def _steadied(information: Floats) -> Floats:
     return steadied
 
 
-def maximise(objective: Objective, start: Floats, lower: Floats | float = -np.inf) -> Floats:
-    """Newton's method with step halving, holding at `lower` the parameters that press on it."""
+def maximise(
+    objective: Objective, start: Floats, lower: Floats | float = -np.inf
+) -> tuple[Floats, float, Floats]:
+    """Newton's method with step halving, holding at `lower` the parameters that press on it.
+
+    Returns the best parameters, with the log-likelihood and the information there.
+    """
     point = start
     value, gradient, information = objective(point)
     for iteration in range(_MOST_ITERATIONS):
@@ -42,7 +48,7 @@ def maximise(objective: Objective, start: Floats, lower: Floats | float = -np.in
                 break
             free &= ~blocked
         if gradient @ step < 1e-7:
-            return point
+            return point, value, information
         step /= max(abs(step).max() / _LONGEST_STEP, 1)
         for _ in range(60):
             trial = np.maximum(point + step, lower)
@@ -52,10 +58,10 @@ def maximise(objective: Objective, start: Floats, lower: Floats | float = -np.in
                 break
             step /= 2
         else:
-            return point
+            return point, value, information
         # A long run of slight gains is a parameter drifting off, to no purpose.
         if found[0] - value < (1e-9 if iteration < _MOST_ITERATIONS / 2 else 1e-3):
-            return trial
+            return trial, found[0], found[2]
         point, (value, gradient, information) = trial, found
     raise FitError("The fit did not converge. Try fewer covariates, or group the rare types.")
 
@@ -64,6 +70,11 @@ def covariance(information: Floats) -> Floats:
     """The inverse of the information; vast where the data leaves a parameter open."""
     inverse: Floats = np.linalg.inv(_steadied(information))
     return inverse
+
+
+def by_sequence(sequence: Ints) -> sparse.csr_array:
+    """The matrix that sums some rows within each sequence, for clustered errors."""
+    return sparse.csr_array((np.ones(len(sequence)), (sequence, np.arange(len(sequence)))))
 
 
 def standard_error(variance: float) -> float | None:
@@ -103,4 +114,5 @@ def parameter(value: ArrayLike, name: str, size: int | None = None, least: float
 
 def given_encoding(count: int) -> dict[str, Any]:
     """The encoding of a model that was given its parameters: types 1, 2, ..., or just one."""
+    check_range("The number of rates", count, 1, MOST_TYPES)
     return Encoding(["event"] if count == 1 else [str(k + 1) for k in range(count)]).to_state()

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foregraph.arrays import Floats, Ints
+from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
 from foregraph.events.encoding import Encoding
 from foregraph.events.histories import Histories
@@ -34,6 +34,14 @@ Shape = dict[str, float]
 _MOST_CELLS = 3e8  # events × types
 
 
+def _stretches(steps: Steps) -> tuple[Floats, Floats]:
+    """The covariates of each run of steps in which they stay the same, and its time at risk."""
+    design = steps.told.covariates
+    starts = np.flatnonzero(np.append(True, (design[1:] != design[:-1]).any(1)))
+    exposure = np.add.reduceat(steps.exposure, starts)
+    return design[starts[exposure > 0]], exposure[exposure > 0]
+
+
 class Profile:
     """The likelihood of some steps, maximised over all but the kernel's shape.
 
@@ -51,9 +59,8 @@ class Profile:
         self.blocks = np.searchsorted(slot[order], np.arange(types + 1))
         self.covariates = steps.told.covariates[source[order]]
         terms = self.covariates.shape[1]
-        at_risk = steps.exposure > 0
-        self.design = steps.told.covariates[at_risk] if terms else np.zeros((1, 0))
-        self.time_share = steps.exposure[at_risk] / steps.exposure.sum() if terms else np.ones(1)
+        self.design, exposure = _stretches(steps)
+        self.time_share = exposure / exposure.sum()
         self.weights = np.zeros((types, 1 + types + terms))
         self.weights[:, 0], self.weights[:, 1 : 1 + types] = 0.5, 0.5 / types
         self.lower = np.r_[1e-6, np.zeros(types), np.full(terms, -np.inf)]
@@ -65,35 +72,54 @@ class Profile:
         responses *= self.steps.exposure.sum() / integrals
         return responses, integrals
 
-    def _scores(self, features: Floats, rows: slice, weights: Floats) -> tuple[Floats, Floats]:
-        """One type's relative intensity at its events, and the gradient of each one's log."""
-        share, excitation, effects = np.split(weights, [1, 1 + self.types])
-        ratio = np.exp(self.covariates[rows] @ effects)
-        rate = share * ratio + features[rows] @ excitation
-        parts = [ratio[:, None], features[rows], (share * ratio)[:, None] * self.covariates[rows]]
-        scores = np.hstack(parts)
+    def _rates(self, features: Floats, rows: slice, weights: Floats) -> tuple[Floats, Floats]:
+        """At one type's events: the covariates' rate ratio, and the relative intensity."""
+        ratio = np.exp(self.covariates[rows] @ weights[1 + self.types :])
+        return ratio, weights[0] * ratio + features[rows] @ weights[1 : 1 + self.types]
+
+    def _scores(
+        self, features: Floats, rows: slice, share: float, ratio: Floats, rate: Floats, free: Bools
+    ) -> Floats:
+        """The gradient of the log intensity at each of those events, in the `free` parameters."""
+        exciting = free[1 : 1 + self.types]
+        responses = features[rows] if exciting.all() else features[rows].compress(exciting, 1)
+        by_effect = (share * ratio)[:, None] * self.covariates[rows]
+        scores = np.hstack([ratio[:, None][:, : int(free[0])], responses, by_effect])
         scores /= rate[:, None]
-        return rate, scores
+        return scores
 
     def _objective(
         self, features: Floats, rows: slice, weights: Floats
     ) -> tuple[float, Floats, Floats]:
-        count, edge = rows.stop - rows.start, 1 + self.types
-        rate, scores = self._scores(features, rows, weights)
-        ratio = count * self.time_share * np.exp(self.design @ weights[edge:])
-        expected = np.r_[ratio.sum(), np.full(self.types, count), weights[0] * ratio @ self.design]
+        count, edge, own = rows.stop - rows.start, 1 + self.types, self.covariates[rows]
+        ratio, rate = self._rates(features, rows, weights)
+        at_risk = count * self.time_share * np.exp(self.design @ weights[edge:])
+        expected = np.concatenate(
+            [[at_risk.sum()], np.full(self.types, count), weights[0] * at_risk @ self.design]
+        )
         value = np.log(rate).sum() - expected[:edge] @ weights[:edge]
-        gradient, information = scores.sum(0) - expected, scores.T @ scores
-        if len(weights) > edge and np.isfinite(information).all() and np.isfinite(value):
-            own = self.covariates[rows]
-            information[0, edge:] -= gradient[edge:] / weights[0]
-            information[edge:, 0] = information[0, edge:]
-            information[edge:, edge:] += weights[0] * (self.design.T * ratio) @ self.design
-            information[edge:, edge:] -= own.T @ scores[:, edge:]
+        background = ratio / rate
+        found = [
+            background.sum(keepdims=True),
+            (1 / rate) @ features[rows],
+            weights[0] * background @ own,
+        ]
+        gradient = np.concatenate(found) - expected
+        # Among many types most excitations rest at zero, and their curvature is never asked for.
+        free = (weights > self.lower) | (gradient > 0)
+        scores = self._scores(features, rows, weights[0], ratio, rate, free)
+        curvature, terms = scores.T @ scores, own.shape[1]
+        if terms and np.isfinite(curvature).all() and np.isfinite(value):
+            if free[0]:
+                curvature[0, -terms:] -= gradient[edge:] / weights[0]
+                curvature[-terms:, 0] = curvature[0, -terms:]
+            curvature[-terms:, -terms:] += weights[0] * (self.design.T * at_risk) @ self.design
+            curvature[-terms:, -terms:] -= own.T @ scores[:, -terms:]
             # With covariates the likelihood is not concave, and a step must still go uphill.
-            inner = np.ix_(*[(weights > self.lower) | (gradient > 0)] * 2)
-            sizes, axes = np.linalg.eigh(information[inner])
-            information[inner] = (axes * abs(sizes)) @ axes.T
+            sizes, axes = np.linalg.eigh(curvature)
+            curvature = (axes * abs(sizes)) @ axes.T
+        information = np.zeros((len(weights),) * 2)
+        information[np.ix_(free, free)] = curvature
         return float(value), gradient, information
 
     def _each_type(self) -> list[tuple[int, slice]]:
@@ -109,8 +135,8 @@ class Profile:
             # An earlier shape may have left the background at nothing, or its effects far out.
             self.weights[k, 0] = max(self.weights[k, 0], 0.01)
             self.weights[k, 1 + self.types :] = self.weights[k, 1 + self.types :].clip(-1, 1)
-            self.weights[k] = maximise(objective, self.weights[k], self.lower)
-            total += objective(self.weights[k])[0]
+            self.weights[k], value, _ = maximise(objective, self.weights[k], self.lower)
+            total += value
         return total
 
     def estimates(self, shape: Shape, smooth: list[str], encoding: Encoding) -> dict[str, Any]:
@@ -129,9 +155,10 @@ class Profile:
         # The information is Σ ∇log λ ∇log λᵀ over events; the shape is eliminated type by type.
         shape_information, blocks = np.zeros((len(smooth),) * 2), []
         for k, rows in self._each_type():
-            rate, scores = self._scores(features, rows, self.weights[k])
-            free = self.weights[k] > self.lower
-            scores, by_shape = scores[:, free], slopes[rows] / rate[:, None]
+            weights = self.weights[k]
+            (ratio, rate), free = self._rates(features, rows, weights), weights > self.lower
+            scores = self._scores(features, rows, weights[0], ratio, rate, free)
+            by_shape = slopes[rows] / rate[:, None]
             inverse, cross = covariance(scores.T @ scores), scores.T @ by_shape
             shape_information += by_shape.T @ by_shape - cross.T @ inverse @ cross
             blocks.append((k, free, np.diag(inverse), inverse @ cross))

@@ -9,11 +9,12 @@ from foregraph.arrays import Floats, Ints, Tree
 from foregraph.errors import check_range
 from foregraph.events.encoding import Encoding
 from foregraph.events.histories import Histories
-from foregraph.events.likelihood import score_histories
+from foregraph.events.likelihood import score_tracked, track_at_risk
 from foregraph.events.model import Memory
 from foregraph.events.models import jump_hawkes_network as parts
 from foregraph.events.models import jump_hawkes_setup as setup
-from foregraph.events.models.neural import Network, NeuralModel
+from foregraph.events.models.network import Network
+from foregraph.events.models.neural import NeuralModel
 from foregraph.events.steps import Steps
 
 _TRUSTS = (0.0, 0.5, 1.0)
@@ -63,9 +64,11 @@ class JumpHawkes(NeuralModel):
 
     def _validate(self, histories: Histories) -> tuple[float, dict[str, Any]]:
         state, timing, types = self.state, [], []
+        steps = self.steps(histories)
+        tracked = list(track_at_risk(self, steps))
         for trust in _TRUSTS:
             self.state = state | {"constants": state["constants"] | {"trust": np.full(2, trust)}}
-            scores = score_histories(self, histories)
+            scores = score_tracked(self, histories, steps, tracked)
             known = histories.scored
             rescaled = np.diff(scores.clock[known], prepend=0, append=scores.integral)
             timing.append(np.append(scores.log_total[known], 0) - rescaled)

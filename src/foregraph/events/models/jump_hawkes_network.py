@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from foregraph.arrays import Floats, Tree
-from foregraph.events.models.neural import Network, Outcome
+from foregraph.events.models.network import Network, Outcome
 from foregraph.events.steps import Step
 from foregraph.learn.layers import dense, dropout, mlp
 

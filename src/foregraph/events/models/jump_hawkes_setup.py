@@ -12,7 +12,7 @@ from foregraph.events.steps import Steps, grid_step
 from foregraph.learn.layers import init_dense, init_mlp
 from foregraph.tables.durations import unit_days
 
-_MOST_DATE_BINS = 1024
+_MOST_DATE_BINS, _SPARE_DATE_BINS = 1024, 64
 # Days, and bins: the weekday, the hour, the hour of the week, five minutes of the day, the minute.
 _CYCLES = [(7, 7), (1, 24), (7, 168), (1, 288), (1 / 24, 60)]
 _RECURRENCE_BINS, _LEAST_RECURRENCES = 16, 200
@@ -35,7 +35,9 @@ def simple_weights(constants: dict[str, Any], slots: int, terms: int) -> Tree:
     noise = 2 / np.sqrt(constants["events"])
     dates = 1
     if "dates" in constants:
-        dates += int(constants["cycles"][:, 1].sum() + constants["dates"][-1])
+        # Spare rows let a fit to most of the data and one to all of it share their compiled code.
+        days = _SPARE_DATE_BINS * np.ceil(constants["dates"][-1] / _SPARE_DATE_BINS)
+        dates += int(constants["cycles"][:, 1].sum() + days)
 
     # Covariates were chosen by someone who expects them to matter, so they are only shrunk.
     inputs = _type_inputs(slots, terms)

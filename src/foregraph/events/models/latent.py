@@ -14,7 +14,8 @@ from foregraph.errors import check_range
 from foregraph.events.encoding import Encoding
 from foregraph.events.likelihood import mixture_log_density
 from foregraph.events.model import Memory
-from foregraph.events.models.neural import Network, NeuralModel, Outcome
+from foregraph.events.models.network import Network, Outcome
+from foregraph.events.models.neural import NeuralModel
 from foregraph.events.steps import Mesh, Step, Steps
 from foregraph.learn.layers import init_mlp, mlp
 

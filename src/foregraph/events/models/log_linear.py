@@ -14,6 +14,7 @@ from foregraph.events.histories import Histories
 from foregraph.events.model import ClassicalModel, Coefficient, Memory
 from foregraph.events.models.estimation import (
     UNSEEN_EVENTS,
+    by_sequence,
     covariance,
     covariate_rows,
     given_encoding,
@@ -33,23 +34,46 @@ def _moments(z: Floats) -> tuple[Floats, Floats, Floats]:
     return zeroth, first, np.where(small, 1 / 3 + z / 4, (np.exp(z) - 2 * first) / safe)
 
 
-def _objective(
-    design: Floats, drift: Floats, length: Floats, observed: Floats, weights: Floats
-) -> tuple[float, Floats, Floats]:
-    """For one type, where a row's features at time t into its interval are design + t · drift."""
-    level = np.exp(design @ weights) * length
-    zeroth, first, second = _moments(length * (drift @ weights))
-    zeroth, first, second = level * zeroth, level * length * first, level * length**2 * second
-    cross = np.outer(first @ design, drift)
-    information = (design.T * zeroth) @ design + cross + cross.T
-    information += second.sum() * np.outer(drift, drift)
-    gradient = observed - zeroth @ design - first.sum() * drift
-    return float(observed @ weights - zeroth.sum()), gradient, information
+@dataclass(frozen=True)
+class _Intervals:
+    """The time at risk. A row's features, at time t into its interval, are design + t · drift."""
+
+    design: Floats
+    drift: Floats
+    length: Floats
+
+    def _moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """∫ tⁿ λ dt over each interval, for n = 0, 1, 2."""
+        level, length = np.exp(self.design @ weights) * self.length, self.length
+        zeroth, first, second = _moments(length * (self.drift @ weights))
+        return level * zeroth, level * length * first, level * length**2 * second
+
+    def objective(self, cases: Ints, weights: Floats) -> tuple[float, Floats, Floats]:
+        """For one type, whose events end the intervals `cases`."""
+        design, drift, (zeroth, first, second) = self.design, self.drift, self._moments(weights)
+        observed = design[cases].sum(0) + self.length[cases].sum() * drift
+        cross = np.outer(first @ design, drift)
+        information = (design.T * zeroth) @ design + cross + cross.T
+        information += second.sum() * np.outer(drift, drift)
+        gradient = observed - zeroth @ design - first.sum() * drift
+        return float(observed @ weights - zeroth.sum()), gradient, information
+
+    def residuals(self, cases: Ints, weights: Floats) -> Floats:
+        """[intervals, features]: each one's part in the gradient."""
+        (zeroth, first, _), count = (
+            self._moments(weights),
+            np.bincount(cases, None, len(self.length)),
+        )
+        parts: Floats = (count - zeroth)[:, None] * self.design
+        return parts + np.outer(count * self.length - first, self.drift)
 
 
 @dataclass(kw_only=True)
 class Poisson(ClassicalModel):
-    """λ_k = exp(b_k + β_k·x): a constant rate for each type, given the covariates x."""
+    """λ_k = exp(b_k + β_k·x): a constant rate for each type, given the covariates x.
+
+    A standard error is the greater of the model's own and the one clustered by sequence.
+    """
 
     name: ClassVar[str] = "poisson"
     has_trend: ClassVar[bool] = False
@@ -82,16 +106,17 @@ class Poisson(ClassicalModel):
         source, slot = steps.outcomes()
         weights = np.zeros((len(encoding.types), len(drift)))
         weights[:, 0], rows = np.log(UNSEEN_EVENTS / steps.exposure.sum()), []
+        intervals = _Intervals(design[at_risk], drift, steps.exposure[at_risk])
+        place, clusters = np.cumsum(at_risk) - 1, by_sequence(steps.sequence[at_risk])
         for k in np.unique(slot):
-            mine: Ints = source[slot == k]
-            observed = design[mine].sum(0) + steps.exposure[mine].sum() * drift
-            objective = partial(
-                _objective, design[at_risk], drift, steps.exposure[at_risk], observed
-            )
-            weights[k, 0] = np.log(len(mine) / steps.exposure.sum())
-            weights[k] = maximise(objective, weights[k])
-            spread = covariance(objective(weights[k])[2])
-            rows += _rows(encoding, encoding.types[k], weights[k], spread, scales)
+            cases: Ints = place[source[slot == k]]
+            weights[k, 0] = np.log(len(cases) / steps.exposure.sum())
+            weights[k], _, information = maximise(partial(intervals.objective, cases), weights[k])
+            naive = covariance(information)
+            # Some patients have more events than others, which the model's own errors ignore.
+            influence = clusters @ intervals.residuals(cases, weights[k]) @ naive
+            variances = np.maximum(np.diag(naive), (influence**2).sum(0))
+            rows += _rows(encoding, encoding.types[k], weights[k], variances, scales)
         trend = weights[:, 1:3] / abs(scales[1:]) if self.has_trend else np.zeros((len(weights), 2))
         return {
             "log_rate": weights[:, 0],
@@ -125,9 +150,9 @@ class Poisson(ClassicalModel):
 
 
 def _rows(
-    encoding: Encoding, kind: str, weights: Floats, spread: Floats, scales: Floats
+    encoding: Encoding, kind: str, weights: Floats, variances: Floats, scales: Floats
 ) -> list[Coefficient]:
-    own, variances = len(scales), np.diag(spread)
+    own = len(scales)
     rate, error = float(np.exp(weights[0])), standard_error(variances[0])
     rows = [Coefficient("rate", kind, rate, error and rate * error)]
     for index, term in enumerate(["growth", "correction"][: own - 1], start=1):

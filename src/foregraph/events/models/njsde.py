@@ -18,7 +18,7 @@ from foregraph.events.models.latent import (
     jump_inputs,
     latent_network,
 )
-from foregraph.events.models.neural import Network, Outcome
+from foregraph.events.models.network import Network, Outcome
 from foregraph.events.models.solver import dense_output, rk4_step
 from foregraph.events.models.weights import blocks
 from foregraph.events.steps import Step, Steps

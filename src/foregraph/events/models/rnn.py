@@ -17,7 +17,7 @@ from foregraph.events.models.latent import (
     jump_inputs,
     latent_network,
 )
-from foregraph.events.models.neural import Network
+from foregraph.events.models.network import Network
 from foregraph.events.models.weights import blocks
 from foregraph.events.steps import Step, Steps
 from foregraph.learn.layers import dense, init_dense

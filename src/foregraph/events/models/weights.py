@@ -3,8 +3,9 @@
 One vector compiles several times faster than many arrays with their own penalties and updates.
 """
 
-from dataclasses import dataclass, field
-from typing import Any
+import math
+from dataclasses import dataclass
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -37,27 +38,32 @@ def blocks(weights: Tree, **settings: float) -> Tree:
 
 
 @dataclass(frozen=True)
-class Packed:
-    """A tree of blocks, laid end to end."""
+class Layout:
+    """Where each block of a tree lies when they are laid end to end."""
 
-    tree: Tree = field(repr=False)
+    structure: Any
+    shapes: tuple[tuple[int, ...], ...]
 
-    def vector(self, setting: str) -> Floats:
-        parts = [
-            np.broadcast_to(getattr(b, setting), b.start.shape) for b in jax.tree.leaves(self.tree)
-        ]
-        return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
-
-    @property
-    def prior(self) -> dict[str, Floats]:
-        return {name: self.vector(name) for name in ("precision", "sparsity", "scale")}
+    @classmethod
+    def of(cls, tree: Tree) -> Self:
+        leaves, structure = jax.tree.flatten(tree)
+        return cls(structure, tuple(block.start.shape for block in leaves))
 
     def unpack(self, vector: Any) -> Tree:
-        leaves, structure = jax.tree.flatten(self.tree)
         split: Any = np.split if isinstance(vector, np.ndarray) else jnp.split
-        parts = split(vector, np.cumsum([block.start.size for block in leaves])[:-1])
-        shaped = [part.reshape(b.start.shape) for part, b in zip(parts, leaves, strict=True)]
-        return jax.tree.unflatten(structure, shaped)
+        parts = split(vector, np.cumsum([math.prod(shape) for shape in self.shapes])[:-1])
+        shaped = (part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True))
+        return self.structure.unflatten(shaped)
+
+
+def pack(tree: Tree, setting: str) -> Floats:
+    """One setting of a tree of blocks, for every weight."""
+    parts = [np.broadcast_to(getattr(b, setting), b.start.shape) for b in jax.tree.leaves(tree)]
+    return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
+
+
+def pack_prior(tree: Tree) -> dict[str, Floats]:
+    return {name: pack(tree, name) for name in ("precision", "sparsity", "scale")}
 
 
 def penalty(vector: jax.Array, prior: Tree) -> jax.Array:
