@@ -33,10 +33,12 @@ class Trained:
     scores: list[float]  # the starting parameters' first
 
 
-def make_step(loss: Loss, optimiser: optax.GradientTransformation) -> Step:
+def make_step(
+    loss: Loss, optimiser: optax.GradientTransformation, options: dict[str, Any] = QUICK_COMPILATION
+) -> Step:
     """One compiled update: (parameters, state, batch, key) to (parameters, state, key, loss)."""
 
-    @partial(jax.jit, compiler_options=QUICK_COMPILATION)
+    @partial(jax.jit, compiler_options=options)
     def step(
         params: Tree, state: Tree, batch: Tree, key: jax.Array
     ) -> tuple[Tree, Tree, jax.Array, jax.Array]:
@@ -60,6 +62,8 @@ def train(
     score: Callable[[Tree], float] | None = None,
     patience: int | None = None,
     label: str = "Training",
+    kept: dict[str, Tree] | None = None,
+    step: Step | None = None,
 ) -> Trained:
     """Minimise a loss, going on from a checkpoint where there is one.
 
@@ -70,13 +74,16 @@ def train(
         score: judges parameters on validation data; higher is better. Without it, the last
             epoch's parameters are returned.
         patience: stop after this many epochs without a better score.
+        kept: what `batches` and `score` remember between epochs, as a model's state would. A
+            checkpoint holds it, and resuming restores it in place.
+        step: `make_step(loss, optimiser)`, made earlier so that several fits compile once.
     """
     checkpoint = Checkpoint(identity and (label, epochs, seed, patience, params, identity))
-    step, rng = make_step(loss, optimiser), np.random.default_rng(seed)
+    step, rng = step or make_step(loss, optimiser), np.random.default_rng(seed)
     # Placed on a device from the start, as their successors will be, or the step compiles twice.
     place = partial(jax.device_put, device=jax.devices()[0])
     params, key = place((params, jax.random.key(seed)))
-    state = jax.jit(optimiser.init)(params)
+    state = place(jax.jit(optimiser.init)(params))
     best, best_epoch = params, 0
     losses: list[float] = []
     if saved := checkpoint.read():
@@ -89,6 +96,8 @@ def train(
         # Drawing the earlier batches again puts every random stream where it was.
         for _ in losses:
             deque(batches(rng), maxlen=0)
+        if kept is not None:
+            kept.update(saved["kept"])
     else:
         scores = [score(params)] if score else []
     for epoch in range(len(losses) + 1, epochs + 1):
@@ -106,7 +115,7 @@ def train(
             scores.append(score(params))
         if not score or scores[-1] > scores[best_epoch]:
             best, best_epoch = params, epoch
-        progress = {"best_epoch": best_epoch, "losses": losses, "scores": scores}
+        progress = {"best_epoch": best_epoch, "losses": losses, "scores": scores, "kept": kept}
         arrays = jax.tree.leaves((params, state, best))
         checkpoint.offer(progress | {"arrays": arrays, "key": jax.random.key_data(key)})
     return Trained(jax.tree.map(partial(np.array, copy=True), best), best_epoch, losses, scores)
