@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foregraph.graph.cooccurrence import cooccurrence
-from foregraph.graph.similarity import leading_directions, nearest, strongest
-from foregraph.graph.walks import layered, pair_walks, row_walks
+from foregraph.graph.similarity import leading_directions, nearest, strongest, unit_rows
+from foregraph.graph.walks import RowWalks, layered, pair_walks
 
 seeds = st.integers(0, 1000)
 
@@ -45,11 +45,16 @@ def test_walks_of_pairs_and_of_rows(seed):
     np.testing.assert_allclose(
         ours, np.outer(range(8), (left @ right.T).toarray()[u, v]), atol=1e-4
     )
-    half, through, rows = sparse(rng, 15, 15), rng.random(15), np.array([2, 9, 14])
-    dense = (half + half.T).toarray()
+
+
+@pytest.mark.parametrize("density", [0.04, 0.5])
+def test_rows_of_walks_on_sparse_and_dense_graphs(density):
+    rng = np.random.default_rng(0)
+    half = sp.random_array((40, 40), density=density, dtype=np.float32, rng=rng)
+    dense, through, rows = (half + half.T).toarray(), rng.random(40), np.array([2, 9, 14])
     np.testing.assert_allclose(
-        row_walks(sp.csr_array(dense), through, rows, 11),
-        (dense * through @ dense)[rows, :11],
+        RowWalks(sp.csr_array(dense), through)(rows, 31),
+        (dense * through @ dense)[rows, :31],
         atol=1e-5,
     )
 
@@ -65,6 +70,16 @@ def test_nearest_and_strongest(size):
     products = vectors @ vectors.T * (1 - np.eye(size))
     np.testing.assert_allclose(nearest(vectors, 5, 1e-6).toarray(), highest(products, 5), atol=1e-5)
     np.testing.assert_array_equal(strongest(matrix, 5).toarray(), highest(matrix.toarray(), 5))
+
+
+def test_a_search_among_similar_rows_finds_nearly_all_of_the_nearest():
+    rng = np.random.default_rng(0)
+    vectors = unit_rows(rng.normal(size=(30, 16)).repeat(100, 0) + rng.normal(0, 0.4, (3000, 16)))
+    vectors[::50] = 0
+    exact = highest(vectors @ vectors.T * (1 - np.eye(3000)), 5)
+    found = nearest(vectors, 5, 1e-6, searched=600).toarray()
+    assert np.isclose(found, exact, atol=1e-5)[exact > 0].mean() > 0.97
+    assert not found.diagonal().any()
 
 
 def test_leading_directions_recover_a_low_rank_matrix():

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from typing import ParamSpec, TypeVar, cast
@@ -32,11 +33,18 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For small matrices, on which BLAS's threads gain nothing and, on a busy machine, stall."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
 def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on all cores. Only a few results exist at a time, so they may be large."""
     remaining, workers = iter(items), cores()
     # BLAS would start threads of its own under each of these.
-    with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
         running = [pool.submit(work, item) for item in islice(remaining, 2 * workers)]
         while running:
             yield running.pop(0).result()

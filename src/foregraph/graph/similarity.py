@@ -1,13 +1,16 @@
 """Nodes as vectors: low-rank embeddings, their products, and nearest neighbours."""
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
-from foregraph.graph.compiled import in_threads, kernel
+from foregraph.graph.compiled import in_threads, kernel, one_blas_thread
 
 _CELLS_A_BLOCK = 500_000
+_GROUP = 128  # rows, on average
 
 
 def unit_rows(vectors: Floats) -> Floats:
@@ -16,6 +19,7 @@ def unit_rows(vectors: Floats) -> Floats:
     return np.ascontiguousarray(vectors * scale, np.float32)
 
 
+@one_blas_thread()
 def leading_directions(matrix: sp.csr_array, rank: int, seed: int) -> tuple[Floats, Floats]:
     """Approximate leading left singular vectors and values, with zeros past the matrix's rank.
 
@@ -50,26 +54,61 @@ def pair_dots(left: Floats, right: Floats, u: Ints, v: Ints) -> Floats:
     return dots
 
 
-def nearest(vectors: Floats, count: int, least: float) -> sp.csr_array:
-    """For each row, its `count` highest dot products with other rows, if they reach `least` > 0."""
-    size = len(vectors)
-    height = max(64, _CELLS_A_BLOCK // size)
+def nearest(vectors: Floats, count: int, least: float, searched: int = 4096) -> sp.csr_array:
+    """For each row, its `count` highest dot products with other rows, if they reach `least` > 0.
 
-    def search(start: int) -> sp.csr_array:
-        block = vectors[start : start + height] @ vectors.T
-        np.fill_diagonal(block[:, start:], 0)
+    Exact up to three times `searched` rows. Past that, similar rows are taken together, and set
+    only against the `searched` that are nearest their mean.
+    """
+    size = len(vectors)
+    is_exact = size <= 3 * searched
+    height = max(64, _CELLS_A_BLOCK // size)
+    blocks = np.split(np.arange(size), range(height, size, height)) if is_exact else _alike(vectors)
+
+    def search(rows: Ints) -> sp.csr_array:
+        columns, others = np.arange(size), vectors
+        if not is_exact:
+            closeness = vectors @ vectors[rows].sum(axis=0)
+            closeness[rows] = np.inf
+            columns = np.sort(np.argpartition(closeness, -searched)[-searched:])
+            others = vectors[columns]
+        block, width = vectors[rows] @ others.T, len(columns)
+        block[np.arange(len(rows)), np.searchsorted(columns, rows)] = 0
         # At least `count` values reach the count-th highest of the column groups' maxima, and few
         # more do, so the heap sees a few dozen values a row and not all of them.
-        floor = np.full((len(block), 1), least, np.float32)
-        if size >= (groups := 4 * count):
-            maxima = block[:, : size - size % groups].reshape(len(block), -1, groups).max(axis=1)
+        floor = np.full((len(rows), 1), least, np.float32)
+        if width >= (groups := 4 * count):
+            maxima = block[:, : width - width % groups].reshape(len(rows), -1, groups).max(axis=1)
             floor = np.maximum(floor, np.sort(maxima, axis=1)[:, -count, None])
         cells = np.flatnonzero(block >= floor)
-        starts = np.searchsorted(cells, np.arange(len(block) + 1) * size)
+        starts = np.searchsorted(cells, np.arange(len(rows) + 1) * width)
         values, places = _largest(block.ravel()[cells], starts, count)
-        return _rows(values, np.append(cells, 0)[places] % size, size)
+        return _rows(values, columns[np.append(cells, 0)[places] % width], size)
 
-    return sp.vstack(list(in_threads(search, range(0, size, height))), format="csr")
+    found = sp.vstack(list(in_threads(search, blocks)), format="csr")
+    return found[np.argsort(np.concatenate(blocks))]
+
+
+def _alike(vectors: Floats) -> list[Ints]:
+    """The rows in small groups of similar direction, by a few rounds of spherical k-means."""
+    size = len(vectors)
+    centres = vectors[::_GROUP]
+    for _ in range(4):
+        parts = np.array_split(vectors, 1 + size * len(centres) // _CELLS_A_BLOCK)
+        group = np.concatenate(list(in_threads(partial(_closest, centres), parts)))
+        members = sp.csr_array((np.ones(size, np.float32), (group, np.arange(size))))
+        centres = unit_rows(members @ vectors)
+    return [
+        part
+        for rows in np.split(members.indices, members.indptr[1:-1])
+        if len(rows)
+        for part in np.array_split(rows, -(-len(rows) // (2 * _GROUP)))
+    ]
+
+
+def _closest(centres: Floats, vectors: Floats) -> Ints:
+    closest: Ints = (vectors @ centres.T).argmax(axis=1)
+    return closest
 
 
 def strongest(matrix: sp.csr_array, count: int) -> sp.csr_array:

@@ -12,6 +12,8 @@ from foregraph.graph.lanes import load, store
 
 # Every entry carries this many weights, so that one pass over the graph serves them all.
 LANES = 8
+# Past this share of all pairs, a dense product is the faster.
+_DENSE = 0.2
 _ROW = (2, 4)  # the shape that `lanes` loads as one vector of eight
 
 
@@ -84,19 +86,24 @@ def _pair_walks(
                 store(row, left_columns[entry], nothing)
 
 
-def row_walks(matrix: sp.csr_array, through: Floats, rows: Ints, width: int) -> Floats:
-    """Some rows of M diag(through) M, cut at `width`. M is symmetric, with sorted rows."""
-    block = np.zeros((len(rows), width), np.float32)
-    starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    _row_walks(
-        starts,
-        columns.view(np.uint32),
-        matrix.data,
-        through.astype(np.float32),
-        rows.astype(np.int64),
-        block,
-    )
-    return block
+class RowWalks:
+    """Some rows of M diag(through) M, cut at a width. M is symmetric, with sorted rows."""
+
+    def __init__(self, matrix: sp.csr_array, through: Floats) -> None:
+        self._through, size = through.astype(np.float32), matrix.shape[0]
+        starts = matrix.indptr.astype(np.int64)
+        columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+        self._sparse = starts, columns, matrix.data
+        self._dense = matrix.toarray() if matrix.nnz > _DENSE * size**2 else None
+
+    def __call__(self, rows: Ints, width: int) -> Floats:
+        block: Floats
+        if self._dense is None:
+            block = np.zeros((len(rows), width), np.float32)
+            _row_walks(*self._sparse, self._through, rows.astype(np.int64), block)
+        else:
+            block = (self._dense[rows] * self._through) @ self._dense[:width].T
+        return block
 
 
 @kernel

@@ -72,7 +72,7 @@ class Candidates:
         """Rows and widths that cover every candidate."""
         size, rows = len(self.first), np.flatnonzero(self.first)
         is_triangle = np.array_equal(self.first, self.second)
-        height = min(max(8, _CELLS_A_BLOCK // size), 1 + size // 8)
+        height = min(max(32, _CELLS_A_BLOCK // size), 1 + size // 8)
         for start in range(0, len(rows), height):
             block = rows[start : start + height]
             yield block, int(block[-1]) + 1 if is_triangle else size

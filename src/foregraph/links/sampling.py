@@ -9,9 +9,10 @@ import scipy.sparse as sp
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.corpus.dated import count_until
 from foregraph.graph.adjacency import normalised, reciprocal
+from foregraph.graph.compiled import kernel, one_blas_thread
 from foregraph.graph.cooccurrence import cooccurrence
 from foregraph.graph.similarity import leading_directions, pair_dots
-from foregraph.graph.walks import row_walks
+from foregraph.graph.walks import RowWalks
 from foregraph.links.history import TRAINING_STEPS, History, Snapshot
 from foregraph.links.pairs import Candidates, Sample, sample_pairs
 
@@ -21,6 +22,7 @@ _MAX_POSITIVES = 40_000
 _RECENCY = 0.6
 # A graph in which this share of two-step walks closes a triangle needs no three-step walk.
 _CLOSED = 0.05
+_COLUMNS_AT_ONCE = 4096  # few enough for a product to stay in the processor's cache
 
 
 def decayed(ages: Floats, half_life: float) -> Floats:
@@ -45,6 +47,7 @@ class Screen:
     steps lead to the wrong side, and a low-rank three-step walk takes their place.
     """
 
+    @one_blas_thread()
     def __init__(self, snapshot: Snapshot) -> None:
         members, weights, ages = record_weights(snapshot)
         found = cooccurrence(members, (weights * decayed(ages, 1))[:, None])
@@ -55,6 +58,7 @@ class Screen:
         activity = (strength + 0.02 * strength.mean()) * np.sqrt(0.3 / strength.sum())
         self._activity = activity.astype(np.float32)
         self._two_steps = float(np.clip(self._closure() / _CLOSED, 0.02, 1))
+        self._walks = RowWalks(self.recent, self._two_steps * self._through)
         self._three_steps = None
         if self._two_steps < 1:
             operator = normalised(self.recent)
@@ -67,7 +71,7 @@ class Screen:
         """The share of two-step walks that end at a neighbour of their start."""
         size = len(self._through)
         rows = np.unique(np.linspace(0, size - 1, 64).astype(int))
-        walks = row_walks(self.recent, self._through, rows, size)
+        walks = RowWalks(self.recent, self._through)(rows, size)
         return float((self.recent[rows].sign() * walks).sum() / max(walks.sum(), 1e-30))
 
     @classmethod
@@ -76,11 +80,13 @@ class Screen:
         key = "screen", snapshot.day, snapshot.step
         return snapshot.memo.get_large(key, len(snapshot.links) // 10, lambda: cls(snapshot))
 
-    def __call__(self, rows: Ints, width: int) -> Floats:
-        block = row_walks(self.recent, self._two_steps * self._through, rows, width)
-        block += np.outer(self._activity[rows], self._activity[:width])
-        if self._three_steps:
-            block += np.maximum(self._three_steps[0][rows] @ self._three_steps[1][:width].T, 0)
+    def __call__(self, rows: Ints, width: int, cubed: bool = False) -> Floats:
+        block = self._walks(rows, width)
+        for start in range(0, width, _COLUMNS_AT_ONCE):
+            columns = slice(start, min(start + _COLUMNS_AT_ONCE, width))
+            three = self._three_steps
+            longer = three[0][rows] @ three[1][columns].T if three else None
+            _complete(block, start, self._activity[rows], self._activity[columns], longer, cubed)
         return block
 
     def of_pairs(self, two_step_walks: Floats, u: Ints, v: Ints) -> Floats:
@@ -89,6 +95,20 @@ class Screen:
         if self._three_steps:
             scores += np.maximum(pair_dots(*self._three_steps, u, v), 0)
         return scores
+
+
+@kernel
+def _complete(
+    block: Floats, start: int, first: Floats, second: Floats, longer: Floats | None, cubed: bool
+) -> None:
+    """Add the activity and any longer walks to a block's columns from `start`, in one pass."""
+    for row in range(len(first)):
+        scores = block[row, start : start + len(second)]
+        for column in range(len(second)):
+            score = scores[column] + first[row] * second[column]
+            if longer is not None:
+                score += max(longer[row, column], np.float32(0))
+            scores[column] = score * score * score if cubed else score
 
 
 def unlinked_sample(snapshot: Snapshot, seed: int) -> Sample:

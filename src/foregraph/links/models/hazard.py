@@ -235,8 +235,5 @@ class Hazard(LinkModel):
 
     def shortlist(self, snapshot: Snapshot, candidates: Candidates, count: int) -> Sample:
         """Every pair that screens well, and a weighted sample of the rest to measure the loss."""
-        screen = Screen.of(snapshot)
         size = max(self.shortlisted, 4 * count, 16 * snapshot.size)
-        return sample_pairs(
-            lambda rows, width: screen(rows, width) ** 3, candidates, size, self.seed
-        )
+        return sample_pairs(partial(Screen.of(snapshot), cubed=True), candidates, size, self.seed)

@@ -7,7 +7,7 @@ import numpy as np
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
-from foregraph.graph.walks import layered, pair_walks, row_walks
+from foregraph.graph.walks import RowWalks, layered, pair_walks
 from foregraph.links.examples import Study
 from foregraph.links.history import Snapshot
 from foregraph.links.models.base import ScoreModel
@@ -47,11 +47,10 @@ class Heuristic(ScoreModel):
     def block_scores(self, snapshot: Snapshot) -> BlockScores:
         graph, degree = snapshot.adjacency, snapshot.degree
         weight = self.bridge_weight(degree)
+        walks = None if weight is None else RowWalks(graph, weight)
 
         def block(rows: Ints, width: int) -> Floats:
-            shared = (
-                np.zeros(0, np.float32) if weight is None else row_walks(graph, weight, rows, width)
-            )
+            shared = walks(rows, width) if walks else np.zeros(0, np.float32)
             return self.combine(shared, degree[rows, None], degree[:width])
 
         return block
