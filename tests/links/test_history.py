@@ -43,6 +43,16 @@ def test_strays_and_a_part_filled_period_move_neither_origin_nor_rate(counts):
     )
 
 
+@pytest.mark.parametrize("as_of", [None, 2019])
+def test_biennial_waves_are_counted_in_steps_of_two_years(as_of):
+    table = edges({str(year): 600 for year in range(2004, 2020, 2)})
+    result = forecast(table, model="jaccard", as_of=as_of, backtest=False)
+    assert (result.origin, list(result.horizons)) == ("2018-12-31", ["2y", "4y", "6y"])
+    assert result.rate.within(2)[1] == pytest.approx(2 * 560, rel=0.1)
+    with pytest.raises(InputError, match="dated by 2-year wave"):
+        forecast(table, horizons="1y")
+
+
 def test_pairs_linked_by_records_set_aside_are_not_listed():
     table = edges(YEARS | {"2020": 200})
     listed = forecast(table, model="jaccard", top=100_000, backtest=False).table
@@ -57,6 +67,7 @@ def test_pairs_linked_by_records_set_aside_are_not_listed():
         (YEARS | {"2020": 200}, 2020, "2020-12-31"),
         (YEARS, "2017-06-30", "2016-12-31"),
         (YEARS, 2025, "2019-12-31"),
+        (YEARS | {"2020": 600}, 2021, "2020-12-31"),
         (MONTHS, "2018-03-15", "2018-02-28"),
         (MONTHS, "2020-06", "2019-12-31"),
         ({f"{year}-01-01": 600 for year in YEARS}, None, "2019-12-31"),

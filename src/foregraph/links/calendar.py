@@ -47,7 +47,11 @@ class Step:
 YEAR, HALF_YEAR, QUARTER, MONTH = (Step(months=months) for months in (12, 6, 3, 1))
 DAY = Step(days=1)
 STEPS = (YEAR, HALF_YEAR, QUARTER, MONTH, Step(days=7), DAY)
-UNIT_NAMES = {YEAR: "year", HALF_YEAR: "half-year", QUARTER: "quarter", MONTH: "month", DAY: "day"}
+_UNIT_NAMES = {YEAR: "year", HALF_YEAR: "half-year", QUARTER: "quarter", MONTH: "month", DAY: "day"}
+
+
+def unit_name(unit: Step) -> str:
+    return _UNIT_NAMES.get(unit, f"{unit.months // 12}-year wave")
 
 
 def _months(days: Ints) -> Ints:
@@ -77,6 +81,12 @@ def resolution(records: Records) -> Step:
     if unit == YEAR or (unit == DAY and not is_mostly_one(day_of_month, 1)):
         return unit
     return next((u for u in STEPS[:3] if is_mostly_one(months % u.months, u.months)), MONTH)
+
+
+def wave(days: Ints) -> Step:
+    """The regular gap between the years that have records, as in a biennial survey."""
+    gaps = np.diff(np.unique(_months(days) // 12))
+    return Step(months=12 * int(np.gcd.reduce(gaps))) if len(gaps) > 1 else YEAR
 
 
 def _period_end(period: int, months: int) -> int:

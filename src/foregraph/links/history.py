@@ -19,12 +19,14 @@ from foregraph.errors import InputError
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.links.calendar import (
     STEPS,
-    UNIT_NAMES,
+    YEAR,
     Step,
     end_of_full_data,
     iso,
     last_whole_period,
     resolution,
+    unit_name,
+    wave,
 )
 from foregraph.links.pairs import Pairs
 from foregraph.tables.dates import day_number, parse_day
@@ -174,7 +176,7 @@ class History:
         days = duration_days(horizon)
         if days < 0.98 * self.unit.length:
             raise InputError(
-                f"The data are dated by {UNIT_NAMES[self.unit]}, so they cannot support a horizon "
+                f"The data are dated by {unit_name(self.unit)}, so they cannot support a horizon "
                 f"of {horizon}. Ask for {self.unit.label()} or more."
             )
         if days > 1.01 * self.span * self.step.length:
@@ -232,14 +234,15 @@ def read_history(
     dated = linked_corpus(read_corpus(data, options), links_from, until, require_text)
     unit = resolution(dated.records)
     origin, notes = _origin(dated, unit, until)
-    histories = [
-        History(dated, origin, step, unit, notes) for step in STEPS if step.length >= unit.length
-    ]
+    if unit == YEAR:
+        unit = wave(dated.records.day[: count_until(dated.records.day, origin)])
+    steps = [step for step in STEPS if step.length >= unit.length] or [unit]
+    histories = [History(dated, origin, step, unit, notes) for step in steps]
     history = next((h for h in histories if h.span >= 2), histories[-1])
     if not history.span:
         raise InputError(
             f"There is too little history: a forecast from {iso(origin)} needs at least "
-            f"{_MIN_LINKS} links that were made a {UNIT_NAMES[unit]} or more before it. Add older "
+            f"{_MIN_LINKS} links that were made a {unit_name(unit)} or more before it. Add older "
             "data."
         )
     return history
@@ -253,9 +256,9 @@ def _origin(corpus: DatedCorpus, unit: Step, as_of: date | None) -> tuple[int, t
     if as_of is not None:
         asked = last_whole_period(day_number(min(as_of, today)), unit)
         # A thin last period is taken at the user's word, but not a date beyond the data's end.
-        if days[-1] > asked - max(unit.length, 60):
+        if days[-1] > min(unit.shift(asked, -1), asked - 60):
             origin = asked
-            reason = f"whose {UNIT_NAMES[unit]} is not complete"
+            reason = f"whose {unit_name(unit)} is not complete"
     notes = []
     if later := len(days) - count_until(days, origin):
         notes.append(

@@ -71,7 +71,7 @@ class _Counts:
         """The growth that the last step's two halves suggest, where dates are fine enough."""
         start, end = self.history.day(back + 1), self.history.day(back)
         middle = last_whole_period((start + end) // 2 + 2, self.history.unit)
-        if not start < middle < end:
+        if self.history.step == self.history.unit or not start < middle < end:
             return []
         early, late = (
             self.volume(start, middle) / (middle - start),
