@@ -182,6 +182,7 @@ def compare(
     ] = None,
     splits: Annotated[int, typer.Option(help="How many random splits to average.")] = 10,
     labelled: Annotated[float, typer.Option(help="The share of known values to fit on.")] = 0.3,
+    settings: Settings,
     scheduler: Scheduler = None,
     seed: Seed = 0,
     reading: Reading,
@@ -195,6 +196,7 @@ def compare(
             models=listed(model),
             splits=splits,
             labelled=labelled,
+            settings=settings,
             seed=seed,
             **reading | {"classes": classes},
         )
