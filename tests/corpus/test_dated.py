@@ -1,7 +1,9 @@
 from datetime import date
 
 import polars as pl
+import pytest
 
+from foregraph import InputError
 from foregraph.corpus import Corpus, read_corpus
 from foregraph.corpus.dated import date_corpus
 from foregraph.tables.dates import day_date
@@ -116,3 +118,10 @@ def test_the_whole_graph_grows_by_its_edges_days():
     # Each paper in turn adds its mentions, links and citations.
     for day, edges in zip(dated.paper_day, (6, 8, 12), strict=True):
         assert (days <= day).sum() == dated.whole_graph(day).nnz == 2 * edges
+
+
+def test_a_paper_with_too_many_concepts_is_refused():
+    mentions = pl.DataFrame({"paper": "p", "concept": range(5_001)})
+    corpus = Corpus.from_tables(papers=pl.DataFrame({"id": "p", "date": 2020}), mentions=mentions)
+    with pytest.raises(InputError, match="Paper p mentions 5,001 concepts"):
+        date_corpus(corpus)

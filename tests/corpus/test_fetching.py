@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from foregraph import InputError
-from foregraph.corpus import ServiceError, fetch, read_corpus
+from foregraph.corpus import ServiceError, fetch, import_files, read_corpus
 from foregraph.corpus.services import pubmed
 from foregraph.corpus.services.pubmed import PubMed
 
@@ -231,3 +231,18 @@ def test_a_bad_key_is_refused_at_once(services, monkeypatch, command, out):
     assert "Check NCBI_API_KEY" in finished.err
     assert "mistyped" not in finished.err
     assert len(services.requests) == 1
+
+
+def test_a_new_query_refreshes_the_records_already_held(services, record, write_xml, out):
+    import_files(write_xml("old.xml", [record(1)]), out)
+    services.records = [record(1, kind="Retracted Publication"), record(2)]
+    assert fetch("study", out).counts["retracted papers"] == 1
+
+
+def test_an_imported_corpus_brings_its_queries(services, record, out, tmp_path):
+    services.records = [record(1)]
+    fetch("study", out)
+    import_files(out, tmp_path / "copy")
+    services.records.append(record(2))
+    fetch("study", tmp_path / "copy")
+    assert services.downloaded == [1, 2]

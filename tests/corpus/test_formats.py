@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import re
 from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -319,13 +320,13 @@ def test_mentions_may_date_their_papers(load):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-@pytest.mark.parametrize("saved", ["gzip", "crlf", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("saved", ["gzip", "crlf", "cr", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_saved_another_way_reads_the_same(write, name, saved):
     text, file = SAMPLES[name], "other"
     if saved == "gzip":
         content, file = gzip.compress(text.encode()), "other.gz"
-    elif saved == "crlf":
-        content = text.replace("\n", "\r\n")
+    elif saved in ("crlf", "cr"):
+        content = text.replace("\n", "\r\n" if saved == "crlf" else "\r")
     else:
         content = text.replace("utf-8", saved.removesuffix("-sig")).encode(saved)
 
@@ -420,3 +421,51 @@ def test_publishers_own_files_against_counts_made_another_way(public_data, tmp_p
     with (folder / "cord19-metadata.csv").open(encoding="utf-8") as file:
         papers = {r["pubmed_id"].removesuffix(".0") or r["cord_uid"] for r in csv.DictReader(file)}
     assert counts("cord19-metadata.csv") == (len(papers), 0, 0)
+
+
+def test_semmeddbs_citations_as_a_spreadsheet_saves_them(load):
+    text = "40;;2010 Jan;03/11/2009;2010\n   \n41;;1975;;1975\n"
+    with pytest.raises(InputError, match="--date-order"):
+        load(text)
+    papers = load(text, options=TableOptions(date_order="dmy")).read().papers
+    assert papers["date"].to_list() == ["2009-11-03", "1975"]
+
+
+def test_a_last_line_without_an_end_is_reported(load, caplog):
+    load(PUBTATOR[: PUBTATOR.index("69\n")])
+    assert "cut short" in caplog.text
+
+
+def test_runaway_entities_are_refused(load):
+    nested = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
+    declared = XML.replace('"DTD_ADDRESS"', f'"x" [<!ENTITY e0 "a">{nested}]')
+    with pytest.raises(InputError, match="declares XML entities"):
+        load(declared.replace("A chapter", "&e10;"))
+
+
+def _medline(title):
+    return "PMID- 1\nTI  - " + title.replace(" ", "\n      ") + "\n"
+
+
+def _predication(title):
+    name = re.sub(r'(["\\])', r"\\\1", title)
+    return f'1,1,1,TREATS,C0000001,"{name}",a,1,C0000002,"{name}",a,1\n'
+
+
+WRITERS = {
+    "xml": lambda title: XML.replace("A chapter", escape(title)),
+    "medline": _medline,
+    "pubtator": lambda title: f"1|t|{title}\n1|a|\n",
+    "predication": _predication,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
+@given(words=st.lists(st.text('aé岛<&|"\\,;=-', min_size=1), min_size=1, max_size=4))
+def test_any_text_comes_through_as_written(write, name, words):
+    text = " ".join(words)
+    (batch,) = read_file(write("x", WRITERS[name](text)))
+    table, column = ("concepts", "name") if name == "predication" else ("papers", "title")
+    expected = text.split("|")[0].strip() if name == "predication" else text
+    assert (batch.tables[table][column][-1] or "").strip() == expected

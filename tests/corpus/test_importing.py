@@ -1,12 +1,15 @@
+import errno
 import json
 from datetime import date
+from unittest.mock import Mock
 
+import joblib
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from foregraph import InputError
+from foregraph import ForegraphError, InputError
 from foregraph.corpus import Corpus, import_files, read_corpus, sources, store, write_corpus
 from foregraph.corpus.dated import date_corpus
 from foregraph.corpus.formats import pubmed_xml
@@ -257,3 +260,45 @@ def test_any_series_of_updates_ends_as_a_dictionary_would(
         (pmid, name) for pmid, names in expected.items() for name in names
     )
     assert corpus.papers["id"].cast(int).to_list() == sorted(expected)
+
+
+def test_an_imported_corpus_brings_its_names_and_whether_to_tag(write, out, tmp_path):
+    first, later = (write(f"{n}.csv", f"id,date,title\n{n},2020,Gout and rest\n") for n in "ab")
+    import_files(first, out, vocabulary=write("names.txt", "Gout\nRest\nSleep\n"))
+    import_files(out, tmp_path / "copy")
+    assert "Sleep" in (tmp_path / "copy" / "tagged-with.csv").read_text()
+    import_files(later, out, tag=False)
+    assert import_files(out, tmp_path / "untagged").counts["papers without concepts"] == 1
+
+
+def test_nlms_files_are_read_by_number_in_whatever_order_given(write_xml, record, out):
+    update = write_xml("pubmed25n1300.xml", [], deleted=[1])
+    baseline = write_xml("pubmed25n0001.xml", [record(1), record(2)])
+    assert import_files([update, baseline], out).read().papers["id"].to_list() == ["2"]
+
+
+def test_other_processes_read_the_same_corpus(write_xml, record, tmp_path, monkeypatch):
+    files = [write_xml(f"{n}.xml", [record(n), record(9, title=f"{n}")]) for n in range(1, 4)]
+    alone = import_files(files, tmp_path / "alone")
+    monkeypatch.setattr(sources, "MIN_SHARED_BYTES", 0)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 2)
+    assert rows(import_files(files, tmp_path / "shared").read()) == rows(alone.read())
+    files[1].write_text("<PubmedArticleSet>")
+    with pytest.raises(InputError, match=r"2\.xml, line 1"):
+        import_files(files, tmp_path / "shared")
+
+
+@pytest.mark.parametrize("writer", ["store._Spool.add", "building.write_csv"])
+@pytest.mark.parametrize(
+    ("fault", "seen"),
+    [(OSError(errno.ENOSPC, "No space"), ForegraphError), (KeyboardInterrupt, KeyboardInterrupt)],
+)
+def test_a_full_disk_or_ctrl_c_changes_nothing(
+    write_xml, record, out, contents, monkeypatch, writer, fault, seen
+):
+    import_files(write_xml("a.xml", [record(1)]), out)
+    before = contents(out)
+    monkeypatch.setattr(f"foregraph.corpus.{writer}", Mock(side_effect=fault))
+    with pytest.raises(seen):
+        import_files(write_xml("b.xml", [record(2)]), out)
+    assert contents(out) == before

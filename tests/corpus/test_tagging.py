@@ -1,9 +1,12 @@
 import polars as pl
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from foregraph import InputError
 from foregraph.corpus import import_files, read_corpus
 from foregraph.corpus.tagging import Tagger
+from foregraph.corpus.vocabulary import Vocabulary
 
 NAMES = ["Lung", "Lung Neoplasms", "Diabetes Mellitus, Type 2", "AIDS", "IL-6", "Antibodies",
          "Alzheimer Disease", "Rat", "With", "Sjögren's Syndrome", "E. coli"]  # fmt: skip
@@ -110,3 +113,16 @@ def test_tags_agree_with_indexers_on_later_papers(public_data):
     untried = precision()
     tagger.learn(corpus.papers, known)
     assert precision() > 1.5 * untried
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
+@given(
+    names=st.lists(st.text("aé,;\"'(", min_size=1), min_size=1, max_size=4),
+    ending=st.sampled_from(["\n", "\r\n", "\r", "\n  \n"]),
+)
+def test_any_names_come_through_a_list_and_mrconso(write, names, ending):
+    names = [f"x{name}" for name in names]
+    atoms = [f"C0000001|ENG|P|L|PF|S|Y|A||||MTH|PN|1|{name}|0|N||" for name in names]
+    for file, lines in ("names.txt", names), ("MRCONSO.RRF", atoms):
+        path = write(file, ending.join(lines) + ending)
+        assert Vocabulary.read([path]).rows["name"].to_list() == names

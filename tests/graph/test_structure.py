@@ -17,3 +17,9 @@ def test_distances_and_pagerank_agree_with_networkx(density, seed):
     assert Counter(dict(enumerate(distance_counts(adjacency, np.arange(5))))) == steps
     expected = nx.pagerank(graph, tol=1e-12, max_iter=1_000)
     assert pagerank(adjacency) == pytest.approx(list(expected.values()), abs=1e-7)
+
+
+@pytest.mark.parametrize("size", [1, 63, 64, 127, 128])
+def test_all_the_distances_along_a_path(size):
+    counts = distance_counts(nx.to_scipy_sparse_array(nx.path_graph(size)), np.arange(size))
+    assert counts.tolist() == [0, *(2 * (size - steps) for steps in range(1, size))]

@@ -67,3 +67,17 @@ def test_durations():
     for text in ("0y", "-1y", "1", "1 parsec"):
         with pytest.raises(InputError):
             duration_days(text)
+
+
+@given(st.integers(1, 10**6), st.sampled_from([("h", 1 / 24), (" Days", 1), ("wk", 7)]))
+def test_a_duration_is_its_number_of_units(hundredths, unit):
+    assert duration_days(f"{hundredths / 100}{unit[0]}") == pytest.approx(
+        hundredths / 100 * unit[1]
+    )
+
+
+@given(st.lists(st.text("0129-/:T Mar+", max_size=20), min_size=1, max_size=20))
+def test_any_text_is_a_whole_date_or_none(texts):
+    dates = parse_dates(pl.Series(texts), "dmy")
+    assert len(dates) == len(texts)
+    assert all(all(row) or not any(row) for row in dates.rows())

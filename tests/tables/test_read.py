@@ -5,10 +5,12 @@ import io
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
 from foregraph import InputError, TableOptions
+from foregraph.tables.numbers import parse_numbers
 from foregraph.tables.read import read_table
 from foregraph.tables.write import write_csv
 
@@ -124,3 +126,50 @@ def test_written_text_reads_back_and_is_never_a_formula(tmp_path_factory, rows):
     for key, name in csv.reader(io.StringIO(path.read_text("utf-8"))):
         assert not key.startswith("=")
         assert not name.startswith(("=", "@"))
+
+
+@pytest.mark.parametrize(
+    ("text", "sizes"),
+    [
+        ("id;size;share\na;1.234;0,5\nb;56;1\n", [1234, 56]),
+        ("id;size;share\na;1.234;0.5\nb;56;1\n", [1.234, 56]),
+        ("id,size\na,1.200\nb,5.600\n", [1.2, 5.6]),
+        ("id,size\na,\uff12\uff0e\uff15\nb,\u22121\n", [2.5, -1]),
+    ],
+)
+def test_a_point_separates_thousands_beside_decimal_commas(tmp_path, text, sizes):
+    assert read_table(saved(tmp_path, text), ["id"]).numbers("size").to_list() == sizes
+
+
+@pytest.mark.parametrize("text", ["id;size\na;1.200\nb;56\n", 'id,size,codes\na,1.234,"1,2"\n'])
+def test_a_doubtful_point_is_refused(tmp_path, text):
+    with pytest.raises(InputError, match=r"row 2, column size.*the point may.*--decimal"):
+        read_table(saved(tmp_path, text), ["id"]).numbers("size")
+
+
+@given(
+    st.lists(st.integers(-(10**10), 10**10), min_size=1, max_size=5),
+    st.sampled_from([",.", ".,", " ,", "'.", "\u00a0,"]),
+)
+def test_any_grouping_and_decimal_mark_give_the_number(cents, marks):
+    typed = [f"{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in cents]
+    assert parse_numbers(pl.Series(typed)).to_list() == [n / 100 for n in cents]
+
+
+def test_a_closing_row_with_all_that_is_needed_is_not_a_note(tmp_path):
+    text = "authors,title,c,d,e,f\nDoe J,One,1,1,1,1\nRoe R,Two,,,,\nSource: us, and others\n"
+    assert read_table(saved(tmp_path, text), ["title"]).text("title").to_list() == ["One", "Two"]
+
+
+def test_a_name_is_never_taken_for_a_pattern():
+    table = read_table(pl.DataFrame({"id": ["a"], "^i.$": [1.0], "*": [" 2"]}), ["id"])
+    assert [table.numbers(name)[0] for name in table.frame.columns[1:]] == [1, 2]
+
+
+def test_a_stray_cell_far_away_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write("A1", "id")
+        sheet.write("XFD9000", "stray")
+    with pytest.raises(InputError, match="reaches to XFD9000, past the limit"):
+        read_table(tmp_path / "t.xlsx", ["id"])

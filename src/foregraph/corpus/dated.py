@@ -186,6 +186,13 @@ def _clean_mentions(
     )
     mentions = clean.keep(mentions, pl.col("paper").is_not_null(), "mentions of dropped papers")
     mentions = clean.unique(mentions, ["paper", "concept"], "repeated mentions")
+    sizes = np.bincount(mentions["paper"].to_numpy())
+    if sizes.max(initial=0) > MAX_CONCEPTS_IN_PAPER:
+        raise InputError(
+            f"Paper {papers['id'][int(sizes.argmax())]} mentions {sizes.max():,} concepts, and the "
+            f"limit is {MAX_CONCEPTS_IN_PAPER:,}. Check that the paper column holds papers' ids. "
+            "If it does, delete this paper's mentions, which would link everything to everything."
+        )
     return mentions.with_columns(day=papers["day"].gather(mentions["paper"]))
 
 
@@ -316,16 +323,10 @@ def date_corpus(
     incidence = _incidence(
         _numbered(mentions, "concept", concepts), "paper", (len(papers), len(concepts))
     )
-    sizes = np.diff(incidence.indptr)
-    if sizes.max(initial=0) > MAX_CONCEPTS_IN_PAPER:
-        raise InputError(
-            f"Paper {papers['id'][int(sizes.argmax())]} mentions {sizes.max():,} concepts, and the "
-            f"limit is {MAX_CONCEPTS_IN_PAPER:,}. Check that the paper column holds papers' ids."
-        )
     if links_from == "relations":
         records = _relation_records(relations, concepts, clean)
     else:
-        used = np.flatnonzero(sizes)
+        used = np.flatnonzero(np.diff(incidence.indptr))
         day, precision = (papers[name].to_numpy()[used] for name in ("day", "precision"))
         records = Records(incidence[used], day, precision, np.ones(len(used), np.float32), used)
     citations = _clean_citations(corpus, clean, papers, later)

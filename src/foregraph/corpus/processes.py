@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from functools import cache
@@ -31,14 +32,19 @@ def in_processes(work: Callable[[T], Iterable[R]], items: Iterable[T]) -> Iterat
     try:
         with joblib.Parallel(count, "loky", "generator", batch_size=1) as parallel:
             while chosen := list(islice(remaining, _ITEMS_A_PROCESS * count)):
-                for results in parallel(task(work, item, os.getpid()) for item in chosen):
-                    yield from results
+                results = parallel(task(work, item, os.getpid()) for item in chosen)
+                try:
+                    yield from chain.from_iterable(results)
+                finally:
+                    with warnings.catch_warnings(action="ignore"):  # about the unfinished tasks
+                        results.close()
     except BrokenExecutor as error:
         raise ForegraphError("A reading process was ended, perhaps for lack of memory.") from error
 
 
 def _collected(work: Callable[[T], Iterable[R]], item: T, parent: int) -> list[R]:
-    if os.getppid() == parent:  # joblib starts no process where it may not have one
+    # Where it may not start a process, joblib calls this in the parent itself.
+    if os.name == "posix" and os.getpid() != parent:
         _depend_on(parent)
     return list(work(item))
 

@@ -12,6 +12,7 @@ from foregraph.corpus.batch import TAGGED
 EXAMPLES = 3_000
 MIN_TRIALS = 5
 MIN_AGREEMENT = 0.2
+_PAPERS_A_TRIAL = 100_000  # indexing changes over the years, so a large corpus has many trials
 
 _COMMON_WORDS = """
     all and any are but can did for had has her him his how its may new nor not off one our out per
@@ -75,6 +76,8 @@ class Tagger:
     def __init__(self, terms: pl.DataFrame) -> None:
         self._terms = terms
         self._examples: pl.DataFrame | None = None
+        self._poor = pl.DataFrame(schema={"pattern": pl.UInt32})
+        self._tried_on = self._papers_since = 0
 
     @cached_property
     def _patterns(self) -> pl.DataFrame:
@@ -106,17 +109,28 @@ class Tagger:
         if self._examples is not None:
             examples = pl.concat([self._examples, examples])
         self._examples = examples.tail(EXAMPLES)
+        self._papers_since += len(papers)
 
     def tag(self, papers: pl.DataFrame) -> pl.DataFrame:
         """Mentions (paper, concept, origin) in the papers' titles and abstracts."""
         found = self._find(papers)
-        if len(found) and self._examples is not None:
-            tried = self._find(self._examples).join(self._examples, left_on="paper", right_on="id")
+        if len(found):
+            found = found.join(
+                self._poor_patterns(), on="pattern", how="anti", maintain_order="left"
+            )
+        return found.select("paper", "concept", origin=pl.lit(TAGGED)).unique(maintain_order=True)
+
+    def _poor_patterns(self) -> pl.DataFrame:
+        examples = self._examples
+        is_due = self._papers_since > _PAPERS_A_TRIAL
+        if examples is not None and (is_due or len(examples) > self._tried_on):
+            tried = self._find(examples).join(examples, left_on="paper", right_on="id")
             agrees = pl.col("known").list.contains(pl.col("concept")) | pl.col("is_trusted")
             trials = tried.group_by("pattern").agg(count=pl.len(), agreement=agrees.mean())
-            poor = trials.filter(pl.col("count") >= MIN_TRIALS, pl.col("agreement") < MIN_AGREEMENT)
-            found = found.join(poor, on="pattern", how="anti", maintain_order="left")
-        return found.select("paper", "concept", origin=pl.lit(TAGGED)).unique(maintain_order=True)
+            is_poor = (pl.col("count") >= MIN_TRIALS) & (pl.col("agreement") < MIN_AGREEMENT)
+            self._poor = trials.filter(is_poor)
+            self._tried_on, self._papers_since = len(examples), 0
+        return self._poor
 
     def _find(self, papers: pl.DataFrame) -> pl.DataFrame:
         """The patterns in each paper; of overlapping ones, the leftmost and longest."""

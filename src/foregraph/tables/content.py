@@ -69,16 +69,16 @@ class _Unpacking(io.RawIOBase):
     """Unpacks a file, and refuses one that grows as no data do."""
 
     def __init__(self, file: BinaryIO, path: Path) -> None:
-        self._stream, self._path = _unpacked(file), path
-        self._room = max(MAX_RECORD_BYTES, MAX_PACKING * path.stat().st_size)
+        self._file, self._stream, self._path = file, _unpacked(file), path
+        self._size = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         count: int = self._stream.readinto(buffer)  # type: ignore[attr-defined]
-        self._room -= count
-        if self._room < 0:
+        self._size += count
+        if self._size > max(2 * BLOCK_BYTES, MAX_PACKING * self._file.tell()):
             raise InputError(
                 f"{self._path} unpacks to more than the limit of {MAX_PACKING} times its size. "
                 "If it is meant to be so large, unpack it first."

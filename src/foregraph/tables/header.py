@@ -1,5 +1,6 @@
 """Where a table starts and ends among a sheet's rows, and what its columns are called."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -84,7 +85,9 @@ class Header:
             chosen.update(dict.fromkeys(found, column))
         taken = set(chosen.values())
         for i, own in enumerate(names):
-            names[i] = chosen.get(i) or (f"{own}_{i + 1}" if own in taken else own)
+            # Polars would take * or ^a$ for a pattern.
+            is_usable = own not in taken and not re.fullmatch(r"(?s)\*|\^.*\$", own)
+            names[i] = chosen.get(i) or (own if is_usable else f"{own}_{i + 1}")
             taken.add(names[i])
         return names
 

@@ -4,6 +4,8 @@ import polars as pl
 
 MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "."]
 _GROUPING = {".": ",", ",": "."}
+# The minus sign, and full-width digits and marks
+_TYPESET = {"\u2212": "-"} | {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-"}
 
 
 class AmbiguousNumberError(Exception):
@@ -35,7 +37,7 @@ def parse_numbers(values: pl.Series, decimal: str | None = None) -> pl.Series:
     """
     numbers = values.cast(pl.Float64, strict=False)
     if decimal == "," or numbers.null_count() > values.null_count():
-        values = values.str.replace("\u2212", "-", literal=True)
+        values = values.str.replace_many(_TYPESET)
         values = values.str.replace(r"^([+-]?)[$€£¥]\s?", "$1").str.replace(r"\s?[%$€£¥]$", "")
         readings = [_read(values, mark) for mark in ([decimal] if decimal else _GROUPING)]
         readings.sort(key=pl.Series.null_count)

@@ -92,7 +92,7 @@ def _from_frame(frame: TableSource, header: Header) -> Table:
         columns = [frame.iloc[:, i] for i in range(len(row))]
         lists = [c.astype(object).where(c.notna(), None).tolist() for c in columns]
         frame = pl.DataFrame([pl.Series(f"c{i}", v, strict=False) for i, v in enumerate(lists)])
-    body = pl.DataFrame([_as_text(column) for column in frame])
+    body = pl.DataFrame([_as_text(column.alias(str(i))) for i, column in enumerate(frame)])
     table = header.without_margins(row, header.table(row, body, first_row=1))
     return replace(table, options=replace(header.options, decimal="."))
 

@@ -9,7 +9,7 @@ from foregraph.corpus.batch import BATCH_RECORDS, MEDLINE, Batch
 from foregraph.corpus.formats.articles import RETRACTED_TYPES, Article, Articles
 from foregraph.corpus.formats.dates import citation_date, first_public
 from foregraph.errors import InputError
-from foregraph.tables.content import record_lines
+from foregraph.tables.content import MAX_RECORD_BYTES, record_lines, too_long
 
 Fields = defaultdict[str, list[str]]
 
@@ -30,17 +30,21 @@ def read(path: Path) -> Iterator[Batch]:
 def _records(path: Path) -> Iterator[Fields]:
     fields: Fields = defaultdict(list)
     values: list[str] = []
-    start, ended_with_source = 0, False
+    wrapped: list[str] = []  # the lines of the latest field
+    start, size, ended_with_source = 0, 0, False
     for number, line in enumerate(record_lines(path), 1):
-        if not line.strip():
+        if (size := size + len(line)) > MAX_RECORD_BYTES:
+            raise too_long(f"{path}, line {start}")
+        if not (text := line.strip()):
             continue
-        if line[0] in " \t" and values:
-            values[-1] += " " + line.strip()
+        if line[0] in " \t" and wrapped:
+            wrapped.append(text)
             continue
+        values.append(" ".join(wrapped))
         found = _FIELD.match(line)
         if found is None or not (fields or found[1] == "PMID"):
             raise InputError(
-                f"{path}, line {number}: {line.strip()[:60]!r} is not a field of a MEDLINE record. "
+                f"{path}, line {number}: {text[:60]!r} is not a field of a MEDLINE record. "
                 "The file is cut short or damaged; get a fresh copy."
             )
         if found[1] == "PMID":
@@ -49,9 +53,9 @@ def _records(path: Path) -> Iterator[Fields]:
             if fields:
                 ended_with_source = "SO" in fields
                 yield fields
-            fields, start = defaultdict(list), number
-        values = fields[found[1].rstrip()]
-        values.append(found[2].strip())
+            fields, start, size = defaultdict(list), number, 0
+        values, wrapped = fields[found[1].rstrip()], [found[2].strip()]
+    values.append(" ".join(wrapped))
     # PubMed closes a journal's record with its source, SO, and gives every record an owner.
     is_from_pubmed = ended_with_source or (fields["OWN"] and not line.endswith("\n"))
     if is_from_pubmed and not (fields["SO"] or fields["BTI"]):

@@ -66,6 +66,8 @@ def _records(blocks: Iterable[bytes], name: str) -> Iterator[Element]:
                 raise too_long(name)
         yield from _checked(parser.close(), name)
     except etree.XMLSyntaxError as error:
+        for _, element in parser.read_events():  # runaway entities stop the parser at once
+            _checked(element, name)
         raise InputError(
             f"{name}, line {error.lineno}: the XML is cut short or malformed ({error.msg}). "
             "Get a fresh copy."
