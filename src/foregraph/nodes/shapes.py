@@ -15,7 +15,7 @@ import polars as pl
 from foregraph.arrays import Floats
 from foregraph.errors import InputError, import_extra
 from foregraph.nodes.matching import Ids
-from foregraph.tables.content import check_unpacked_size, decode, read_bytes
+from foregraph.tables.content import MAX_UNPACKED_BYTES, decode, read_bytes
 from foregraph.tables.options import TableOptions
 
 SHAPE_SUFFIXES = (".json", ".geojson", ".topojson", ".shp", ".zip")
@@ -123,7 +123,10 @@ def _from_shapefile(path: Path) -> _Layer:
     try:
         if suffix_of(path) == ".zip":
             with zipfile.ZipFile(path) as archive:
-                check_unpacked_size(str(path), sum(part.file_size for part in archive.infolist()))
+                size = sum(part.file_size for part in archive.infolist())
+            if size > MAX_UNPACKED_BYTES:
+                limit = f"{MAX_UNPACKED_BYTES / 1e9:g} GB"
+                raise InputError(f"{path} unpacks to more than {limit}. Simplify the map.")
         with shapefile.Reader(path.resolve(), encodingErrors="replace") as reader:
             features = [record.__geo_interface__ for record in reader.iterShapeRecords()]
     except (shapefile.ShapefileException, struct.error, zipfile.BadZipFile) as error:
