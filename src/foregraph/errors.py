@@ -25,6 +25,8 @@ def check_choice(name: str, value: object, allowed: Collection[str]) -> None:
 
 def check_range(name: str, value: float, low: float, high: float = float("inf")) -> None:
     """Refuse a setting outside [low, high]."""
+    if isinstance(value, str | list):
+        raise InputError(f"{name} must be a number; got {value!r}.")
     if not low <= value <= high:
         bounds = f"at least {low:g}" if high == float("inf") else f"from {low:g} to {high:g}"
         raise InputError(f"{name} must be {bounds}; got {value!r}.")

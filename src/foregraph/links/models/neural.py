@@ -29,10 +29,12 @@ from foregraph.links.examples import (
 from foregraph.links.history import History, Snapshot
 from foregraph.links.models.base import ScoreModel
 from foregraph.links.pairs import BlockScores, Pairs
+from foregraph.run import log
 
 # A head's outputs for each pair: the link's log odds, the wait in years, then the lead classes.
 LINK, WAIT, LEAD = 0, 1, slice(2, None)
 Head = Callable[[Tree, jax.Array, jax.Array, float, jax.Array | None], jax.Array]
+_LARGE_BATCH, _SMALL_BATCH, _LITTLE_AUC = 1024, 128, 0.7
 _MIN_BATCHES = 24  # an epoch, so that few snapshots or few examples still give enough updates
 
 
@@ -75,7 +77,8 @@ class NeuralModel(ScoreModel):
     Attributes:
         leads, spacing: shrunk and rounded to what the data can support.
         lead_time: "classes", as in the paper, or "number" for a regression.
-        batch: the most examples in one update. They share one pass over their snapshot.
+        batch: the most examples in one update. They share one pass over their snapshot. By default
+            1,024, and then 128 if that learnt little: on a large graph it is too few updates.
     """
 
     head: ClassVar[Head]
@@ -85,7 +88,7 @@ class NeuralModel(ScoreModel):
     samples: int = PAPER_SAMPLES
     epochs: int = 10
     patience: int = 3
-    batch: int = 1024
+    batch: int | None = None
     learning_rate: float = 0.01
     dropout: float = 0.5
 
@@ -122,7 +125,7 @@ class NeuralModel(ScoreModel):
     def _fit_study(self, study: Study) -> None:
         check_choice("lead_time", self.lead_time, ["classes", "number"])
         check_range("epochs", self.epochs, 1)
-        check_range("batch", self.batch, 1)
+        check_range("batch", 1 if self.batch is None else self.batch, 1)
         check_range("dropout", self.dropout, 0, 0.99)
         notes = [study.schedule.describe()]
         self.state = {
@@ -132,13 +135,20 @@ class NeuralModel(ScoreModel):
             "notes": notes,
         }
         self.state |= self._prepare(study)
-        fits = {beta: self._train(study, beta) for beta in self._betas() or [1.0]}
-        best = max(fits, key=lambda beta: max(fits[beta].scores))
-        if len(fits) > 1:
-            tried = ", ".join(f"{beta:g}: {max(fit.scores):.4f}" for beta, fit in fits.items())
-            notes.append(f"For {self.name}, β = {best:g} had the best validation AUC ({tried}).")
+        betas, batch = self._betas() or [1.0], self.batch or _LARGE_BATCH
+        fits = {(beta, batch): self._train(study, beta, batch) for beta in betas}
+        can_shrink = len(self._training_examples(study)[0]) > _MIN_BATCHES * _SMALL_BATCH
+        learnt_little = all(max(fit.scores) < _LITTLE_AUC for fit in fits.values())
+        if self.batch is None and can_shrink and learnt_little:
+            log.warning(f"{self.name} learnt little, so it trains again in smaller batches.")
+            fits |= {(beta, _SMALL_BATCH): self._train(study, beta, _SMALL_BATCH) for beta in betas}
+        beta, batch = best = max(fits, key=lambda choice: max(fits[choice].scores))
+        if len(betas) > 1:
+            tried = ", ".join(f"{each:g}: {max(fits[each, batch].scores):.4f}" for each in betas)
+            notes.append(f"For {self.name}, β = {beta:g} had the best validation AUC ({tried}).")
         self.state |= {
-            "beta": best,
+            "beta": beta,
+            "batch": batch,
             "params": fits[best].params,
             "validation_auc": max(fits[best].scores),
         }
@@ -152,10 +162,10 @@ class NeuralModel(ScoreModel):
         outputs = pair_outputs(type(self).head, symmetric, params, first, second, self.dropout, key)
         return joint_loss(outputs, labels, beta, self.lead_time)
 
-    def _train(self, study: Study, beta: float) -> Trained:
+    def _train(self, study: Study, beta: float, batch: int) -> Trained:
         training, validation = self._training_examples(study)
         last_day = int(max(training.day.max(), validation.day.max()))
-        size = min(self.batch, -(-len(training) // _MIN_BATCHES))
+        size = min(batch, -(-len(training) // _MIN_BATCHES))
 
         def batches(rng: np.random.Generator) -> Iterator[Tree]:
             parts = [
@@ -193,7 +203,7 @@ class NeuralModel(ScoreModel):
             optax.adam(self.learning_rate),
             epochs=self.epochs,
             seed=self.seed,
-            identity=(self.settings, beta, dict(self.state, notes=[]), study.contents()),
+            identity=(self.settings, beta, size, dict(self.state, notes=[]), study.contents()),
             score=score,
             patience=self.patience,
             label=f"Training {self.name}",
@@ -246,7 +256,8 @@ class NeuralModel(ScoreModel):
         self._fit_study(study)
         link = lead = self._outputs(self.state["params"], study.history, test)
         if not self._betas():
-            lead = self._outputs(self._train(study, beta=0).params, study.history, test)
+            trained = self._train(study, 0, self.state["batch"])
+            lead = self._outputs(trained.params, study.history, test)
         if self.lead_time == "number":
             return Predictions(expit(link[:, LINK]), None, lead[:, WAIT])
         return Predictions(expit(link[:, LINK]), softmax(lead[:, LEAD], axis=1))
