@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 INSTALLED_DEV := .venv/installed-dev
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(INSTALLED)
 	$(BIN)/foregraph demo
@@ -16,6 +16,9 @@ lint: $(INSTALLED_DEV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED_DEV)
+	$(BIN)/python docs/write_reference.py
 
 # Runs benchmarks/$(B).py, with underscores for the name's hyphens.
 B ?= sweep

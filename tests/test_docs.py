@@ -1,26 +1,74 @@
+"""The manual's examples run. Lines that need a network or a user's own files must still parse."""
+
 import re
+import runpy
+import shlex
 from pathlib import Path
 
 import pytest
+import typer
+
+from foregraph.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
-)
-def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, capsys):
+def each_page(language=None):
+    pages = [page for page in PAGES if not language or blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def commands(text, prompt):
+    lines = re.findall(rf"^{prompt}foregraph (.*)", text.replace("\\\n", ""), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@each_page("python")
+def test_a_pages_python_runs_in_order(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(examples(page)), {})
+    exec("\n".join(blocks(page, "python")), {})
     assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_between_pages_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@each_page("console")
+def test_a_pages_commands_run_in_order(page, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    for words in commands("".join(blocks(page, "console")), r"\$ "):
+        done = command(*words)
+        assert done.status == 0, (words, done.err)
+
+
+@each_page()
+def test_a_pages_other_commands_parse(page):
+    for words in commands(page.read_text("utf-8"), "    "):
+        found = typer.main.get_command(app)
+        while hasattr(found, "commands"):
+            found = found.commands[words.pop(0)]
+        assert found.make_context("foregraph", words).params
+
+
+@each_page()
+def test_links_lead_to_a_page_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@each_page()
+def test_the_modules_that_a_page_names_exist(page):
+    names = re.findall(r"`(\w+/[\w/]+\.py)`", page.read_text("utf-8"))
+    folders = ROOT, ROOT / "src" / "foregraph"
+    assert [name for name in names if not any((f / name).exists() for f in folders)] == []
+
+
+def test_the_reference_is_up_to_date():
+    for name, text in runpy.run_path(ROOT / "docs" / "write_reference.py")["pages"]().items():
+        assert (ROOT / "docs" / name).read_text("utf-8") == text, "Run `make docs`."
