@@ -35,7 +35,8 @@ class Sample(Result):
     distribution: pl.DataFrame
 
     def summary(self) -> str:
-        kept = (f"{part:,} of {whole:,} {name}" for name, whole, part in self.table.iter_rows())
+        rows = self.table.filter(pl.col("whole") > 0).iter_rows()
+        kept = (f"{part:,} of {whole:,} {name}" for name, whole, part in rows)
         return f"Kept {', '.join(kept)}."
 
     def plot(self) -> "Chart":
