@@ -218,6 +218,8 @@ def _table(
 
 def _notes(estimate: Estimate, level: float) -> list[str]:
     notes, held = [], estimate.held_out
+    if estimate.known.all():
+        notes.append("No value is missing. To have a node filled in, give it a row with a blank.")
     if estimate.known.any() and (count := estimate.from_features.sum()):
         notes.append(
             f"Nodes with no path to a label are predicted from their features alone: {count:,}."
@@ -229,7 +231,8 @@ def _notes(estimate: Estimate, level: float) -> list[str]:
         )
     if held and (count := (checks.unlike_any_label(held.problem) & ~estimate.widened).sum()):
         notes.append(
-            f"Gaps with a feature far outside the labels' range are extrapolated: {count:,}."
+            "Gaps that are unlike every label, in a category or far outside a feature's range, are "
+            f"extrapolated: {count:,}."
         )
     if held is None:
         notes.append(

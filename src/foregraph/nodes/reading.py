@@ -111,7 +111,7 @@ def read_nodes(
         features = columns.usable_features(candidates, gaps, for_gaps=for_gaps)
     else:
         features = columns.features({c: chosen[c] for c in candidates if c in chosen}, gaps)
-    names = columns.names(candidates)
+    names = columns.names([column for column in candidates if column not in features])
 
     order = _sorted_order(table.frame["id"])
     ids, checksums = Ids(table.frame["id"].gather(order), table.name), dict(table.checksums)
