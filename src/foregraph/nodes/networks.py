@@ -1,8 +1,9 @@
 """The two neural models of node values: a perceptron on each node's features, and a GCN."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from foregraph.arrays import Floats, Ints, Tree
 from foregraph.graph.product import SymmetricOperator, as_operator
 from foregraph.learn.graph_layers import chebyshev_basis, init_chebyshev
 from foregraph.learn.layers import dense, dropout, init_mlp, mlp
-from foregraph.learn.training import train
+from foregraph.learn.training import make_step, train
 from foregraph.nodes.problem import Problem
 
 _ORDER = 2  # each graph layer sees a node and its neighbours
@@ -51,8 +52,18 @@ def _identity(problem: Problem) -> Tree:
     return problem.features, problem.known, problem.labels
 
 
-def _optimiser(learning_rate: float) -> optax.GradientTransformation:
-    return optax.chain(optax.add_decayed_weights(5e-4), optax.adam(learning_rate))
+@lru_cache(maxsize=8)
+def _training(
+    loss: Callable[..., jax.Array], learning_rate: float, **settings: float
+) -> dict[str, Any]:
+    """The arguments of `train` that all folds and splits share, so that they compile once."""
+    bound = partial(loss, **settings)
+    optimiser = optax.chain(optax.add_decayed_weights(5e-4), optax.adam(learning_rate))
+    return {"loss": bound, "optimiser": optimiser, "step": make_step(bound, optimiser)}
+
+
+def _perceptron_loss(params: Tree, batch: Tree, key: jax.Array, classes: bool) -> jax.Array:
+    return _row_losses(mlp(params, batch[0]), batch[1], classes).mean()
 
 
 _perceptron = jax.jit(mlp)
@@ -68,16 +79,12 @@ def fit_perceptron(problem: Problem, hidden: int, epochs: int, seed: int) -> Tre
         for batch in rng.choice(rows, (steps, _BATCH)):
             yield features[batch], problem.as_labels(problem.values[batch])
 
-    def loss(params: Tree, batch: Tree, key: jax.Array) -> jax.Array:
-        return _row_losses(mlp(params, batch[0]), batch[1], bool(problem.classes)).mean()
-
     sizes = [features.shape[1], hidden, hidden, max(problem.classes, 1)]
     score = _scorer(problem, watched, lambda p: np.asarray(_perceptron(p, features[watched])))
     return train(
-        loss,
-        init_mlp(rng, sizes),
-        batches,
-        _optimiser(3e-3),
+        **_training(_perceptron_loss, 3e-3, classes=bool(problem.classes)),
+        params=init_mlp(rng, sizes),
+        batches=batches,
         epochs=epochs,
         seed=seed,
         identity=_identity(problem),
@@ -101,6 +108,11 @@ def _gcn(params: Tree, inputs: Tree, rate: float = 0.0, key: jax.Array | None = 
         draw = None if key is None else jax.random.fold_in(key, depth)
         x = dropout(jax.nn.relu(dense(layer, basis)), rate, draw)
     return dense(params[-1], x)
+
+
+def _gcn_loss(params: Tree, batch: Tree, key: jax.Array, rate: float, classes: bool) -> jax.Array:
+    inputs, labels, weights = batch
+    return jnp.dot(weights, _row_losses(_gcn(params, inputs, rate, key), labels, classes))
 
 
 def _gcn_inputs(problem: Problem) -> tuple[SymmetricOperator, jax.Array]:
@@ -130,18 +142,13 @@ def fit_gcn(
     labels = problem.on_known(problem.labels)
     batch = inputs, jnp.asarray(labels, jnp.float32), jnp.asarray(weights, jnp.float32)
 
-    def loss(params: Tree, batch: Tree, key: jax.Array) -> jax.Array:
-        outputs = _gcn(params, batch[0], rate, key)
-        return jnp.dot(batch[2], _row_losses(outputs, batch[1], bool(problem.classes)))
-
     widths = [problem.features.shape[1], *[hidden] * layers]
     start = [init_chebyshev(rng, *pair, _ORDER) for pair in pairwise(widths)]
     start += init_mlp(rng, [hidden, labels.shape[1]])
     return train(
-        loss,
-        start,
-        lambda _: [batch] * _STEPS_AN_EPOCH,
-        _optimiser(learning_rate),
+        **_training(_gcn_loss, learning_rate, rate=rate, classes=bool(problem.classes)),
+        params=start,
+        batches=lambda _: [batch] * _STEPS_AN_EPOCH,
         epochs=epochs,
         seed=seed,
         identity=(*_identity(problem), problem.graph.adjacency, rate, learning_rate),
