@@ -116,6 +116,14 @@ def test_poisson_rate_ratio_is_the_ratio_of_rates(table):
     assert error == pytest.approx(np.sqrt(1 / 6 + 1 / 2), abs=1e-4)
 
 
+def test_shrinkage_balances_the_score_against_the_prior(table):
+    rows = table("sequence,time", *[("a", t) for t in range(1, 7)])
+    subjects = table("sequence,end,x", ("a", 10, 1), ("b", 10, -1))
+    histories = events.read_histories(rows, subjects, covariates="x")
+    (effect,), _ = estimates(events.Poisson(shrinkage=5).fit(histories), "x")
+    assert 6 * (1 - np.tanh(effect)) == pytest.approx(5 * effect, abs=1e-3)
+
+
 def test_efrons_likelihood_against_a_plain_loop():
     rng = np.random.default_rng(0)
     start, design = rng.integers(0, 4, 60).astype(float), rng.normal(size=(60, 2))

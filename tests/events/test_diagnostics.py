@@ -10,7 +10,9 @@ from scipy.stats import kstest
 from foregraph import events
 from foregraph.events.baselines import rules
 from foregraph.events.diagnostics import Rescaling, Windows, mean_cumulative
+from foregraph.events.evaluation import judge, league_table
 from foregraph.events.likelihood import score_histories
+from foregraph.events.timescale import Timescale
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +31,19 @@ def test_weights_undo_censoring(censored):
     anything = 1 - np.exp(-0.4 * 4)
     np.testing.assert_allclose(observed, [anything, 0.75 * anything, 1 - np.exp(-0.4)], atol=0.02)
     assert Windows.of(censored[1], 9) is None
+
+
+def test_an_event_on_the_edge_of_two_windows_is_in_the_first_alone(table):
+    windows = Windows.of(events.read_histories(table("sequence,time", ("a", 90)), end=270), 90)
+    assert dict(zip(windows.time, windows.happened[:, 0], strict=True)) == {0: 1, 90: 0, 180: 0}
+
+
+def test_a_model_that_explodes_keeps_its_other_scores(table, caplog):
+    model = events.Poisson().with_parameters(rate=[1e6, 1])
+    tested = events.read_histories(table("sequence,time,type", ("a", 1, 1), ("a", 2, 2)), end=3)
+    row = league_table([judge(model, tested, window=3)], Timescale()).row(0, named=True)
+    assert (row["accuracy"], row["brier_any"], row["brier_types"]) == (0.5, 0, None)
+    assert "poisson explodes" in caplog.text
 
 
 def test_the_dead_have_no_more_events(censored):

@@ -116,3 +116,16 @@ def test_lanes_inside_one_long_sequence_start_with_its_past(fitted, read_clinic,
     histories, model = read_clinic(rows, subjects, terminal=[]), fitted("jump-hawkes")
     lanes = model._lanes(histories, model.validation_part(histories))
     assert model._first_memory(lanes)["count"].sum(1)[1:].tolist() == list(range(99, 700, 100))
+
+
+def test_many_covariates_of_pure_noise_cost_the_default_little(fitted, unfitted, read_clinic):
+    rng, names = np.random.default_rng(0), [f"x{number}" for number in range(60)]
+
+    def noisy(table, subjects):
+        subjects = subjects.with_columns(**{name: rng.normal(size=200) for name in names})
+        return read_clinic(table, subjects, covariates=["age", "treatment", *names])
+
+    training, held = (noisy(*events.simulated_clinic(200, seed)) for seed in (0, 5))
+    models = fitted("jump-hawkes"), unfitted("jump-hawkes").fit(training)
+    plain, burdened = (score_histories(model, held).log_likelihood for model in models)
+    assert (plain - burdened) / held.scored.sum() < 0.06

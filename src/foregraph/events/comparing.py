@@ -27,10 +27,11 @@ from foregraph.events.histories import Histories, Readings
 from foregraph.events.model import EventModel
 from foregraph.events.reading import Modelling, Source, read_source
 from foregraph.events.registry import DEFAULT_MODEL, MODELS
+from foregraph.events.threads import side_by_side
 from foregraph.events.timescale import Moment
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
-from foregraph.spreading import spread
+from foregraph.spreading import cluster_threads, spread
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
 
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 FOLDS_FILE, BRIER_FILE = "folds.csv", "brier.csv"
 USUAL_MODELS = (DEFAULT_MODEL, "hawkes", "andersen-gill", "poisson")
 _MOST_FOLDS = 50
+_MOST_CELLS_SIDE_BY_SIDE = 50_000_000  # events × types; past it, memory is scarcer than time
 
 # By name: which sequences are held out, or the time after which all are.
 Splits = dict[str, Bools | float]
@@ -150,7 +152,9 @@ def compare(
         by_rule += judge_rules(rules(training, tested), tested, name)
     with run.stage("Testing the models"):
         trial = partial(_trial, histories, splits, chosen, window)
-        verdicts = [*spread(trial, product(splits, chosen)), *by_rule]
+        is_large = len(histories.events.time) * len(histories.types) > _MOST_CELLS_SIDE_BY_SIDE
+        each = spread if cluster_threads() or is_large else side_by_side
+        verdicts = [*each(trial, product(splits, chosen)), *by_rule]
     return Comparison(
         table=league_table(verdicts, scale),
         run=run,

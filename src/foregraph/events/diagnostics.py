@@ -82,7 +82,7 @@ class Windows:
     def of(cls, histories: Histories, length: float, most: int = MOST_WINDOWS) -> Self | None:
         """A random sample of the windows; None where follow-up is too short for any."""
         count = np.clip(_WANTED_WINDOWS // len(histories), _LANDMARKS, _MOST_LANDMARKS)
-        starts = (histories.scored_from + index * length for index in range(count))
+        starts = [histories.scored_from + index * length for index in range(count)]
         length *= 1 - 1e-9  # follow-up that ends with the window has covered it, however it rounds
         cohorts = [_Cohort.at(histories, time, length) for time in starts]
         cohorts = [c for c in cohorts if len(c.sequence) and c.uncensored(length) >= _LEAST_KNOWN]

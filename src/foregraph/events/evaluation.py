@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 
 from foregraph.arrays import Bools, Floats, Ints
-from foregraph.errors import InputError
+from foregraph.errors import FitError, InputError
 from foregraph.events.diagnostics import MOST_WINDOWS, Windows, calibration
 from foregraph.events.histories import Histories
 from foregraph.events.likelihood import Scores, predicted_types, score_histories
 from foregraph.events.model import EventModel
-from foregraph.events.outlook import window_risks
+from foregraph.events.outlook import chance_of_any, window_risks
 from foregraph.events.simulator import Paths
 from foregraph.events.timescale import Timescale
+from foregraph.run import log
 
 ANY_EVENT = "any event"
 _COPIES = 32  # of each window; their noise adds little to a mean over many windows
@@ -72,10 +73,18 @@ def judge(
 
 def _risks(model: EventModel, tested: Histories, windows: Windows, length: float) -> Risks:
     paths = Paths.at(model, tested, windows.sequence, windows.time)
-    ahead = window_risks(model, paths, length, windows.number, _COPIES, model.seed)
     risk = np.zeros((len(paths), 1 + len(tested.types)))
-    risk[:, 0] = ahead.any_risk
-    risk[:, [1 + tested.types.index(name) for name in model.encoding.types]] = ahead.risk
+    known = [1 + tested.types.index(name) for name in model.encoding.types]
+    try:
+        ahead = window_risks(model, paths, length, windows.number, _COPIES, model.seed)
+        risk[:, 0], risk[:, known] = ahead.any_risk, ahead.risk
+    except FitError:
+        # That counts against the model, and is no reason to lose its other scores or its rivals'.
+        log.warning(
+            f"{model.name} explodes for some held-out sequences, so it has no Brier score by type. "
+            "It may have too many covariates for its rarer types."
+        )
+        risk[:, 0], risk[:, 1:] = chance_of_any(model, paths, length), np.nan
     return Risks(risk, windows.happened, windows.weight)
 
 
@@ -102,7 +111,8 @@ def league_table(verdicts: Sequence[Verdict], scale: Timescale) -> pl.DataFrame:
             )
         )
     figures = dict.fromkeys(["accuracy", "log_likelihood", "brier_any", "brier_types"], pl.Float64)
-    return pl.DataFrame(rows, {"model": pl.String, "events": pl.Int64, **figures}, orient="row")
+    schema = {"model": pl.String, "events": pl.Int64, **figures}
+    return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
 
 
 def for_reading(league: pl.DataFrame, types: Sequence[str]) -> pl.DataFrame:
@@ -121,7 +131,8 @@ def brier_table(verdicts: Sequence[Verdict], types: Sequence[str]) -> pl.DataFra
     some = next(iter(found.values()))
     observed = (some.weight * some.happened).sum(0) / some.weight.sum(0)
     columns = {name: risks.brier for name, risks in found.items()}
-    return pl.DataFrame({"outcome": [ANY_EVENT, *types], "observed_risk": observed, **columns})
+    outcomes = {"outcome": [ANY_EVENT, *types], "observed_risk": observed}
+    return pl.DataFrame(outcomes | columns).fill_nan(None)
 
 
 def calibration_table(risks: Risks, types: Sequence[str]) -> pl.DataFrame:
@@ -134,7 +145,7 @@ def calibration_table(risks: Risks, types: Sequence[str]) -> pl.DataFrame:
             ["predicted", "observed", "error"],
             orient="row",
         ).with_columns(outcome=pl.lit(names[k]))
-        for k in ([0, *commonest] if len(types) > 1 else [0])
+        for k in ([0, *commonest] if len(types) > 1 and not np.isnan(risks.risk).any() else [0])
     )
 
 

@@ -1,5 +1,6 @@
 """`fit`: a model, and the grounds to believe it."""
 
+import operator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Unpack
@@ -15,8 +16,10 @@ from foregraph.events.evaluation import Verdict, choose_window, judge, judge_rul
 from foregraph.events.histories import Histories
 from foregraph.events.likelihood import score_histories
 from foregraph.events.model import ClassicalModel, EventModel
+from foregraph.events.models.log_linear import Poisson
 from foregraph.events.reading import Modelling, Source, read_source
 from foregraph.events.registry import DEFAULT_MODEL
+from foregraph.events.threads import side_by_side
 from foregraph.learn.model_file import MODEL_FILE
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
@@ -32,6 +35,8 @@ _PLENTY = 20_000
 _MOST_HELD_OUT = 10_000
 _MOST_WINDOWS = 1500
 _MIXTURE_PARTS = 16
+# Unshrunk, the covariates of a rare type would make the baseline too easy to beat.
+_BASELINE_SHRINKAGE = 5.0
 _TOLERANCE = 0.01  # log-likelihood per event
 
 
@@ -113,19 +118,27 @@ def fit(
     record(run, source, model=chosen.name, **chosen.settings, within=window)
     plenty = histories.scored.sum() >= _PLENTY
     notes = [] if histories.followed else [NO_FOLLOW_UP]
-    with run.stage("Checking on held-out data"):
-        check = _check(
-            chosen, *histories.hold_out(0.1 if plenty else 0.2, _MOST_HELD_OUT, run.seed), window
-        )
-    if check and plenty and not isinstance(chosen, ClassicalModel):
+    parts = histories.hold_out(0.1 if plenty else 0.2, _MOST_HELD_OUT, run.seed)
+
+    def checking() -> Check | None:
+        with run.stage("Checking on held-out data"):
+            return _check(chosen, *parts, window)
+
+    def fitting() -> None:
+        with run.stage("Fitting all the data"):
+            chosen.fit(histories)
+
+    is_neural = not isinstance(chosen, ClassicalModel)
+    if is_neural and not plenty:
+        check = side_by_side(operator.call, [checking, fitting])[0]
+    elif (check := checking()) and is_neural:
         chosen = check.model
         share = check.verdicts[0].events / histories.scored.sum()
         notes.append(
             f"The saved model is the one checked: {share:.0%} of the events were held out."
         )
     else:
-        with run.stage("Fitting all the data"):
-            chosen.fit(histories)
+        fitting()
     table = league_table(check.verdicts if check else [], source.timescale)
     notes += _doubts(chosen, check, table)
     return Fit(table=table, run=run, model=chosen, source=source, check=check, notes=notes)
@@ -143,9 +156,8 @@ def _check(
     scores, finer, change = verdicts[0].scores, fitted.refined(), None
     assert scores is not None
     if finer:
-        change = (score_histories(finer, held).log_likelihood - scores.log_likelihood) / verdicts[
-            0
-        ].events
+        change = score_histories(finer, held).log_likelihood - scores.log_likelihood
+        change /= verdicts[0].events
     verdicts += judge_rules(rules(training, held), held)
     return Check(fitted, held, window, verdicts, Rescaling.of(scores), change)
 
@@ -156,7 +168,7 @@ def _without_memory(
     """The baseline for a likelihood: constant rates, and marks from one fixed Gaussian mixture."""
     marks = training.events.marks
     unmarked = replace(training, marks=(), events=replace(training.events, marks=marks[:, :0]))
-    poisson = new_model("poisson", seed).fit(unmarked)
+    poisson = Poisson(shrinkage=_BASELINE_SHRINKAGE, seed=seed).fit(unmarked)
     verdict = judge(poisson, held, window, most_windows=_MOST_WINDOWS)
     if not (training.marks and verdict.scores):
         return verdict
@@ -181,6 +193,13 @@ def _doubts(model: EventModel, check: Check | None, table: pl.DataFrame) -> list
         notes.append(
             f"The data does not fix every effect of {', '.join(sorted(unfixed))}: a group has no "
             "events of some type, or one covariate repeats others. Those rows have no interval."
+        )
+    if encoding.terms and not model.coefficients:
+        notes.append("For each covariate's rate ratio and interval, fit the model andersen-gill.")
+    if any(term.no_event_yet for term in encoding.terms):
+        notes.append(
+            "A covariate beside the events is unknown before the first, so that time has its own "
+            "term, 'no event yet'. Every other effect is adjusted for it."
         )
     if thin := model.state.get("thin_terms"):
         notes.append(

@@ -9,6 +9,7 @@ import numpy as np
 from foregraph.arrays import Floats, Ints
 from foregraph.events.model import EventModel
 from foregraph.events.simulator import Paths, type_shares, unfold, wait
+from foregraph.events.threads import side_by_side
 from foregraph.run import log
 
 T = TypeVar("T")
@@ -30,7 +31,8 @@ class Window:
     count: Floats  # [histories, types] expected
 
 
-def _chance_of_any(model: EventModel, paths: Paths, length: float) -> Floats:
+def chance_of_any(model: EventModel, paths: Paths, length: float) -> Floats:
+    """Of any event within a length of time. This is exact, and needs no simulation."""
     everyone = paths[np.arange(len(paths))]
     return -np.expm1(-wait(model, everyone, np.full(len(paths), np.inf), paths.now + length)[1])
 
@@ -42,10 +44,7 @@ def _in_blocks(work: Callable[[Ints], T], paths: Paths, copies: int) -> list[T]:
     blocks = np.split(np.arange(count), range(size, count, size))
     if len(blocks) < _WORTH_THREADS:
         return [work(rows) for rows in blocks]
-    from foregraph.graph.compiled import in_threads
-
-    # The first block goes alone, so that what it compiles is compiled once.
-    return [work(blocks[0]), *in_threads(work, blocks[1:])]
+    return side_by_side(work, blocks)
 
 
 def window_risks(
@@ -64,7 +63,7 @@ def window_risks(
     from scipy.stats import qmc  # slow to import, and scoring has no use for it
 
     sobol = qmc.Sobol(2 * _EVENLY_DRAWN, rng=seed).random_base2((copies - 1).bit_length())[:copies]
-    chance = _chance_of_any(model, paths, window)
+    chance = chance_of_any(model, paths, window)
 
     def simulated(rows: Ints) -> tuple[Floats, Floats]:
         log.info(f"Simulating the window: {rows[0]:,} of {len(paths):,}")
@@ -127,7 +126,7 @@ def waiting_times(model: EventModel, paths: Paths, quantiles: list[float]) -> Fl
 def next_type_chances(model: EventModel, paths: Paths) -> Floats:
     """[histories, types]: the chances of the next event's type, whenever it comes."""
     horizon = model.encoding.horizon
-    chance = _chance_of_any(model, paths, horizon)
+    chance = chance_of_any(model, paths, horizon)
     strata = (np.arange(_TYPE_STRATA) + 0.5) / _TYPE_STRATA
 
     def chances(rows: Ints) -> Floats:

@@ -11,6 +11,7 @@ from foregraph.errors import FitError
 from foregraph.events.histories import Histories, sort_keys
 from foregraph.events.model import EventModel, Memory, take
 from foregraph.events.steps import Step
+from foregraph.events.threads import stop_if_abandoned
 
 _TOLERANCE = 1e-5  # of the compensator, before one last Newton step
 _PACE_EVERY, _STEADY_AFTER = 250, 10_000  # events
@@ -172,6 +173,7 @@ def unfold(
     is_terminal = np.isin(encoding.types, encoding.terminal)
     begun, checked, count = paths.now, paths.now, 0
     while len(number):
+        stop_if_abandoned()
         for_time, for_type = draws(count, number)
         arrived = np.flatnonzero(wait(model, paths, -np.log1p(-for_time), limit[number])[0])
         if not len(arrived):

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from foregraph.arrays import Floats, Ints
+from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError, InputError, check_range
 from foregraph.events.encoding import MOST_TYPES, Encoding
 from foregraph.events.model import Coefficient
+from foregraph.events.steps import Steps
+from foregraph.events.threads import stop_if_abandoned
 
 # Parameters to the log-likelihood, its gradient, and the information (minus its Hessian).
 Objective = Callable[[Floats], tuple[float, Floats, Floats]]
@@ -38,6 +40,7 @@ def maximise(
     point = start
     value, gradient, information = objective(point)
     for iteration in range(_MOST_ITERATIONS):
+        stop_if_abandoned()
         free = (point > lower) | (gradient > 0)
         while True:
             step = np.zeros(len(point))
@@ -70,6 +73,17 @@ def covariance(information: Floats) -> Floats:
     """The inverse of the information; vast where the data leaves a parameter open."""
     inverse: Floats = np.linalg.inv(_steadied(information))
     return inverse
+
+
+def stretches(steps: Steps, apart: Bools | bool) -> tuple[Ints, Floats]:
+    """The first step and the time at risk of each run of steps with the same covariates.
+
+    A step that must stand `apart` begins a new run. Runs with no time at risk are left out.
+    """
+    design = steps.told.covariates
+    starts = np.flatnonzero(np.append(True, (design[1:] != design[:-1]).any(1)) | apart)
+    exposure = np.add.reduceat(steps.exposure, starts)
+    return starts[exposure > 0], exposure[exposure > 0]
 
 
 def by_sequence(sequence: Ints) -> sparse.csr_array:

@@ -27,19 +27,12 @@ from foregraph.events.models.estimation import (
     parameter,
     standard_error,
     stored,
+    stretches,
 )
 from foregraph.events.steps import Step, Steps
 
 Shape = dict[str, float]
 _MOST_CELLS = 3e8  # events × types
-
-
-def _stretches(steps: Steps) -> tuple[Floats, Floats]:
-    """The covariates of each run of steps in which they stay the same, and its time at risk."""
-    design = steps.told.covariates
-    starts = np.flatnonzero(np.append(True, (design[1:] != design[:-1]).any(1)))
-    exposure = np.add.reduceat(steps.exposure, starts)
-    return design[starts[exposure > 0]], exposure[exposure > 0]
 
 
 class Profile:
@@ -59,8 +52,8 @@ class Profile:
         self.blocks = np.searchsorted(slot[order], np.arange(types + 1))
         self.covariates = steps.told.covariates[source[order]]
         terms = self.covariates.shape[1]
-        self.design, exposure = _stretches(steps)
-        self.time_share = exposure / exposure.sum()
+        starts, exposure = stretches(steps, apart=False)
+        self.design, self.time_share = steps.told.covariates[starts], exposure / exposure.sum()
         self.weights = np.zeros((types, 1 + types + terms))
         self.weights[:, 0], self.weights[:, 1 : 1 + types] = 0.5, 0.5 / types
         self.lower = np.r_[1e-6, np.zeros(types), np.full(terms, -np.inf)]

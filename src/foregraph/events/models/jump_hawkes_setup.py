@@ -20,6 +20,7 @@ _CORRECTION_KNOTS = 9
 # The broad features of the simple model move first, so that its details do not stand in for them.
 _BROAD_PACE, _DETAIL_PACE, _NETWORK_PACE = 3.0, 1.5, 0.5
 _SPARSITY = 2.5
+_FEW_TERMS = 10
 
 
 def _zeros(*shape: int, pace: Any = _BROAD_PACE, **prior: Any) -> Block:
@@ -39,9 +40,16 @@ def simple_weights(constants: dict[str, Any], slots: int, terms: int) -> Tree:
         days = _SPARE_DATE_BINS * np.ceil(constants["dates"][-1] / _SPARE_DATE_BINS)
         dates += int(constants["cycles"][:, 1].sum() + days)
 
-    # Covariates were chosen by someone who expects them to matter, so they are only shrunk.
+    # A few covariates were chosen by someone who expects them to matter, so they are only shrunk.
+    # Of many, most are noise, and each must stand out from it.
+    selection = _SPARSITY * (terms > _FEW_TERMS)
     inputs = _type_inputs(slots, terms)
     is_term = np.arange(inputs)[:, None] < terms
+    by_input = {
+        "precision": 5 * is_term,
+        "sparsity": np.where(is_term, selection, 8),
+        "scale": np.where(is_term, noise, 2),
+    }
 
     def sparse(*shape: int) -> Block:
         return _zeros(*shape, sparsity=_SPARSITY, scale=noise, pace=_DETAIL_PACE)
@@ -60,11 +68,11 @@ def simple_weights(constants: dict[str, Any], slots: int, terms: int) -> Tree:
         "by_type": sparse(2 * slots),
         "ageing": sparse(parts.AGE_KNOTS),
         "correction": sparse(1),
-        "covariates": _zeros(terms, precision=10),
+        "covariates": _zeros(terms, precision=10, sparsity=selection, scale=noise),
         "traits": _zeros(parts.CONTEXTS, parts.TRAITS, precision=[[0.25], [10], [10]]),
         "bias": _zeros(slots, precision=4),
         "tables": {
-            "inputs": _zeros(inputs, slots, precision=5 * is_term, sparsity=8 * ~is_term, scale=2),
+            "inputs": _zeros(inputs, slots, **by_input),
             "calendar": _zeros(dates, slots, sparsity=4, scale=0.5),
             "recurrence": _zeros(slots, _RECURRENCE_BINS, sparsity=4, scale=0.5),
         },

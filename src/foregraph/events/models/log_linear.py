@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import exprel
 
 from foregraph.arrays import Floats, Ints
+from foregraph.errors import check_range
 from foregraph.events.encoding import Encoding
 from foregraph.events.histories import Histories
 from foregraph.events.model import ClassicalModel, Coefficient, Memory
@@ -22,6 +23,7 @@ from foregraph.events.models.estimation import (
     parameter,
     standard_error,
     stored,
+    stretches,
 )
 from foregraph.events.steps import Step, Steps
 
@@ -41,6 +43,7 @@ class _Intervals:
     design: Floats
     drift: Floats
     length: Floats
+    precision: Floats  # of each weight's prior
 
     def _moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """∫ tⁿ λ dt over each interval, for n = 0, 1, 2."""
@@ -54,9 +57,10 @@ class _Intervals:
         observed = design[cases].sum(0) + self.length[cases].sum() * drift
         cross = np.outer(first @ design, drift)
         information = (design.T * zeroth) @ design + cross + cross.T
-        information += second.sum() * np.outer(drift, drift)
-        gradient = observed - zeroth @ design - first.sum() * drift
-        return float(observed @ weights - zeroth.sum()), gradient, information
+        information += second.sum() * np.outer(drift, drift) + np.diag(self.precision)
+        pull = self.precision * weights
+        gradient = observed - zeroth @ design - first.sum() * drift - pull
+        return float((observed - pull / 2) @ weights - zeroth.sum()), gradient, information
 
     def residuals(self, cases: Ints, weights: Floats) -> Floats:
         """[intervals, features]: each one's part in the gradient."""
@@ -73,10 +77,14 @@ class Poisson(ClassicalModel):
     """λ_k = exp(b_k + β_k·x): a constant rate for each type, given the covariates x.
 
     A standard error is the greater of the model's own and the one clustered by sequence.
+
+    Attributes:
+        shrinkage: the precision of a normal prior on the effect of one standard deviation of x.
     """
 
     name: ClassVar[str] = "poisson"
     has_trend: ClassVar[bool] = False
+    shrinkage: float = 0.0
 
     def with_parameters(self, *, rate: ArrayLike = 1.0) -> Self:
         """Become the process with these rates, one for each type."""
@@ -94,22 +102,26 @@ class Poisson(ClassicalModel):
         return self
 
     def _learn(self, histories: Histories, encoding: Encoding) -> dict[str, Any]:
+        check_range("shrinkage", self.shrinkage, 0, 1e9)
         steps = Steps.of(histories, encoding)
-        told, at_risk = steps.told, steps.exposure > 0
+        told = steps.told
+        starts, exposure = stretches(steps, apart=told.first | self.has_trend)
         # Time is scaled by the longest follow-up, and the count by the greatest.
         count = steps.running_total(told.counts.sum(1) * (told.since_entry > 0))
         scales = np.array([1, encoding.horizon, -max(count.max(), 1)])[: 3 if self.has_trend else 1]
         own = np.column_stack([np.ones(len(steps)), told.since_entry + steps.risk_from, count])
-        design = np.hstack([own[:, : len(scales)] / scales, told.covariates])
+        design = np.hstack([own[starts, : len(scales)] / scales, told.covariates[starts]])
         drift = np.zeros(design.shape[1])
         drift[1:2] = self.has_trend / encoding.horizon
         source, slot = steps.outcomes()
         weights = np.zeros((len(encoding.types), len(drift)))
         weights[:, 0], rows = np.log(UNSEEN_EVENTS / steps.exposure.sum()), []
-        intervals = _Intervals(design[at_risk], drift, steps.exposure[at_risk])
-        place, clusters = np.cumsum(at_risk) - 1, by_sequence(steps.sequence[at_risk])
+        precision = self.shrinkage * (np.arange(len(drift)) >= len(scales))
+        intervals = _Intervals(design, drift, exposure, precision)
+        place = np.searchsorted(starts, source, side="right") - 1
+        clusters = by_sequence(steps.sequence[starts])
         for k in np.unique(slot):
-            cases: Ints = place[source[slot == k]]
+            cases: Ints = place[slot == k]
             weights[k, 0] = np.log(len(cases) / steps.exposure.sum())
             weights[k], _, information = maximise(partial(intervals.objective, cases), weights[k])
             naive = covariance(information)

@@ -29,6 +29,7 @@ from foregraph.events.models.network import (
 )
 from foregraph.events.models.weights import Layout, optimiser, pack, pack_prior
 from foregraph.events.steps import Step, Steps
+from foregraph.events.threads import stop_if_abandoned
 from foregraph.learn.training import train
 
 _FEW_STEPS = 10_000
@@ -102,6 +103,7 @@ class NeuralModel(EventModel):
             carried = jax.tree.map(jax.new_ref, on_device(kept["memory"]))
             done = each * (len(kept["choices"]) - 1)
             for batch in range(done, done + each):
+                stop_if_abandoned()
                 yield given, carried, *lanes[batch]
             kept["memory"] = {name: np.array(jax.freeze(ref)) for name, ref in carried.items()}
 

@@ -1,0 +1,43 @@
+"""Work side by side: its order, and how it ends."""
+
+import threading
+from concurrent.futures import CancelledError
+
+import pytest
+
+from foregraph import FitError
+from foregraph.events.threads import side_by_side, stop_if_abandoned
+from foregraph.graph import compiled
+
+
+@pytest.fixture(autouse=True)
+def _two_cores(monkeypatch):
+    monkeypatch.setattr(compiled, "cores", lambda: 2)
+
+
+def test_results_keep_their_order_and_inner_work_starts_no_more_threads():
+    def work(number):
+        return number, set(side_by_side(lambda _: threading.get_ident(), range(4)))
+
+    numbers, threads = zip(*side_by_side(work, range(9)), strict=True)
+    assert numbers == tuple(range(9))
+    assert {len(inner) for inner in threads} == {1}
+    assert len(set.union(*threads)) <= 2
+
+
+def test_a_failure_ends_the_endless_work_beside_it():
+    begun, ended = threading.Event(), []
+
+    def work(name):
+        if name == "failing":
+            begun.wait()
+            raise FitError("diverged")
+        begun.set()
+        with pytest.raises(CancelledError):  # noqa: PT012
+            while True:
+                stop_if_abandoned()
+        ended.append(name)
+
+    with pytest.raises(FitError, match="diverged"):
+        side_by_side(work, ["endless", "failing"])
+    assert ended == ["endless"]
