@@ -125,3 +125,9 @@ def test_a_paper_with_too_many_concepts_is_refused():
     corpus = Corpus.from_tables(papers=pl.DataFrame({"id": "p", "date": 2020}), mentions=mentions)
     with pytest.raises(InputError, match="Paper p mentions 5,001 concepts"):
         date_corpus(corpus)
+
+
+def test_spellings_that_look_the_same_are_one_concept(write):
+    rows = ["Café 1,a\u00a0b,2020", "c,Café\u00a01,2021", "Cafe\u0301 1,d,2021"]
+    edges = write("edges.csv", "\n".join(["```csv", "source,target,time", *rows, "```"]))
+    assert set(date_corpus(read_corpus(edges)).concepts["id"]) == {"Café 1", "a\u00a0b", "c", "d"}

@@ -194,7 +194,7 @@ def _write_tables(store: Store, folder: Path, recipe: Recipe) -> dict[str, int]:
     is_tagging = recipe.tag and recipe.adds_mentions
     tagger = Tagger(vocabulary.terms(concepts.filter(~is_resolved))) if is_tagging else None
     counts = Counter(dict.fromkeys([*COLUMNS, *_NOTES], 0))
-    used = pl.Series("id", [], pl.String)
+    used: set[str] = set()
     for part in store.parts():
         tables = merge(part, headings, store.dropped, keep_retracted=keep_retracted)
         papers = tables["papers"]
@@ -203,11 +203,11 @@ def _write_tables(store: Store, folder: Path, recipe: Recipe) -> dict[str, int]:
             tables["mentions"] = _with_tags(linking, tables["mentions"], tagger)
         counts.update(_tally(tables, linking))
         ends = [tables["mentions"]["concept"], *tables["relations"].select("source", "target")]
-        used = pl.concat([used, *ends]).unique()
+        used.update(pl.concat(ends).unique().to_list())
         for name, frame in tables.items():
             write_csv(frame, folder / f"{name}.csv", append=True)
         log.info(f"Merging: {counts['papers']:,} papers")
-    concepts = _concepts_table(concepts, used, vocabulary)
+    concepts = _concepts_table(concepts, pl.Series("id", list(used), pl.String), vocabulary)
     write_csv(concepts, folder / "concepts.csv")
     is_unresolved = (pl.col("origin") == MEDLINE) & (pl.col("id") == pl.col("name"))
     is_code = pl.col("id").str.contains(CODE)

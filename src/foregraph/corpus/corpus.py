@@ -20,6 +20,7 @@ COLUMNS = {
     "citations": (["source", "target"], []),
     "relations": (["source", "target"], ["paper", "time", "count"]),
 }
+_CONCEPT_COLUMNS = {"mentions": ["concept"], "concepts": ["id"], "relations": ["source", "target"]}
 
 
 def is_marked(column: str) -> pl.Expr:
@@ -74,7 +75,7 @@ class Corpus:
             only_relations = "relations" in frames and not len(frames.get("mentions", ()))
             links_from = "relations" if only_relations else "mentions"
         check_choice("links_from", links_from, LINK_SOURCES)
-        return cls(**frames, links_from=links_from, checksums=checksums)
+        return cls(**with_one_spelling(frames), links_from=links_from, checksums=checksums)
 
     @property
     def tables(self) -> dict[str, pl.DataFrame]:
@@ -107,3 +108,23 @@ def validated(name: str, table: Table) -> pl.DataFrame:
             table.reject(counts < 0, "count", "a count cannot be negative.")
             frame = frame.with_columns(count=counts.cast(pl.String).str.strip_suffix(".0"))
     return pl.concat([empty_table(name), frame], how="diagonal")
+
+
+def with_one_spelling(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """Join concepts' ids that differ only in a kind of space, or in how an accent is stored.
+
+    An id that is always spelled one way stays as it is, so that it joins back to its input.
+    """
+    columns = {name: ends for name, ends in _CONCEPT_COLUMNS.items() if name in tables}
+    ids = [tables[name][end] for name, ends in columns.items() for end in ends]
+    if not any((column.str.len_bytes() != column.str.len_chars()).any() for column in ids):
+        return tables
+    spellings = pl.concat(column.unique() for column in ids).unique().to_frame("id")
+    plain = pl.col("id").str.normalize("NFC").str.replace_all(r"\p{Zs}", " ")
+    alike = spellings.with_columns(plain=plain).filter(pl.col("plain").is_duplicated())
+    if not len(alike):
+        return tables
+    return tables | {
+        name: tables[name].with_columns(pl.col(ends).replace(alike["id"], alike["plain"]))
+        for name, ends in columns.items()
+    }

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import date
 from pathlib import Path
 
-from foregraph.corpus.corpus import COLUMNS, Corpus, validated
+from foregraph.corpus.corpus import COLUMNS, Corpus, validated, with_one_spelling
 from foregraph.errors import InputError
 from foregraph.files import RUN_FILE, PathLike, check_output, output_folder, recover
 from foregraph.report.result import run_file
@@ -47,9 +47,8 @@ def read_corpus(source: Corpus | TableSource, options: TableOptions | None = Non
     edges = read_table(
         source, ["source", "target", "time"], ["count"], options=options, name="the edge table"
     )
-    return Corpus(
-        relations=validated("relations", edges), links_from="relations", checksums=edges.checksums
-    )
+    relations = with_one_spelling({"relations": validated("relations", edges)})["relations"]
+    return Corpus(relations=relations, links_from="relations", checksums=edges.checksums)
 
 
 def _table_file(folder: Path, name: str) -> Path | None:

@@ -119,10 +119,12 @@ class Store:
 
 
 def _key(table: str) -> pl.Expr:
-    # Relations without a paper go by their source, or an edge table would be one vast part.
-    owner = pl.coalesce("paper", "source") if table == "relations" else _PAPER_COLUMNS[table][0]
+    owner = pl.col(_PAPER_COLUMNS[table][0])
+    if table == "relations":
+        # Those without a paper go by their ends, or an edge table would be one vast part.
+        owner = owner.fill_null(pl.concat_str("source", "target"))
     # Padding puts PMIDs in the order of their numbers, which is nearly that of PubMed's files.
-    return pl.coalesce(owner, pl.lit("")).str.pad_start(12, "0").alias("_key")
+    return owner.fill_null("").str.pad_start(12, "0").alias("_key")
 
 
 def _gathered(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

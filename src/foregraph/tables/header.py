@@ -119,14 +119,15 @@ class Header:
         if not isinstance(start, int):
             return table
         # An id with only gaps beside it is data, so a note must be set apart or look different.
-        in_prose = first.str.contains(r"\s|:$|^[#*`]|^--")
+        in_prose = first.str.contains(r"\s|:$|^[#*]|^--")
         set_apart = table.rows.diff() > 1
         unlike_ids = first.name not in self.wanted or not in_prose[: start + 1].any()
         needed = [column for column in self.required if column != first.name]
         for index in range(start + 1, len(frame)):
             is_whole = needed and all(frame[column][index] for column in needed)
             looks_different = unlike_ids and not (is_whole and ":" not in first[index])
-            if in_prose[index] and (set_apart[index] or looks_different):
+            is_fence = first[index] == "```"  # around a table copied from Markdown
+            if is_fence or (in_prose[index] and (set_apart[index] or looks_different)):
                 log.warning(f"{table.name}: row {table.rows[index]} and below are notes, not data.")
                 return table.filter(table.rows < table.rows[index])
         return table

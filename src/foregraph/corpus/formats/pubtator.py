@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -80,13 +81,15 @@ class _Annotations:
         )
 
 
-def _pieces(ids: str) -> list[str]:
+@lru_cache(maxsize=100_000)
+def _pieces(ids: str) -> tuple[str, ...]:
     # A variant's id, such as tmVar:p|SUB|V|600|E;HGVS:p.V600E, is one id despite its separators.
     is_variant = re.search(r"\|(SUB|DEL|INS|INDEL|DUP|FS|Allele)\||HGVS:", ids)
     pieces = [ids] if is_variant else re.split(r"[|;,]", ids)
-    return [piece.strip() for piece in pieces if piece.strip() not in ("", "-", "-1", "None")]
+    return tuple(piece for piece in map(str.strip, pieces) if piece not in ("", "-", "-1", "None"))
 
 
+@lru_cache(maxsize=100_000)
 def _concept_id(kind: str | None, text: str) -> str:
     if found := _MESH_ID.fullmatch(text):
         return MESH + found[1]
