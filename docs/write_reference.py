@@ -17,16 +17,17 @@ COMMANDS = """# Commands
 
 `make docs` writes this page from the code; `foregraph COMMAND --help` gives the same text.
 
-A command exits with status 0 when it has done its work, 1 after a message that says what went wrong,
-and 2 for options that it cannot parse. These options mean the same wherever they appear:
+A command exits with status 0 when it has done its work, 1 after a message that says what went
+wrong, and 2 for options that it cannot parse. These options mean the same wherever they appear:
 """
 PYTHON = """# Python
 
 `make docs` writes this page from the code; Python's `help` gives more on each class.
 
-Each command is a function that takes paths or data frames (Polars or pandas). A result has `.table`,
-`.run` (what `run.json` holds), `summary()`, `plot()` and `save(folder)`. A model's constructor only
-stores settings, `fit` returns the model, and `save(path)` writes a file that `foregraph.load` opens.
+Each command is a function that takes paths or data frames (Polars or pandas). A result has
+`.table`, `.run` (what `run.json` holds), `summary()`, `plot()` and `save(folder)`. A model's
+constructor only stores settings, `fit` returns the model, and `save(path)` writes a file that
+`foregraph.load` opens.
 """
 
 

@@ -28,7 +28,7 @@ def check_range(name: str, value: float, low: float, high: float = float("inf"))
     if isinstance(value, str | list):
         raise InputError(f"{name} must be a number; got {value!r}.")
     if not low <= value <= high:
-        bounds = f"at least {low:g}" if high == float("inf") else f"from {low:g} to {high:g}"
+        bounds = f"at least {low:,}" if high == float("inf") else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be {bounds}; got {value!r}.")
 
 

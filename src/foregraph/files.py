@@ -135,7 +135,11 @@ def output_folder(out: PathLike, record: dict[str, Any], seal: bool = False) -> 
     folder, command = Path(out), record["command"]
     check_output(folder, [])
     with _staging(folder) as scratch:
-        yield scratch
+        try:
+            yield scratch
+        except OSError as error:
+            error.add_note(f"Nothing in {folder} has changed.")
+            raise
         written = sorted(_flushed(path).name for path in scratch.iterdir())
         owners, sums = _written(folder)
         # Names come from the folder's listing, so that an edited run.json cannot reach outside it.

@@ -65,7 +65,9 @@ def test_explain_prints_bridges_and_papers(command, folder, result):
         (None, ["--type", "Planet"], "The types are: Disease, Drug"),
         (None, ["--as-of", "1990"], "No two concepts are linked on or before 1990-12-31"),
         (None, ["--model", "oracle"], "model must be one of hazard"),
-        (None, ["--top", "0"], "top must be"),
+        (None, ["--top", "0"], "top must be from 1 to 5,000,000"),
+        (None, ["--set", "seed=1", "--set", "updates=1000000000"], "updates must be from 1 to"),
+        (None, ["--set", "hidden=wide"], "must be a number; got 'wide'"),
     ],
 )
 def test_bad_input_gets_a_message_and_writes_nothing(

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from typing import Annotated
@@ -53,10 +54,13 @@ def main() -> None:
     # and again and once more on exit, takes longer than a small job.
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)
+    # A name that the terminal's encoding lacks must not cost the summary.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="foregraph")
     except (ForegraphError, OSError) as error:
-        show_error(str(error))
+        show_error("\n".join([str(error), *getattr(error, "__notes__", [])]))
         sys.exit(1)
     except MemoryError:
         show_error("There is not enough memory for this input. Try a sample of it.")

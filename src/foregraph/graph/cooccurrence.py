@@ -6,7 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
+from foregraph.errors import InputError
 from foregraph.graph.compiled import kernel
+
+MAX_EDGES = 100_000_000
 
 
 class Cooccurrence(NamedTuple):
@@ -25,14 +28,22 @@ def cooccurrence(groups: sp.csr_array, weights: Floats) -> Cooccurrence:
     node_starts, node_groups, group_starts, members = (
         a.astype(np.int32, copy=False) for a in arrays
     )
+    both_ways = node_starts, node_groups, group_starts, members
+    starts = _row_starts(*both_ways, 2 * MAX_EDGES)
+    if not len(starts):
+        raise InputError(
+            f"These data link more than {MAX_EDGES:,} pairs of concepts, which is the limit. Keep "
+            "fewer concepts, such as each paper's main ones, or fewer papers."
+        )
     weights = np.ascontiguousarray(weights, np.float32)
-    return Cooccurrence(*_project(node_starts, node_groups, group_starts, members, weights))
+    return Cooccurrence(starts, *_project(*both_ways, starts, weights))
 
 
 @kernel
-def _project(
-    node_starts: Ints, node_groups: Ints, group_starts: Ints, members: Ints, weights: Floats
-) -> tuple[Ints, Ints, Floats, Ints]:
+def _row_starts(
+    node_starts: Ints, node_groups: Ints, group_starts: Ints, members: Ints, most: int
+) -> Ints:
+    """Empty as soon as there are more than `most` entries."""
     size = len(node_starts) - 1
     last_met = np.full(size, -1, np.int32)
     starts = np.zeros(size + 1, np.int64)
@@ -43,10 +54,21 @@ def _project(
             for other in members[group_starts[group] : group_starts[group + 1]]:
                 starts[node + 1] += last_met[other] != node
                 last_met[other] = node
+        if starts[node + 1] > most:
+            return starts[:0]
+    return starts
+
+
+@kernel
+def _project(
+    node_starts: Ints, node_groups: Ints, group_starts: Ints, members: Ints,
+    starts: Ints, weights: Floats,
+) -> tuple[Ints, Floats, Ints]:  # fmt: skip
+    size = len(node_starts) - 1
     columns, first = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int32)
     sums = np.zeros((starts[-1], weights.shape[1]), np.float32)
     # Each node is appended to its neighbours' rows, which leaves every row sorted.
-    last_met[:] = -1
+    last_met = np.full(size, -1, np.int32)
     ends = starts[:-1].copy()
     for node in range(size):
         for group in node_groups[node_starts[node] : node_starts[node + 1]]:
@@ -59,4 +81,4 @@ def _project(
                     ends[other] += 1
                 for kind in range(weights.shape[1]):
                     sums[ends[other] - 1, kind] += weights[group, kind]
-    return starts, columns, sums, first
+    return columns, sums, first

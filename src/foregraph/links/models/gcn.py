@@ -51,8 +51,8 @@ class Gcn(NeuralModel):
 
     def _prepare(self, study: Study) -> dict[str, Any]:
         check_choice("features", self.features, ["auto", "text", "structure", "both"])
-        check_range("order", self.order, 1)
-        check_range("dimensions", self.dimensions, 1)
+        check_range("order", self.order, 1, 20)
+        check_range("dimensions", self.dimensions, 1, 1024)
         known = study.history.at(study.history.origin if study.as_published else study.cutoff)
         papers, words = count_until(known.corpus.paper_day, known.day), words_of(known)
         kind = self.features
@@ -117,7 +117,7 @@ class RecurrentGcn(Gcn):
     snapshots: int = 3
 
     def _graph_layer(self, rng: np.random.Generator, width: int) -> Tree:
-        check_range("snapshots", self.snapshots, 1)
+        check_range("snapshots", self.snapshots, 1, 30)
         return init_graph_lstm(rng, width, _HIDDEN, self.order)
 
     def _days(self, day: int) -> list[int]:

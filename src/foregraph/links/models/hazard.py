@@ -135,8 +135,11 @@ class Hazard(LinkModel):
     shortlisted: int = 100_000
 
     def _learn(self, history: History) -> dict[str, Any]:
-        check_range("updates", self.updates, 1)
-        check_range("A hidden layer's width", min(self.hidden, default=1), 1)
+        check_range("updates", self.updates, 1, 100_000)
+        check_range("learning_rate", self.learning_rate, 0)
+        check_range("shortlisted", self.shortlisted, 1, 100_000_000)
+        for width in self.hidden:
+            check_range("A hidden layer's width", width, 1, 4096)
         names, features, rows, labels, weight, levels = self._training_rows(history)
         rng = np.random.default_rng(self.seed)
         params = {

@@ -126,6 +126,7 @@ class NeuralModel(ScoreModel):
         check_choice("lead_time", self.lead_time, ["classes", "number"])
         check_range("epochs", self.epochs, 1)
         check_range("batch", 1 if self.batch is None else self.batch, 1)
+        check_range("learning_rate", self.learning_rate, 0)
         check_range("dropout", self.dropout, 0, 0.99)
         notes = [study.schedule.describe()]
         self.state = {

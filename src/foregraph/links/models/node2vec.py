@@ -70,7 +70,7 @@ class Node2Vec(NeuralModel):
 
     def _prepare(self, study: Study) -> dict[str, Any]:
         for name in ("dimensions", "walks", "walk_length", "window"):
-            check_range(name, getattr(self, name), 1)
+            check_range(name, getattr(self, name), 1, 1024)
         for name in ("p", "q"):
             check_range(name, getattr(self, name), 0.01, 100)
         day = self._anchor_day(study)
