@@ -96,6 +96,15 @@ def test_a_fit_without_follow_up_gives_no_window_risk(clinic):
         events.forecast(model, *clinic, within="90d")
 
 
+def test_the_dead_are_never_at_risk_for_want_of_a_column_or_a_name(fitted, clinic):
+    table, subjects = (part.filter(pl.col("sequence") < "P0030") for part in clinic)
+    with pytest.raises(InputError, match="--column type=NAME"):
+        events.forecast(fitted("poisson"), table.rename({"type": "reason"}), subjects, within=9)
+    renamed = table.with_columns(pl.col("type").replace("death", "Died"))
+    status = events.forecast(fitted("poisson"), renamed, subjects, within=9).table["status"]
+    assert (status == "ended").sum() == len(table.filter(type="death")) > 0
+
+
 def test_a_window_beyond_all_follow_up_is_refused(fitted, clinic):
     with pytest.raises(InputError, match="longer than any follow-up"):
         events.forecast(fitted("poisson"), *clinic, within="10y")

@@ -9,7 +9,7 @@ from foregraph.events.diagnostics import Rescaling, mean_cumulative
 from foregraph.events.histories import Histories
 from foregraph.events.likelihood import trace
 from foregraph.events.model import EventModel
-from foregraph.events.reading import Source
+from foregraph.events.source import Source
 from foregraph.events.timescale import Timescale
 from foregraph.report.charts import ACCENT, MUTED, Chart, diagonal, series_colour
 

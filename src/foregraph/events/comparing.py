@@ -14,7 +14,6 @@ import polars as pl
 from foregraph.arrays import Bools
 from foregraph.errors import InputError, check_range
 from foregraph.events.baselines import rules
-from foregraph.events.choosing import counted, record
 from foregraph.events.evaluation import (
     Verdict,
     brier_table,
@@ -25,8 +24,9 @@ from foregraph.events.evaluation import (
 )
 from foregraph.events.histories import Histories, Readings
 from foregraph.events.model import EventModel
-from foregraph.events.reading import Modelling, Source, read_source
+from foregraph.events.reading import Modelling, read_source
 from foregraph.events.registry import DEFAULT_MODEL, MODELS
+from foregraph.events.source import Source
 from foregraph.events.threads import side_by_side
 from foregraph.events.timescale import Moment
 from foregraph.report.result import REPORT_FILE, Result
@@ -73,7 +73,7 @@ class Comparison(Result):
         return brier_table(self.verdicts, self.source.histories.types)
 
     def summary(self) -> str:
-        lines = [counted(self.source), self.design]
+        lines = [self.source.counted, self.design]
         if self.window and self.brier is not None:
             lines.append(
                 f"Brier scores are of the risk within {self.source.timescale.length(self.window)}."
@@ -143,7 +143,7 @@ def compare(
         design = f"Fitted up to {scale.show(moment)}, and tested on what followed."
         splits = {"later": moment}
     described = {label: model.settings for label, model in chosen.items()}
-    record(run, source, models=described, design=design, within=window)
+    source.record(run, models=described, design=design, within=window)
     by_rule = []
     for name, split in splits.items():
         training, tested = _parts(histories, split)

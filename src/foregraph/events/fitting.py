@@ -1,24 +1,20 @@
 """`fit`: a model, and the grounds to believe it."""
 
 import operator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Unpack
 
-import numpy as np
 import polars as pl
-from scipy.special import ndtr, ndtri
 
-from foregraph.events.baselines import rules
-from foregraph.events.choosing import NO_FOLLOW_UP, counted, new_model, record
-from foregraph.events.diagnostics import Rescaling
-from foregraph.events.evaluation import Verdict, choose_window, judge, judge_rules, league_table
-from foregraph.events.histories import Histories
-from foregraph.events.likelihood import score_histories
+from foregraph.events.checking import Check, check_fit
+from foregraph.events.choosing import new_model
+from foregraph.events.coefficients import coefficient_table
+from foregraph.events.evaluation import choose_window, league_table
 from foregraph.events.model import ClassicalModel, EventModel
-from foregraph.events.models.log_linear import Poisson
-from foregraph.events.reading import Modelling, Source, read_source
+from foregraph.events.reading import Modelling, read_source
 from foregraph.events.registry import DEFAULT_MODEL
+from foregraph.events.source import NO_FOLLOW_UP, Source
 from foregraph.events.threads import side_by_side
 from foregraph.learn.model_file import MODEL_FILE
 from foregraph.report.result import REPORT_FILE, Result
@@ -33,23 +29,7 @@ COEFFICIENTS_FILE = "coefficients.csv"
 # From so many events on, a network gains too little from the held-out ones to train it twice.
 _PLENTY = 20_000
 _MOST_HELD_OUT = 10_000
-_MOST_WINDOWS = 1500
-_MIXTURE_PARTS = 16
-# Unshrunk, the covariates of a rare type would make the baseline too easy to beat.
-_BASELINE_SHRINKAGE = 5.0
 _TOLERANCE = 0.01  # log-likelihood per event
-
-
-@dataclass(frozen=True)
-class Check:
-    """A fit to most of the data, judged on the rest. The first verdict is the model's."""
-
-    model: EventModel
-    held: Histories
-    window: float | None
-    verdicts: list[Verdict]
-    rescaling: Rescaling
-    solver_change: float | None  # in the log-likelihood per event, on a solver four times finer
 
 
 @dataclass(kw_only=True, repr=False)
@@ -69,7 +49,7 @@ class Fit(Result):
         return coefficient_table(self.model)
 
     def summary(self) -> str:
-        lines = [counted(self.source), f"Fitted {self.model.name}."]
+        lines = [self.source.counted, f"Fitted {self.model.name}."]
         if check := self.check:
             own = self.table.row(0, named=True)
             lines.append(
@@ -115,14 +95,14 @@ def fit(
     histories = source.histories
     chosen.check_data(histories)
     window = choose_window(within, histories, source.timescale)
-    record(run, source, model=chosen.name, **chosen.settings, within=window)
+    source.record(run, model=chosen.name, **chosen.settings, within=window)
     plenty = histories.scored.sum() >= _PLENTY
     notes = [] if histories.followed else [NO_FOLLOW_UP]
     parts = histories.hold_out(0.1 if plenty else 0.2, _MOST_HELD_OUT, run.seed)
 
     def checking() -> Check | None:
         with run.stage("Checking on held-out data"):
-            return _check(chosen, *parts, window)
+            return check_fit(chosen, *parts, window)
 
     def fitting() -> None:
         with run.stage("Fitting all the data"):
@@ -142,45 +122,6 @@ def fit(
     table = league_table(check.verdicts if check else [], source.timescale)
     notes += _doubts(chosen, check, table)
     return Fit(table=table, run=run, model=chosen, source=source, check=check, notes=notes)
-
-
-def _check(
-    model: EventModel, training: Histories, held: Histories, window: float | None
-) -> Check | None:
-    if training.scored.sum() < max(model.least_events, 10) or held.scored.sum() < 5:
-        return None
-    fitted = new_model(model, model.seed).fit(training)
-    verdicts = [judge(fitted, held, window, most_windows=_MOST_WINDOWS)]
-    if model.name != "poisson":
-        verdicts.append(_without_memory(training, held, window, model.seed))
-    scores, finer, change = verdicts[0].scores, fitted.refined(), None
-    assert scores is not None
-    if finer:
-        change = score_histories(finer, held).log_likelihood - scores.log_likelihood
-        change /= verdicts[0].events
-    verdicts += judge_rules(rules(training, held), held)
-    return Check(fitted, held, window, verdicts, Rescaling.of(scores), change)
-
-
-def _without_memory(
-    training: Histories, held: Histories, window: float | None, seed: int
-) -> Verdict:
-    """The baseline for a likelihood: constant rates, and marks from one fixed Gaussian mixture."""
-    marks = training.events.marks
-    unmarked = replace(training, marks=(), events=replace(training.events, marks=marks[:, :0]))
-    poisson = Poisson(shrinkage=_BASELINE_SHRINKAGE, seed=seed).fit(unmarked)
-    verdict = judge(poisson, held, window, most_windows=_MOST_WINDOWS)
-    if not (training.marks and verdict.scores):
-        return verdict
-    from sklearn.mixture import GaussianMixture
-
-    centre, scale = marks.mean(0), np.where(marks.std(0) > 0, marks.std(0), 1)
-    parts = int(np.clip(len(marks) // 50, 1, _MIXTURE_PARTS))
-    mixture = GaussianMixture(parts, covariance_type="diag", reg_covar=1e-2, random_state=seed)
-    mixture.fit((marks - centre) / scale)
-    density = mixture.score_samples((held.events.marks - centre) / scale) - np.log(scale).sum()
-    scores = replace(verdict.scores, log_mark_density=np.where(held.scored, density, np.nan))
-    return replace(verdict, scores=scores)
 
 
 def _doubts(model: EventModel, check: Check | None, table: pl.DataFrame) -> list[str]:
@@ -217,30 +158,3 @@ def _doubts(model: EventModel, check: Check | None, table: pl.DataFrame) -> list
     for name in table.filter(pl.col("log_likelihood") > own + _TOLERANCE)["model"]:
         notes.append(f"On the held-out data, {name} has a better likelihood than {model.name}.")
     return notes
-
-
-def coefficient_table(model: EventModel) -> pl.DataFrame | None:
-    if not (rows := model.coefficients):
-        return None
-    estimate = np.array([row.estimate for row in rows], float)
-    error = np.array([row.std_error for row in rows], float)
-    is_ratio = np.array([row.is_log_ratio for row in rows])
-    # An interval for a quantity that cannot be negative is drawn on the log scale.
-    is_signed = is_ratio | np.isin([row.term for row in rows], ["growth", "correction"])
-    margin = ndtri(0.975) * error
-    with np.errstate(all="ignore"):
-        lower = np.where(is_signed, estimate - margin, estimate * np.exp(-margin / estimate))
-        upper = np.where(is_signed, estimate + margin, estimate * np.exp(margin / estimate))
-        ratios = np.where(is_ratio & (error > 0), np.exp([estimate, lower, upper]), np.nan)
-        p_value = np.where(is_signed, 2 * ndtr(-abs(estimate / error)), np.nan)
-    columns = {
-        "term": [row.term for row in rows],
-        "estimate": estimate,
-        "std_error": error,
-        "type": pl.Series([row.type for row in rows], dtype=pl.String),
-        "lower": lower,
-        "upper": upper,
-        "p_value": p_value,
-        **dict(zip(["rate_ratio", "ratio_lower", "ratio_upper"], ratios, strict=True)),
-    }
-    return pl.DataFrame(columns).fill_nan(None)

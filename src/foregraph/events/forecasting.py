@@ -9,12 +9,13 @@ import polars as pl
 
 from foregraph.arrays import Floats
 from foregraph.errors import InputError, check_range
-from foregraph.events.choosing import NO_FOLLOW_UP, fitted_model, record
+from foregraph.events.choosing import fitted_model
 from foregraph.events.histories import Histories
 from foregraph.events.model import EventModel
 from foregraph.events.outlook import PATHS, next_type_chances, waiting_times, window_risks
-from foregraph.events.reading import Reading, Source, read_for_model
+from foregraph.events.reading import Reading, read_for_model
 from foregraph.events.simulator import Paths
+from foregraph.events.source import NO_FOLLOW_UP, Source
 from foregraph.events.timescale import Moment
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
@@ -89,7 +90,7 @@ def forecast(
     encoding = fitted.encoding
     with run.stage("Reading the histories"):
         source = read_for_model(encoding, events, subjects, **reading)
-    record(run, source, model=fitted.name, within=within, as_of=as_of, paths=paths)
+    source.record(run, model=fitted.name, within=within, as_of=as_of, paths=paths)
     if encoding.followed and not source.histories.followed:
         source = replace(source, histories=_entered_at_zero(source.histories))
     histories, scale = source.histories, source.timescale

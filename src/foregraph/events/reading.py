@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
 
@@ -16,7 +16,8 @@ from foregraph.events.easytpp import SUFFIXES, read_easytpp
 from foregraph.events.encoding import Encoding
 from foregraph.events.follow_up import Tables
 from foregraph.events.histories import Events, Histories, Readings, Spans
-from foregraph.events.terminals import check_one_end_each, with_evident_terminals
+from foregraph.events.source import Source
+from foregraph.events.terminals import check_one_end_each, unseen_deaths, with_evident_terminals
 from foregraph.events.timescale import Moment, Timescale
 from foregraph.tables.durations import unit_days
 from foregraph.tables.options import TableOptions
@@ -53,17 +54,6 @@ class Modelling(Reading, total=False):
     covariates: Sequence[str]
     terminal: Sequence[str]
     marks: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Source:
-    """Histories, with what is needed to write results in the terms of their table."""
-
-    histories: Histories
-    table: Table
-    people: Table | None
-    timescale: Timescale
-    checksums: dict[str, str]
 
 
 def read_histories(
@@ -140,6 +130,13 @@ def _read(
         tables.refuse_censored_rows([*covariates, *marks])
     spans, known = tables.spans(end), fitted.types if fitted else []
     kinds = start_stop_types(table, known) if tables.is_start_stop else event_types(table)
+    if fitted:
+        if len(table) and not (tables.is_start_stop or "type" in table or "event" in known):
+            raise InputError(
+                f"The model was fitted to types of event, and {table.name} has no column named "
+                "type. Say which it is: --column type=NAME"
+            )
+        terminal = [*terminal, *unseen_deaths(kinds, known)]
     histories = _histories(tables, spans, kinds, terminal, marks)
     if not fitted:
         histories = with_evident_terminals(histories, terminal)

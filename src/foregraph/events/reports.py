@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 
 from foregraph.events import charts
-from foregraph.events.choosing import counted
 from foregraph.events.diagnostics import event_effects
 from foregraph.events.evaluation import brier_table, calibration_table, for_reading, pooled_risks
 from foregraph.events.model import ClassicalModel
-from foregraph.events.reading import Source
+from foregraph.events.source import Source
 from foregraph.report.page import render
 
 if TYPE_CHECKING:
@@ -28,9 +27,7 @@ def _page(
     name: str, result: "Fit | Scored | Forecast | Comparison | Simulation", **context: Any
 ) -> str:
     template = f"events/templates/{name}.html"
-    return render(
-        template, run=result.run, result=result, counted=counted(result.source), **context
-    )
+    return render(template, run=result.run, result=result, counted=result.source.counted, **context)
 
 
 def _data(source: Source) -> dict[str, Any]:

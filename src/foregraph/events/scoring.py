@@ -9,13 +9,14 @@ import polars as pl
 
 from foregraph.errors import InputError
 from foregraph.events.baselines import rules
-from foregraph.events.choosing import counted, fitted_model, record
+from foregraph.events.choosing import fitted_model
 from foregraph.events.diagnostics import Rescaling
 from foregraph.events.evaluation import judge, judge_rules, league_table
 from foregraph.events.histories import ranks
 from foregraph.events.likelihood import Scores, predicted_types, trace
 from foregraph.events.model import EventModel
-from foregraph.events.reading import Reading, Source, read_for_model
+from foregraph.events.reading import Reading, read_for_model
+from foregraph.events.source import Source
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
@@ -43,7 +44,7 @@ class Scored(Result):
     intensity: pl.DataFrame | None
 
     def summary(self) -> str:
-        lines = [counted(self.source)]
+        lines = [self.source.counted]
         if self.rescaling:
             lines.append(
                 f"{self.model.name}: log-likelihood {self.league['log_likelihood'][0]:.3f} "
@@ -81,7 +82,7 @@ def score(
     with run.stage("Reading the histories"):
         source = read_for_model(fitted.encoding, events, subjects, **reading)
     histories, intensity = source.histories, None
-    record(run, source, model=fitted.name, grid=grid)
+    source.record(run, model=fitted.name, grid=grid)
     if grid is not None:
         with run.stage("Tracing the intensity"):
             intensity = _on_grid(fitted, source, source.timescale.duration(grid, "--grid"))

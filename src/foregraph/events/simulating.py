@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from foregraph.errors import InputError, check_choice, check_range
-from foregraph.events.choosing import counted, fitted_model, record
+from foregraph.events.choosing import fitted_model
 from foregraph.events.histories import Events, Histories
 from foregraph.events.model import EventModel
-from foregraph.events.reading import Reading, Source, read_for_model
+from foregraph.events.reading import Reading, read_for_model
 from foregraph.events.registry import MODELS
 from foregraph.events.simulator import Paths, unfold
+from foregraph.events.source import Source
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
@@ -44,7 +45,7 @@ class Simulation(Result):
     source: Source
 
     def summary(self) -> str:
-        return f"{counted(self.source)}\nSimulated from {self.model.name}."
+        return f"{self.source.counted}\nSimulated from {self.model.name}."
 
     def plot(self) -> "Chart":
         from foregraph.events.charts import event_chart
@@ -91,7 +92,7 @@ def simulate(
     with run.stage("Simulating"):
         histories = _draw(chosen, source.histories, np.random.default_rng(seed))
     source = replace(source, histories=histories)
-    record(run, source, model=chosen.name, parameters=dict(parameters or {}))
+    source.record(run, model=chosen.name, parameters=dict(parameters or {}))
     events, write = histories.events, source.timescale.write
     ids = pl.Series(histories.ids.tolist(), dtype=pl.String)
     table = {

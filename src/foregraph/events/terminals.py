@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from foregraph.errors import InputError
 from foregraph.events.histories import Histories
@@ -12,13 +13,23 @@ _LEAST_TO_SEEM_TERMINAL = 5
 _DEATH = ("death", "dead", "died", "deceased")
 
 
+def unseen_deaths(kinds: pl.Series, known: list[str]) -> list[str]:
+    """Types called death that a model never met. They must still end a history."""
+    labels = kinds.drop_nulls().unique().sort()
+    return [name for name in labels if name.casefold() in _DEATH and name not in known]
+
+
 def with_evident_terminals(histories: Histories, asked: list[str]) -> Histories:
     """Find terminal types that were not named, or the model would give the dead more events."""
     events, found = histories.events, list(histories.terminal)
     for name in set(asked) - set(found):
         raise InputError(
             f"No event has the terminal type {name!r}, and no column of that name marks one. "
-            f"The types are {', '.join(histories.types[:20])}."
+            + (
+                "If a column holds the types, say which: --column type=NAME"
+                if histories.types in ((), ("event",))
+                else f"The types are {', '.join(histories.types[:20])}."
+            )
         )
     last = events.time[np.searchsorted(events.sequence, events.sequence, side="right") - 1]
     followed_by_more = np.isin(range(len(histories.types)), events.type[events.time < last])
