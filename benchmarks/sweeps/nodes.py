@@ -80,8 +80,8 @@ _PREDICT = _job("predict", "edges.csv", "--target y", "target='y'")
 _ON_COUNTIES = [
     _job("predict", "districts.geojson", "--target rate", "target='rate'"),
     _job("simulate", "edges.csv", "--target rate --conditional", "target='rate', conditional=True"),
-    _job("compare", "edges.csv", "--target rate --splits 1", "target='rate', splits=1"),
 ]
+_COMPARE = _job("compare", "edges.csv", "--target rate --splits 1", "target='rate', splits=1")
 _CLASSES = _job(
     "predict",
     "edges.csv",
@@ -90,6 +90,7 @@ _CLASSES = _job(
 )
 SHAPES = [
     Shape("counties", "counties", 100, 3000, counties, _ON_COUNTIES),
+    Shape("districts", "districts", 100, 1000, counties, [_COMPARE]),
     Shape("hubs", "nodes", 300, 5000, hubs, [_CLASSES]),
     Shape("paths", "nodes", 300, 20_000, paths, [_PREDICT]),
     Shape("wide", "features", 30, 500, wide, [_PREDICT]),
