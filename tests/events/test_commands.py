@@ -102,7 +102,7 @@ def test_limits_are_refused_at_once(fitted, clinic):
         events.simulate("poisson", sequences=10**9, end=1)
     with pytest.raises(InputError, match="the limit is 20,000 sequences"):
         events.simulate("poisson", parameters={"rate": [1] * 1000}, sequences=20_001, end=1)
-    with pytest.raises(InputError, match="number of rates must be from 1 to 1000"):
+    with pytest.raises(InputError, match="number of rates must be from 1 to 1,000"):
         events.simulate("hawkes", parameters={"rate": [1] * 30_000}, end=1)
     for settings in {"updates": "many"}, {"lanes": 2.5}, {"lanes": 4096, "hidden_size": 4096}:
         with pytest.raises(InputError, match=f"{next(iter(settings))} must be"):
