@@ -22,6 +22,7 @@ _RANGES = (0.5, 0.9, 0.99, 0.999)
 _PROBES = 512
 _LABELS_FOR_WEIGHTS = 1200
 _JITTER = 1e-4
+_ROWS_AT_ONCE = 1024  # a kernel needs several working arrays of its own size
 
 Weights = dict[str, float]
 
@@ -188,18 +189,20 @@ class Posterior:
     """The process given all the labels, from which any of them can be taken out again."""
 
     def __init__(self, kernels: Kernels, fitted: Tree, y: Floats) -> None:
-        weights, rows = fitted["weights"], np.arange(len(kernels.own))
-        each = kernels.between(rows, np.arange(len(y)), fitted["relevance"])
-        cross = np.zeros((len(rows), len(y)), np.float32)
-        for name, kernel in each.items():
-            if weights[name] > 1e-5:
-                cross += np.float32(weights[name]) * kernel()
+        weights, size = fitted["weights"], len(kernels.own)
+        cross = np.zeros((size, len(y)), np.float32)
+        parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, size, _ROWS_AT_ONCE)]
+        for part in parts:
+            each = kernels.between(np.arange(size)[part], np.arange(len(y)), fitted["relevance"])
+            for name, kernel in each.items():
+                if weights[name] > 1e-5:
+                    cross[part] += np.float32(weights[name]) * kernel()
         covariance = cross[kernels.labelled].astype(float)
         noise = sum(weights[name] * variance for name, variance in kernels.noise.items())
         covariance.flat[:: len(y) + 1] += noise
         self.y, self.precision = y, _invert(covariance)[0]
         self.dual = self.precision @ y
-        self.mean = cross @ self.dual + self.dual.sum(axis=0)
+        self.mean = np.vstack([cross[part] @ self.dual for part in parts]) + self.dual.sum(axis=0)
 
     def held_out(self, labels: Ints) -> Floats:
         """The mean at some labels given only the others, by the formula for a block's inverse."""
