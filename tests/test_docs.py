@@ -1,10 +1,12 @@
-"""The manual's examples run. Lines that need a network or a user's own files must still parse."""
+"""The manual's examples run. Lines that need a network or large data must still parse."""
 
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 import typer
 
@@ -28,6 +30,15 @@ def commands(text, prompt):
     return [shlex.split(line, comments=True) for line in lines]
 
 
+def write_a_users_files(folder):
+    stored = ROOT / "tests" / "stored" / "format-1"
+    names = {"counties": "nodes", "neighbours": "edges", "visits": "visits", "patients": "patients"}
+    for name, source in names.items():
+        shutil.copy(stored / f"{source}.csv", folder / f"{name}.csv")
+    edges = pl.read_csv(stored / "edges.csv")
+    edges.with_columns(time=2015 + pl.row_index() % 5).write_csv(folder / "edges.csv")
+
+
 @each_page("python")
 def test_a_pages_python_runs_in_order(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -37,6 +48,8 @@ def test_a_pages_python_runs_in_order(page, tmp_path, monkeypatch, capsys):
 
 @each_page("console")
 def test_a_pages_commands_run_in_order(page, tmp_path, monkeypatch, command):
+    if page.name == "README.md":
+        write_a_users_files(tmp_path)
     monkeypatch.chdir(tmp_path)
     for words in commands("".join(blocks(page, "console")), r"\$ "):
         done = command(*words)

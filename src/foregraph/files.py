@@ -4,6 +4,7 @@ Files are made in a scratch folder inside their destination. Once all are whole,
 beside them, and from then on whoever finds the plan carries it out.
 """
 
+import errno
 import hashlib
 import json
 import os
@@ -14,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from foregraph.errors import InputError
+from foregraph.errors import ForegraphError, InputError
 
 PathLike = str | os.PathLike[str]
 RUN_FILE = "run.json"
@@ -73,6 +74,19 @@ def _staging(folder: Path) -> Iterator[Path]:
     finally:
         if not (scratch / _PLAN).exists():
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _needing_room(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise ForegraphError(
+            f"Cannot write in {folder}: {error.strerror}. Nothing there has been changed. Make "
+            "room for the new files beside the old, and run this again."
+        ) from error
 
 
 def _flushed(path: Path) -> Path:
@@ -134,12 +148,8 @@ def output_folder(out: PathLike, record: dict[str, Any], seal: bool = False) -> 
     """
     folder, command = Path(out), record["command"]
     check_output(folder, [])
-    with _staging(folder) as scratch:
-        try:
-            yield scratch
-        except OSError as error:
-            error.add_note(f"Nothing in {folder} has changed.")
-            raise
+    with _needing_room(folder), _staging(folder) as scratch:
+        yield scratch
         written = sorted(_flushed(path).name for path in scratch.iterdir())
         owners, sums = _written(folder)
         # Names come from the folder's listing, so that an edited run.json cannot reach outside it.

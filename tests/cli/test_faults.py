@@ -43,7 +43,7 @@ def test_a_cap_on_address_space_costs_only_charts_and_a_full_disk_costs_nothing(
     done = forecast(edges, "-f 8", "--top", "900")
     assert done.returncode == 1
     assert "File too large" in done.stderr
-    assert f"Nothing in {out} has changed" in done.stderr
+    assert "Nothing there has been changed" in done.stderr
     assert "Traceback" not in done.stderr
     assert {path.name: path.read_bytes() for path in out.iterdir()} == earlier
 

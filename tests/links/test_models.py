@@ -10,10 +10,13 @@ from polars.testing import assert_frame_equal
 
 import foregraph
 from foregraph import ForegraphError, InputError, links
+from foregraph.learn import checkpointing
 from foregraph.learn.metrics import roc_auc
+from foregraph.learn.training import Trained
 from foregraph.links.history import read_history
 from foregraph.links.models.neural import joint_loss
 from foregraph.links.pairs import Candidates, Pairs
+from foregraph.run import log
 
 QUICK = {"updates": 100, "epochs": 5, "samples": 12_000, "walks": 2, "spacing": "3m"}
 
@@ -62,6 +65,36 @@ def test_contract(name, literature, first_links, tmp_path):
         key: rows.sample(fraction=1, shuffle=True, seed=0) for key, rows in past.tables.items()
     }
     assert_frame_equal(listed(replace(past, **shuffled), quick(name)), table, check_exact=True)
+
+
+def test_an_interrupted_fit_resumes_to_the_same_model(literature, tmp_path, monkeypatch, caplog):
+    def interrupt(message):
+        if "epoch 3" in message:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpointing, "SECONDS_BETWEEN", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(log, "info", interrupt)
+        with pytest.raises(KeyboardInterrupt), foregraph.checkpoints(tmp_path):
+            quick("gcn").fit(literature, as_of=2022)
+    with foregraph.checkpoints(tmp_path):
+        resumed = quick("gcn").fit(literature, as_of=2022)
+    assert "resuming after epoch 2" in caplog.text
+    np.testing.assert_equal(resumed.state, quick("gcn").fit(literature, as_of=2022).state)
+
+
+@pytest.mark.parametrize(
+    ("auc", "given", "used"), [(0.75, None, 1024), (0.55, None, 128), (0.55, 1024, 1024)]
+)
+def test_a_network_that_learnt_little_trains_again_in_small_batches(
+    auc, given, used, literature, monkeypatch
+):
+    def train(self, study, beta, batch):
+        return Trained({}, 1, [], [{1024: auc, 128: 0.8}[batch]])
+
+    monkeypatch.setattr(links.Gcn, "_train", train)
+    state = links.Gcn(batch=given)._learn_scores(read_history(literature))
+    assert state["batch"] == used
 
 
 def test_settings_are_checked_by_name_and_kind():

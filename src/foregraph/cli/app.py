@@ -60,7 +60,7 @@ def main() -> None:
     try:
         app(prog_name="foregraph")
     except (ForegraphError, OSError) as error:
-        show_error("\n".join([str(error), *getattr(error, "__notes__", [])]))
+        show_error(str(error))
         sys.exit(1)
     except MemoryError:
         show_error("There is not enough memory for this input. Try a sample of it.")

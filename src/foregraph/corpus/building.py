@@ -1,6 +1,5 @@
 """From batches of records to a corpus folder: sort, merge, tag and write, a part at a time."""
 
-import errno
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -26,7 +25,7 @@ from foregraph.corpus.merge import Tables, merge
 from foregraph.corpus.store import Store, merge_concepts
 from foregraph.corpus.tagging import Tagger, has_text
 from foregraph.corpus.vocabulary import Vocabulary
-from foregraph.errors import ForegraphError, InputError
+from foregraph.errors import InputError
 from foregraph.files import output_folder
 from foregraph.report.result import run_file
 from foregraph.run import RunRecord, log
@@ -127,13 +126,6 @@ def build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) -
     is_new = not out.exists()
     try:
         return _build(batches, out, recipe, run)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise ForegraphError(
-            f"Cannot write in {out}: {error.strerror}. Nothing there has been changed. Make room "
-            "for about twice the corpus's size, and run this again."
-        ) from error
     finally:
         if is_new and out.is_dir() and not any(out.iterdir()):
             out.rmdir()

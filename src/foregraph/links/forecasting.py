@@ -89,8 +89,10 @@ def forecast(
     if not is_reused:
         with run.stage(f"Fitting {model.name}"):
             model = replace(model).fit(history)
-        with run.stage("Backtesting"):
-            tested = run_backtest(model, history, first, keep_generic) if backtest else None
+        tested = None
+        if backtest:
+            with run.stage("Backtesting"):
+                tested = run_backtest(model, history, first, keep_generic)
         model.state["backtest"] = tested and tested.to_plain()
     with run.stage("Scoring pairs"):
         predictor, ranking = Predictor(model, history, longest), None
