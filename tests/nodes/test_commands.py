@@ -165,7 +165,7 @@ def test_a_bad_option_writes_nothing(command, files, tmp_path, options, message)
             "|--column|id=County Code|--where|Year=2008",
             3111,
         ),
-        ("usda_unemployment.csv", "--target|Median_Household_Income_2017|--column|id=FIPS", 3222),
+        ("usda_unemployment.csv", "--target|Median_Household_Income_2017|--column|id=FIPS", 3274),
     ],
 )
 def test_real_exports(command, public_data, tmp_path, file, options, nodes_expected):

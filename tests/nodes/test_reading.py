@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foregraph import InputError, TableOptions
-from foregraph.nodes import LinearRegression, NodeData, read_nodes
+from foregraph.nodes import LinearRegression, NodeData, predict, read_nodes
 from foregraph.nodes.encoding import COMPONENTS, encode, learn_encoding, term_names
 
 IDS = ["01", "02", "03", "04", "05"]
@@ -253,6 +253,18 @@ def test_rows_of_totals_are_not_nodes():
 def test_a_states_row_among_its_counties_is_a_total(ids, kept):
     table = pl.DataFrame({"id": ids, "y": 1})
     assert len(read_nodes(table, table.select(source="id", target="id"), "y").data) == kept
+
+
+def test_states_keep_their_rows_and_do_not_move_their_counties():
+    ids = [1001, 1000, *range(1003, 1040, 2), 2000, 2013]
+    table = pl.DataFrame({"id": ids, "y": [None, 9000, *range(19), None, 4]})
+    edges = pl.DataFrame({"source": range(1001, 1038, 2), "target": range(1003, 1040, 2)})
+    whole = predict(table, edges, target="y", model="lp").table
+    is_state = pl.col("id").cast(int) % 1000 == 0
+    assert whole["id"].cast(int).to_list() == ids
+    assert whole.filter(is_state).select("upper", "filled").rows() == [(9000, False), (None, False)]
+    counties = predict(table.remove(is_state), edges, target="y", model="lp").table
+    assert whole.remove(is_state).equals(counties)
 
 
 @pytest.mark.parametrize(

@@ -213,7 +213,17 @@ def _table(
         extra["model_std_dev"] = np.sqrt(model.conditional(inputs.data)[1])
     if inputs.names is not None:
         extra["name"] = inputs.names
-    return pl.DataFrame(columns | {"filled": ~estimate.known} | extra)[inputs.file_order]
+    table = pl.DataFrame(columns | {"filled": ~estimate.known} | extra)[inputs.file_order]
+    return _with_totals(table, inputs.totals)
+
+
+def _with_totals(table: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
+    """Put the rows that were kept out of the model back in their places, as they were given."""
+    copies = [name for name in ("prediction", "lower", "upper") if name in table.columns]
+    given = totals.select("id", **dict.fromkeys(copies, "value"), filled=False)
+    others = np.delete(np.arange(len(table) + len(totals)), totals["place"].to_numpy())
+    places = np.concatenate([others, totals["place"].to_numpy()])
+    return pl.concat([table, given], how="diagonal_relaxed")[np.argsort(places)]
 
 
 def _notes(estimate: Estimate, level: float) -> list[str]:

@@ -20,7 +20,7 @@ from foregraph.nodes.encoding import known_levels
 from foregraph.nodes.matching import Ids, without_zeros
 from foregraph.nodes.model import NodeModel
 from foregraph.nodes.neighbours import ISLANDS, WEIGHTS, read_edges
-from foregraph.nodes.rows import node_rows
+from foregraph.nodes.rows import is_state_total, node_rows
 from foregraph.nodes.shapes import SHAPE_SUFFIXES, Region, read_shapes, suffix_of
 from foregraph.run import log
 from foregraph.tables.options import TableOptions
@@ -61,6 +61,8 @@ class NodeInputs:
 
     Attributes:
         file_order: the positions that put the nodes back in the order of the table.
+        totals: the states listed among counties, which stay out of the model: each one's `place`
+            in the table, its `id` and its `value`.
         unmatched: the ids that one file has and another lacks.
     """
 
@@ -70,6 +72,7 @@ class NodeInputs:
     names: pl.Series | None
     regions: list[Region] | None
     notes: list[str]
+    totals: pl.DataFrame
     unmatched: pl.DataFrame
     checksums: dict[str, str]
 
@@ -95,8 +98,18 @@ def read_nodes(
     options = reading.get("options") or TableOptions()
     chosen = _chosen_columns(target, fitted, reading)
     table, notes = _read_node_table(nodes, target, list(chosen or ()), fitted is None, reading)
+    is_class = reading.get("classes") or (fitted and fitted.state["classes"])
+    is_total = is_state_total(table.frame["id"])
+    given = table.frame[target] if is_class else table.numbers_or_null(target)
+    totals = pl.DataFrame({"id": table.frame["id"], "value": given}).with_row_index("place")
+    if is_total.any():
+        table = table.filter(~is_total)
+        notes.append(
+            f"{is_total.sum():,} rows are states among their counties (FIPS codes that end in "
+            "000). They are neither learnt from nor filled in."
+        )
     columns = Columns(table, _spellings(target, fitted), notes)
-    if reading.get("classes") or (fitted and fitted.state["classes"]):
+    if is_class:
         values, classes = columns.classes(target)
     else:
         values, classes = columns.numeric_target(target), []
@@ -147,6 +160,7 @@ def read_nodes(
         names=None if names is None else names.gather(order),
         regions=regions,
         notes=notes,
+        totals=totals.filter(is_total),
         unmatched=ids.unmatched,
         checksums=checksums,
     )

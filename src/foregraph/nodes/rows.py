@@ -19,7 +19,7 @@ def node_rows(table: Table, target: str, where: Mapping[str, object]) -> tuple[T
     if (first := _first_remark(table, target)) is not None:
         notes.append(f"In {Path(table.name).name}, row {first} and below are notes, not nodes.")
         table = table.filter(table.rows < first)
-    totals = _is_marked_total(table) | _is_state_total(table.frame["id"])
+    totals = _is_marked_total(table)
     if totals.any() and not totals.all():
         notes.append(
             f"Rows of totals in {Path(table.name).name} are left out: {totals.sum():,}, "
@@ -59,7 +59,7 @@ def _is_marked_total(table: Table) -> pl.Series:
     return label.str.contains(r"(?i)^(grand )?totals?:?$").fill_null(False)
 
 
-def _is_state_total(ids: pl.Series) -> pl.Series:
+def is_state_total(ids: pl.Series) -> pl.Series:
     """The USDA and the Census list each state among its counties, with a FIPS code ending in 000.
 
     FIPS codes are told from other numbers by their form: a state of at most 78, then a county,
