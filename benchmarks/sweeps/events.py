@@ -86,8 +86,8 @@ SHAPES = [
     Shape(
         "200 types, 100 covariates",
         "sequences",
-        30,
-        60,
+        20,
+        40,
         wide,
         [job("fit", "events.csv", covariates=WIDE)],
     ),

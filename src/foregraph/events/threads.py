@@ -10,6 +10,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_THREADS = 4  # each holds a fit's memory, and more would queue for the interpreter
+_SECONDS_DEAF = 0.2
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
@@ -33,8 +34,13 @@ def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         try:
             # The caller's context says where checkpoints go.
             futures = [pool.submit(copy_context().run, run, item) for item in items]
-            finished, _ = wait(futures, return_when=FIRST_EXCEPTION)
-            return [future.result() for future in futures if future in finished]
+            running = set(futures)
+            while running:
+                # Polars makes an untimed wait deaf to Ctrl-C, by restarting it after the signal.
+                finished, running = wait(running, _SECONDS_DEAF, FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()  # raises its failure
+            return [future.result() for future in futures]
         finally:
             abandoned.set()
 
