@@ -1,6 +1,9 @@
 import errno
 import json
+import signal
+import sys
 from datetime import date
+from functools import partial
 from unittest.mock import Mock
 
 import joblib
@@ -13,6 +16,7 @@ from foregraph import ForegraphError, InputError
 from foregraph.corpus import Corpus, import_files, read_corpus, sources, store, write_corpus
 from foregraph.corpus.dated import date_corpus
 from foregraph.corpus.formats import pubmed_xml
+from foregraph.corpus.processes import in_processes
 from foregraph.tables import content
 
 FATIGUE, METFORMIN, OBESITY = "MESH:D005221", "MESH:D008687", "MESH:D009765"
@@ -286,6 +290,14 @@ def test_other_processes_read_the_same_corpus(write_xml, record, tmp_path, monke
     files[1].write_text("<PubmedArticleSet>")
     with pytest.raises(InputError, match=r"2\.xml, line 1"):
         import_files(files, tmp_path / "shared")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no signal masks")
+def test_only_the_parent_hears_ctrl_c(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 2)
+    blocked = partial(signal.pthread_sigmask, signal.SIG_BLOCK)
+    assert list(in_processes(blocked, [[], []])) == [signal.SIGINT] * 2
+    assert not blocked([])
 
 
 @pytest.mark.parametrize("writer", ["store._Spool.add", "building.write_csv"])
