@@ -84,16 +84,27 @@ def test_any_bytes_give_a_table_or_a_clear_error(saved, body):
     [
         (TEXT[:-5], "row 41: a quotation mark is left open"),
         (TEXT + "04", "row 42: the file stops in the middle"),
+        ("id,a,b\n1,2,3\n4,", "row 3: the file stops in the middle"),
+        ('id,a,b\n"1","2","3"\n"4","5"', "row 3: the file stops in the middle"),
         (TEXT.encode("utf-16")[:-1], "cut short or damaged"),
     ],
-    ids=["in a cell", "in a row", "in a character"],
+    ids=["in a cell", "in a row", "after a comma", "after a quoted cell", "in a character"],
 )
 def test_a_cut_is_an_error(saved, text, message):
     with pytest.raises(InputError, match=message):
         list(read_batches(saved(text), ["id"]))
 
 
-@pytest.mark.parametrize("text", ["id,size\na,1\nb,2", "id,size\na,1\nb,", "id,size\na\nb"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,size\na,1\nb,2",
+        "id,size,\na,1,\nb,2",
+        'id,size\na,1\nb,""',
+        "id,size\na,1\nb,",
+        "id,size\na\nb",
+    ],
+)
 def test_a_last_line_needs_no_end(saved, text):
     assert read_table(saved(text), ["id"]).text("id").to_list() == ["a", "b"]
 

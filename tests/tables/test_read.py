@@ -141,10 +141,28 @@ def test_a_point_separates_thousands_beside_decimal_commas(tmp_path, text, sizes
     assert read_table(saved(tmp_path, text), ["id"]).numbers("size").to_list() == sizes
 
 
-@pytest.mark.parametrize("text", ["id;size\na;1.200\nb;56\n", 'id,size,codes\na,1.234,"1,2"\n'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id;size\na;1.200\nb;56\n",
+        'id,size,codes\na,1.234,"1,2"\n',
+        "id\tsize\tcodes\na\t1.234\t1,2\n",
+    ],
+)
 def test_a_doubtful_point_is_refused(tmp_path, text):
     with pytest.raises(InputError, match=r"row 2, column size.*the point may.*--decimal"):
         read_table(saved(tmp_path, text), ["id"]).numbers("size")
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_workbooks_stored_numbers_have_no_mark_to_doubt(tmp_path, decimal):
+    rows = [["Title"], [], ["id", "size", "share"], ["a", 1.234, "0,5"], ["b", 56, "1"]]
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        for index, row in enumerate([*rows, [], ["Source: our survey"]]):
+            sheet.write_row(index + 1, 1, row)
+    table = read_table(tmp_path / "t.xlsx", ["id"], options=TableOptions(decimal=decimal))
+    assert [table.numbers(name).to_list() for name in ("size", "share")] == [[1.234, 56], [0.5, 1]]
 
 
 @given(

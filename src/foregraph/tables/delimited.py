@@ -110,12 +110,14 @@ class Delimited:
 
     def _is_cut(self, text: str, cells: pl.DataFrame) -> bool:
         """Whether the last line has no end, and stops short of a column that the one above has."""
-        width = len(self._row)
-        if text.rstrip(" ").endswith(("\n", '"', self._separator)) or cells[-1, width - 1]:
+        last = max(index for index, name in enumerate(self._row) if name)
+        if text.rstrip(" ").endswith("\n") or len(cells) < 2 or cells[-1, last]:
             return False
-        above = text.rsplit("\n", 2)[-2:-1]
-        return len(cells) > 1 and (
-            bool(cells[-2, width - 1]) or above[0].rstrip(' "').endswith(self._separator)
+        # An empty cell and an absent one read alike, but a cell added to the line shows its length.
+        lengthened, _ = self._cells(f"{text}{self._separator}\a")
+        above = text.rsplit("\n", 2)[-2]
+        return "\a" in lengthened.row(-1)[: last + 1] and (
+            bool(cells[-2, last]) or above.rstrip(' "').endswith(self._separator)
         )
 
 

@@ -135,7 +135,20 @@ def _from_workbook(content: bytes, header: Header) -> Table:
         for index, row in enumerate(cells.head(HEADER_WITHIN).iter_rows()):
             if header.matches(row):
                 table = header.table(row, cells[index + 1 :], first_row=index + 2)
-                return header.without_notes(header.without_margins(row, table))
+                table = header.without_notes(header.without_margins(row, table))
+                if len(table) and (header.options.decimal == "," or table.has_commas):
+                    # As text, a stored 1.234 looks like a typed one, so the cells' kinds are read.
+                    kinds = workbook.load_sheet(
+                        sheet,
+                        header_row=None,
+                        skip_rows=index + 1,
+                        n_rows=table.rows[-1] - index - 1,
+                        schema_sample_rows=None,
+                    ).selected_columns
+                    named = zip(header.names(row), kinds, strict=True)
+                    stored = (name for name, kind in named if kind.dtype in ("int", "float"))
+                    return replace(table, stored_numbers=frozenset(stored))
+                return table
     raise header.not_found()
 
 

@@ -28,6 +28,7 @@ class Table:
         rows: each row's number in the file, as a spreadsheet shows it.
         checksums: the file's name and SHA-256; empty for a data frame.
         separator: what stands between the cells, in a text file.
+        stored_numbers: the columns that a workbook holds as numbers, which have no mark to doubt.
     """
 
     frame: pl.DataFrame
@@ -36,6 +37,7 @@ class Table:
     options: TableOptions = field(default_factory=TableOptions)
     checksums: dict[str, str] = field(default_factory=dict)
     separator: str | None = None
+    stored_numbers: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -102,7 +104,8 @@ class Table:
 
     def numbers_or_null(self, column: str) -> pl.Series:
         """A column as numbers, null wherever a value is not one."""
-        values, decimal = self.frame[column], self.options.decimal
+        values = self.frame[column]
+        decimal = "." if column in self.stored_numbers else self.options.decimal
         if decimal is None and may_be_grouped_by_points(values):
             decimal = self._mark_beside_points(column)
         try:
@@ -116,8 +119,9 @@ class Table:
         """1.234 has a decimal point, unless the table gives a reason to doubt it."""
         values = self.frame[column]
         # Looking for a comma is far quicker than reading every column of a wide table.
-        mark = self._decimal_mark if self._has_commas or has_mixed_places(values) else "."
-        if mark == "," and self.separator in (";", "\t"):
+        mark = self._decimal_mark if self.has_commas or has_mixed_places(values) else "."
+        # Between tabs, 12,5 is as often a list; and one column of lists must not multiply another.
+        if mark == "," and self.separator == ";":
             return ","
         if mark == "," or (mark is None and has_mixed_places(values)):
             self.fail(values.str.contains(r"\d\.").arg_true()[0], column, ambiguous_mark("point"))
@@ -125,8 +129,8 @@ class Table:
 
     @cached_property
     def _decimal_mark(self) -> str | None:
-        return decimal_mark(self.frame)
+        return decimal_mark(self.frame.drop(self.stored_numbers, strict=False))
 
     @cached_property
-    def _has_commas(self) -> bool:
+    def has_commas(self) -> bool:
         return any(self.frame.select(pl.all().str.contains(r"\d,\d").any()).row(0))
