@@ -7,6 +7,7 @@ import pytest
 
 from foregraph import nodes
 from foregraph.files import output_folder
+from foregraph.nodes.registry import MODELS
 from foregraph.report.result import run_file
 from foregraph.run import RunRecord
 
@@ -201,3 +202,13 @@ def test_the_smallest_inputs_get_a_report_and_a_warning(values, links, options, 
     nodes.predict(table, edges, target="y", **options).save(tmp_path)
     assert "too few to check" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert read(tmp_path / "predictions.csv")["prediction"].null_count() == 0
+
+
+def test_compare_gives_its_seed_to_a_model_that_has_none(region):
+    def figures(model):
+        compared = nodes.compare(
+            region.nodes, region.edges, target="rate", models=model, splits=2, seed=3
+        )
+        return compared.splits["r2"].to_list()
+
+    assert figures(MODELS["lgc-rp"]()) == figures("lgc-rp")

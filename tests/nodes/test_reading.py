@@ -252,7 +252,8 @@ def test_rows_of_totals_are_not_nodes():
 )
 def test_a_states_row_among_its_counties_is_a_total(ids, kept):
     table = pl.DataFrame({"id": ids, "y": 1})
-    assert len(read_nodes(table, table.select(source="id", target="id"), "y").data) == kept
+    edges = table.tail(2).select(source="id", target="id")
+    assert len(read_nodes(table, edges, "y").data) == kept
 
 
 def test_states_keep_their_rows_and_do_not_move_their_counties():
@@ -294,3 +295,17 @@ def test_a_category_with_many_levels_must_be_asked_for():
         read_nodes(table.with_columns(zone=pl.format("z{}", "id")), edges, "y", covariates="zone")
     with pytest.raises(InputError, match="1,000 classes"):
         read_nodes(table.with_columns(y="id"), edges, "y", classes=True)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["Clinic A", "Clinic B", "Clinic C", "Mercy Health Partners Inc.", "Clinic D"],
+        ["2007", "2009", "2011", "2000", "2015"],  # postcodes
+    ],
+)
+def test_a_row_that_the_graph_names_is_no_remark_and_no_state(ids):
+    table = pl.DataFrame({"id": ids, "y": [1, 2, 3, None, None]})
+    inputs = read_nodes(table, pl.DataFrame({"source": ids[:-1], "target": ids[1:]}), "y")
+    assert inputs.data.ids == sorted(ids)
+    assert not inputs.notes

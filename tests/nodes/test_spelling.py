@@ -16,6 +16,10 @@ from foregraph.nodes.spelling import respellings
         (["Café", "Café", "Cafe\u0301", "Café."], {"Cafe\u0301": "Café", "Café.": "Café"}),
         (["1.1", "1.10", "-1", "1"], {}),
         (["AA", "Aa", "aa", "NA"], {}),
+        (["AA", "Aa", "aa", "unknown", "Unknown", "--"], {"unknown": "Unknown"}),
+        (["AA", "aa", "unknown"], {}),
+        (["CcDEe", "ccDee", "CCDee", "CcDee"], {}),
+        (["McLean", "McLean", "MCLEAN"], {"MCLEAN": "McLean"}),
         (["AaBb", "aabb", "AABB"], {}),
     ],
 )

@@ -17,7 +17,7 @@ from foregraph.nodes.estimate import skill
 from foregraph.nodes.model import NodeModel
 from foregraph.nodes.reading import Reading
 from foregraph.nodes.registry import MODELS
-from foregraph.nodes.starting import check_seed, read_inputs
+from foregraph.nodes.starting import check_seed, find_model, read_inputs
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.spreading import spread
@@ -101,6 +101,7 @@ def compare(
         raise InputError("Give at least one target.")
     check_seed(seed)
     chosen = MODELS.several(models or USUAL_MODELS, settings or {}, seed)
+    chosen = {label: find_model(model, seed) for label, model in chosen.items()}
     asked = {"target": targets, "models": list(chosen), "splits": splits, "labelled": labelled}
     run = RunRecord("nodes compare", seed, asked | dict(settings or {}))
     rows: list[dict[str, Any]] = []

@@ -20,7 +20,7 @@ from foregraph.nodes.encoding import known_levels
 from foregraph.nodes.matching import Ids, without_zeros
 from foregraph.nodes.model import NodeModel
 from foregraph.nodes.neighbours import ISLANDS, WEIGHTS, read_edges
-from foregraph.nodes.rows import is_state_total, node_rows
+from foregraph.nodes.rows import is_among, is_state_total, node_rows
 from foregraph.nodes.shapes import SHAPE_SUFFIXES, Region, read_shapes, suffix_of
 from foregraph.run import log
 from foregraph.tables.options import TableOptions
@@ -94,12 +94,28 @@ def read_nodes(
     for name in reading:
         check_choice("A keyword", name, list(Reading.__annotations__))
     check_choice("weights", reading.get("weights") or "none", WEIGHTS)
-    check_choice("contiguity", contiguity := reading.get("contiguity", "queen"), ["queen", "rook"])
+    check_choice("contiguity", reading.get("contiguity", "queen"), ["queen", "rook"])
+    return _read(nodes, edges, target, fitted, for_gaps, reading, in_graph=[])
+
+
+def _read(
+    nodes: TableSource,
+    edges: TableSource,
+    target: str,
+    fitted: NodeModel | None,
+    for_gaps: bool,
+    reading: Reading,
+    in_graph: list[str],
+) -> NodeInputs:
+    """`in_graph` are ids that look like remarks or states, and that the graph shows to be nodes."""
     options = reading.get("options") or TableOptions()
     chosen = _chosen_columns(target, fitted, reading)
-    table, notes = _read_node_table(nodes, target, list(chosen or ()), fitted is None, reading)
+    table = _read_node_table(nodes, target, list(chosen or ()), fitted is None, reading)
+    table, notes, remarks = node_rows(table, target, reading.get("where", {}), in_graph)
+    table = _with_gaps(table, target, reading.get("missing", ()))
     is_class = reading.get("classes") or (fitted and fitted.state["classes"])
-    is_total = is_state_total(table.frame["id"])
+    is_total = is_state_total(table.frame["id"]) & ~is_among(table.frame["id"], in_graph)
+    set_aside = pl.concat([remarks, table.frame["id"].filter(is_total)])
     given = table.frame[target] if is_class else table.numbers_or_null(target)
     totals = pl.DataFrame({"id": table.frame["id"], "value": given}).with_row_index("place")
     if is_total.any():
@@ -131,9 +147,13 @@ def read_nodes(
     regions = None
     if suffix_of(edges) in SHAPE_SUFFIXES:
         regions, checksum = read_shapes(Path(edges), ids, options, ISLANDS)
-        adjacency = symmetric_adjacency(*touching(regions, contiguity), len(table))
+        pairs = touching(regions, reading.get("contiguity", "queen"))
+        adjacency = symmetric_adjacency(*pairs, len(table))
     else:
         adjacency, checksum = read_edges(edges, ids, reading.get("weights"), options)
+    mistaken = set_aside.filter(is_among(set_aside, ids.unmatched["id"].to_list()))
+    if len(mistaken) and not in_graph:
+        return _read(nodes, edges, target, fitted, for_gaps, reading, mistaken.to_list())
     checksums |= checksum
     if (shapes := reading.get("shapes")) and not (regions and Path(shapes) == Path(edges)):
         regions, checksum = read_shapes(Path(shapes), ids, options, "are not drawn")
@@ -198,20 +218,23 @@ def _spellings(target: str, fitted: NodeModel | None) -> dict[str, set[str]]:
 
 def _read_node_table(
     source: TableSource, target: str, covariates: list[str], needs_target: bool, reading: Reading
-) -> tuple[Table, list[str]]:
+) -> Table:
     if target in ("id", *covariates):
         raise InputError(f"{target} cannot be the target and also the id or a covariate.")
     where, ignored = reading.get("where", {}), _names(reading.get("ignore", ()))
     required = list(dict.fromkeys(["id", *[target] * needs_target, *covariates, *where, *ignored]))
     optional, options = [target] * (not needs_target), reading.get("options")
-    table = read_table(source, required, optional, options=options, name="the node table")
-    table, notes = node_rows(table, target, where)
+    return read_table(source, required, optional, options=options, name="the node table")
+
+
+def _with_gaps(table: Table, target: str, missing: Sequence[str]) -> Table:
+    """Blank the cells that are marked as `missing`, and add the target if the table lacks it."""
     frame, cells = table.frame, pl.exclude("id")
-    if marks := [mark.strip().lower() for mark in _names(reading.get("missing", ()))]:
+    if marks := [mark.strip().lower() for mark in _names(missing)]:
         frame = frame.with_columns(pl.when(~cells.str.to_lowercase().is_in(marks)).then(cells))
     if target not in table:
         frame = frame.with_columns(pl.lit(None, pl.String).alias(target))
-    return replace(table, frame=frame), notes
+    return replace(table, frame=frame)
 
 
 def _with_sparse_features(data: NodeData, target: str, long: Table, ids: Ids) -> NodeData:

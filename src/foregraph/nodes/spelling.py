@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection
 
 import polars as pl
@@ -16,16 +17,34 @@ def respellings(text: pl.Series, settled: Collection[str] = ()) -> dict[str, str
     Settled spellings, which are those that a saved model knows, are never replaced.
     """
     counts = dict(text.drop_nulls().rename("value").value_counts().iter_rows())
-    # In AA, Aa and aa, the case is the meaning.
-    keeps_case = all(_GENOTYPE.fullmatch(value) for value in counts if value != "NA")
+    plain = {value: _plain(value) for value in [*settled, *counts]}
+    cased = _told_by_case(set(plain.values()))
 
     def key(value: str) -> str:
-        plain = " ".join(unicodedata.normalize("NFKC", value).split()).removesuffix(".")
-        plain = _WHOLE_NUMBER.sub(r"\1\2", plain)
-        return plain if keeps_case else plain.casefold()
+        return plain[value] if plain[value] in cased else plain[value].casefold()
 
     chosen: dict[str, str] = {}
     for value in [*sorted(settled), *sorted(counts, key=lambda value: (-counts[value], value))]:
         chosen.setdefault(key(value), value)
     variants = (value for value in sorted(counts) if value not in settled)
     return {value: chosen[key(value)] for value in variants if chosen[key(value)] != value}
+
+
+def _plain(value: str) -> str:
+    spaced = " ".join(unicodedata.normalize("NFKC", value).split())
+    return _WHOLE_NUMBER.sub(r"\1\2", spaced.removesuffix("."))
+
+
+def _told_by_case(values: set[str]) -> set[str]:
+    """The values whose case is their meaning, as in AA, Aa and aa, or in CcDEe and ccDee."""
+    genotypes = set(filter(_GENOTYPE.fullmatch, values))
+    has_hybrid = any(not (value.islower() or value.isupper()) for value in genotypes)
+    if not (has_hybrid or 2 * len(genotypes) > len(values)):
+        genotypes = set()
+    # Typing gives a word in capitals, without them or with initials, and seldom in two other ways.
+    irregular = Counter(
+        value.casefold()
+        for value in values
+        if value not in (value.lower(), value.upper(), value.title(), value.capitalize())
+    )
+    return genotypes | {value for value in values if irregular[value.casefold()] > 1}
