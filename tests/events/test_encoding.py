@@ -67,3 +67,14 @@ def test_too_many_terms_are_refused(table):
     histories = events.read_histories(table("sequence,time", (0, 1)), subjects, covariates=names)
     with pytest.raises(InputError, match="1,089 terms"):
         Encoding.learn(histories)
+
+
+def test_a_new_category_is_not_taken_for_a_gap(table):
+    def histories(*arms):
+        subjects = table("sequence,end,arm", *[(i, 9, arm) for i, arm in enumerate(arms)])
+        return events.read_histories(table("sequence,time", (0, 1)), subjects, covariates="arm")
+
+    encoding = Encoding.learn(histories("control", "drug", None))
+    new, control = encoding.design(histories("other", "control"), np.arange(2), np.zeros(2))
+    assert [term.label for term in encoding.terms] == ["arm=drug", "arm missing"]
+    assert new.tolist() == [0, control[1]]

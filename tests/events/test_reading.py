@@ -323,3 +323,24 @@ def test_any_time_is_a_finite_number_or_refused_in_words(text, dates):
     for parse in scale.moment, scale.duration:
         with suppress(InputError):
             assert np.isfinite(parse(text, "--option"))
+
+
+def test_a_status_is_no_censoring_where_follow_up_goes_on(table):
+    rows = table("sequence,time,status", ("a", 2, 1), ("b", 3, 0))
+    assert len(read(rows, table("sequence,end", ("a", 9), ("b", 9))).events.time) == 2
+    with pytest.raises(InputError, match="seems to mark censoring"):
+        read(rows, table("sequence,end", ("a", 2), ("b", 3)))
+
+
+def test_a_fitted_model_refuses_a_survival_table_too(table):
+    rows = table("sequence,time,status", *[(number, 3, number % 2) for number in range(10)])
+    with pytest.raises(InputError, match="seems to mark censoring"):
+        events.score(events.Poisson().with_parameters(rate=1), rows, end=9)
+
+
+def test_a_misspelt_keyword_is_named_beside_the_right_ones(table):
+    rows = table("sequence,time", ("a", 2))
+    with pytest.raises(InputError, match=r"covariates.*got 'covariate'"):
+        events.fit(rows, covariate=["age"])
+    with pytest.raises(InputError, match="got 'covariates'"):
+        events.score(events.Poisson().with_parameters(rate=1), rows, covariates=["age"])

@@ -149,12 +149,14 @@ class Encoding:
             if name not in histories.covariates:
                 raise InputError(f"The model needs the covariate {name}.")
             readings, levels = histories.covariates[name], self.levels[name]
-            latest = readings.in_force(sequence, time)
+            latest = usable = readings.in_force(sequence, time)
             if levels and self.unseen == "average":
                 known = set(levels)
-                latest[np.array([*(v not in known for v in readings.value), True])[latest]] = -1
+                is_known = np.array([*(value in known for value in readings.value), False])
+                usable = np.where(is_known[latest], latest, -1)
             for term in terms:
-                next(columns)[:] = term.of(readings, latest, has_event)
+                # A new category is no gap, and a gap may say much about a sequence.
+                next(columns)[:] = term.of(readings, latest if term.missing else usable, has_event)
         return design
 
     def after_event(self, design: Floats) -> Floats:

@@ -56,19 +56,31 @@ class Tables:
         pick.at(found, self.sequence, values)
         return found
 
-    def refuse_censored_rows(self, named: list[str]) -> None:
-        """In a survival table, a row whose status is 0 ends follow-up, and is no event."""
+    def refuse_censored_rows(self, named: list[str], least: int) -> None:
+        """In a survival table, a row whose status is 0 ends follow-up, and is no event.
+
+        Fewer such rows than `least` are put down to chance.
+        """
         is_last = self.time == self._extreme(self.time, np.fmax)[self.sequence]
         for column in self.table.frame.columns:
             if column.casefold() in ("event", "status") and column not in named:
                 happened = as_flags(self.table, column)
-                if happened is not None and happened.any() and is_last[~happened].all():
+                if happened is None or not happened.any() or (~happened).sum() < least:
+                    continue
+                if is_last[~happened].all() and self._may_end_follow_up()[~happened].any():
                     problem = (
                         "this row seems to mark censoring, but every row of this table is an "
                         "event. Use the columns sequence,start,stop,event instead, or move these "
-                        "times to the column end of a --subjects table."
+                        "times to the column end of a --subjects table. If the column only "
+                        "describes each event, rename it."
                     )
                     self.table.reject(pl.Series(~happened), column, problem)
+
+    def _may_end_follow_up(self) -> Bools:
+        if not (self.people and "end" in self.people):
+            return np.ones(len(self.time), bool)
+        end: Floats = self._by_person(self.scale.read(self.people, "end"))
+        return np.asarray(self.time >= end[self.sequence])
 
     def spans(self, common_end: Moment | None) -> Spans:
         """The time under observation, once checked against the events."""

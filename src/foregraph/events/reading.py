@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from foregraph.arrays import Floats, Ints
-from foregraph.errors import InputError
+from foregraph.errors import InputError, check_choice
 from foregraph.events.columns import event_types, flags, readings, start_stop_types
 from foregraph.events.easytpp import SUFFIXES, read_easytpp
 from foregraph.events.encoding import Encoding
@@ -26,6 +26,7 @@ from foregraph.tables.table import Table
 
 _START_STOP = ("start", "stop", "event")
 _RESERVED = ("sequence", "time", "type", "end", *_START_STOP)
+_TELLING_ROWS = 5  # a model may be given a few sequences, whose last rows agree by chance
 
 
 class Reading(TypedDict, total=False):
@@ -80,6 +81,8 @@ def read_source(
     **reading: Unpack[Reading],
 ) -> Source:
     """Data to fit a model to. A column of folds is read as one more covariate."""
+    for name in reading:
+        check_choice("A keyword", name, list(Modelling.__annotations__))
     covariates = _names([*_names(covariates), *filter(None, [fold_column])])
     for name in {*covariates, *_names(marks)}.intersection(_RESERVED):
         raise InputError(f"The column {name} has a meaning of its own, and cannot be a covariate.")
@@ -91,6 +94,8 @@ def read_for_model(
     fitted: Encoding, events: TableSource, subjects: TableSource | None, **reading: Unpack[Reading]
 ) -> Source:
     """Data for a fitted model, which names the columns and the unit of time."""
+    for name in reading:
+        check_choice("A keyword", name, list(Reading.__annotations__))
     named = list(fitted.levels), fitted.terminal, [term.covariate for term in fitted.marks]
     source = _read(events, subjects, *named, fitted, None, **reading)
     fitted.check_new_data(source.histories)
@@ -126,8 +131,8 @@ def _read(
     if not len(dated[0]) and end is not None:
         dated = read_table(pl.DataFrame({"end": [str(end)]}), ["end"], name="--end"), "end"
     tables = Tables(table, people, _timescale(*dated, time_unit, fitted), column)
-    if not (tables.is_start_stop or fitted):
-        tables.refuse_censored_rows([*covariates, *marks])
+    if not tables.is_start_stop:
+        tables.refuse_censored_rows([*covariates, *marks], _TELLING_ROWS if fitted else 1)
     spans, known = tables.spans(end), fitted.types if fitted else []
     kinds = start_stop_types(table, known) if tables.is_start_stop else event_types(table)
     if fitted:
