@@ -314,3 +314,8 @@ def test_a_full_disk_or_ctrl_c_changes_nothing(
     with pytest.raises(seen):
         import_files(write_xml("b.xml", [record(2)]), out)
     assert contents(out) == before
+
+
+def test_ids_with_commas_leave_counts_as_they_are(write, out):
+    edges = write("edges.csv", 'source,target,time,count\n"1,2",a,2020,1.234\n')
+    assert import_files(edges, out).read().relations["count"].to_list() == ["1.234"]

@@ -1,6 +1,6 @@
 """The Corpus type: validated tables of papers, concepts and what joins them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import polars as pl
@@ -104,7 +104,9 @@ def validated(name: str, table: Table) -> pl.DataFrame:
                 "Add one, or say which it is: --column time=NAME"
             )
         if "count" in table:
-            counts = table.numbers("count", gaps=True)
+            # Ids such as 1,2 say nothing about the decimal mark.
+            others = table.frame.drop("source", "target", "paper", strict=False)
+            counts = replace(table, frame=others).numbers("count", gaps=True)
             table.reject(counts < 0, "count", "a count cannot be negative.")
             frame = frame.with_columns(count=counts.cast(pl.String).str.strip_suffix(".0"))
     return pl.concat([empty_table(name), frame], how="diagonal")
