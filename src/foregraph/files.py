@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -140,11 +140,17 @@ def check_output(out: PathLike, names: Iterable[str], command: str | None = None
 
 
 @contextmanager
-def output_folder(out: PathLike, record: dict[str, Any], seal: bool = False) -> Iterator[Path]:
+def output_folder(
+    out: PathLike,
+    record: dict[str, Any],
+    seal: bool = False,
+    check: Callable[[], None] | None = None,
+) -> Iterator[Path]:
     """Yield a scratch folder whose files move to `out`, with run.json, once all are written.
 
     Files left by an earlier run of the same command are removed, so that a folder never mixes
     two of its results. Other files stay. With `seal`, a file that the user then edits is theirs.
+    `check` may raise at the last moment before the move.
     """
     folder, command = Path(out), record["command"]
     check_output(folder, [])
@@ -167,3 +173,6 @@ def output_folder(out: PathLike, record: dict[str, Any], seal: bool = False) -> 
         _flushed(scratch / RUN_FILE)
         with atomic_file(scratch.parent / _PLAN) as plan:
             plan.write_text(json.dumps(outdated))
+            if check:
+                recover(folder)
+                check()

@@ -58,7 +58,7 @@ def test_a_checkpoint_of_other_data_is_not_taken_up(interrupted):
 def test_a_damaged_checkpoint_means_starting_again_and_other_files_stay(interrupted):
     (file,) = interrupted.iterdir()
     file.write_bytes(file.read_bytes()[:-4])
-    (interrupted / "notes.txt").touch()
+    (interrupted / "mine.checkpoint").touch()
     with foregraph.checkpoints(interrupted):
         assert descend()[1] == 9
-    assert [path.name for path in interrupted.iterdir()] == ["notes.txt"]
+    assert [path.name for path in interrupted.iterdir()] == ["mine.checkpoint"]

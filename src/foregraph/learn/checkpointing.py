@@ -15,7 +15,7 @@ from foregraph.files import PathLike, recover
 from foregraph.learn.model_file import CHECKPOINT, StoredModel, read_model_file, write_model_file
 
 SECONDS_BETWEEN = 10.0
-_SUFFIX = ".checkpoint"
+_SUFFIX = ".foregraph-checkpoint"
 _folder: ContextVar[Path | None] = ContextVar("checkpoints", default=None)
 
 
@@ -63,8 +63,10 @@ class Checkpoint:
                 return read_model_file(self._folder / self._name, [CHECKPOINT]).state
         return None
 
-    def offer(self, state: Tree) -> None:
+    def offer(self, state: Tree, is_last: bool) -> None:
         """Save the state if enough work has been done since the last time."""
-        if self._folder and time.monotonic() - self._saved_at >= SECONDS_BETWEEN:
+        # A job may be long because it trains many networks, so a finished one needs less.
+        enough = SECONDS_BETWEEN / 10 if is_last else SECONDS_BETWEEN
+        if self._folder and time.monotonic() - self._saved_at >= enough:
             write_model_file(self._folder / self._name, StoredModel(CHECKPOINT, "", {}, state))
             self._saved_at = time.monotonic()

@@ -100,9 +100,13 @@ def train(
             kept.update(saved["kept"])
     else:
         scores = [score(params)] if score else []
-    for epoch in range(len(losses) + 1, epochs + 1):
-        if patience is not None and len(losses) - best_epoch >= max(patience, 1):
-            break
+
+    def is_finished() -> bool:
+        is_stale = patience is not None and len(losses) - best_epoch >= max(patience, 1)
+        return is_stale or len(losses) >= epochs
+
+    while not is_finished():
+        epoch = len(losses) + 1
         log.info(f"{label}: epoch {epoch} of {epochs}")
         values = []
         for batch in batches(rng):
@@ -117,7 +121,8 @@ def train(
             best, best_epoch = params, epoch
         progress = {"best_epoch": best_epoch, "losses": losses, "scores": scores, "kept": kept}
         arrays = jax.tree.leaves((params, state, best))
-        checkpoint.offer(progress | {"arrays": arrays, "key": jax.random.key_data(key)})
+        progress |= {"arrays": arrays, "key": jax.random.key_data(key)}
+        checkpoint.offer(progress, is_finished())
     return Trained(jax.tree.map(partial(np.array, copy=True), best), best_epoch, losses, scores)
 
 
