@@ -319,3 +319,16 @@ def test_a_full_disk_or_ctrl_c_changes_nothing(
 def test_ids_with_commas_leave_counts_as_they_are(write, out):
     edges = write("edges.csv", 'source,target,time,count\n"1,2",a,2020,1.234\n')
     assert import_files(edges, out).read().relations["count"].to_list() == ["1.234"]
+
+
+def test_an_import_that_ends_while_ours_is_flushed_is_kept(write_xml, record, out, monkeypatch):
+    import_files(write_xml("a.xml", [record(1)]), out)
+
+    def overtaken(file):
+        monkeypatch.setattr("os.fsync", Mock())
+        import_files(write_xml("c.xml", [record(3)]), out)
+
+    monkeypatch.setattr("os.fsync", overtaken)
+    with pytest.raises(InputError, match="meanwhile"):
+        import_files(write_xml("b.xml", [record(2)]), out)
+    assert read_corpus(out).papers["id"].to_list() == ["1", "3"]

@@ -135,7 +135,17 @@ def _build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) 
     stored, version = read_manifest(out), _version(out)
     recipe = _completed(recipe, stored, out)
     record = run_file(run)
-    with output_folder(out, record) as folder, tempfile.TemporaryDirectory(dir=folder) as scratch:
+
+    def check_unchanged() -> None:
+        if _version(out) != version:
+            raise InputError(
+                f"Something else changed {out} meanwhile, so nothing was added. Run this again."
+            )
+
+    with (
+        output_folder(out, record, check=check_unchanged) as folder,
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+    ):
         store = Store(Path(scratch))
         with run.stage("Reading"):
             for source in (folder_batches(out), batches):
@@ -153,10 +163,6 @@ def _build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) 
         dropped = dict((+store.dropped).most_common())
         run.summary |= counts | {"dropped": dropped}
         record |= run_file(run)
-        if _version(out) != version:
-            raise InputError(
-                f"Something else changed {out} meanwhile, so nothing was added. Run this again."
-            )
     return Built(out, counts, dropped, run)
 
 
