@@ -1,6 +1,7 @@
 """Two one-thread Dask workers against one, each on a core of its own, over TCP on 127.0.0.1.
 
-The job is the ranking of every unlinked pair of a simulated graph, by resource allocation.
+`ratio` is for a whole command, `nodes compare` on a simulated region. `ranking_ratio` is for the
+ranking of a large simulated graph's unlinked pairs by resource allocation, sending it included.
 """
 
 import os
@@ -8,17 +9,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import distributed
-import numpy as np
-from harness import finish
+from harness import finish, measure
 from link_scale import write_edges
 
 import foregraph
 from foregraph.links import ResourceAllocation
-from foregraph.links.history import read_history
+from foregraph.links.history import Snapshot, read_history
 from foregraph.links.pairs import Candidates
 
 LOOPBACK = [
@@ -39,29 +41,41 @@ def start(*arguments: object, core: int) -> subprocess.Popen:
     )
 
 
+def compare(folder: Path, address: str) -> bytes:
+    inputs = folder / "nodes.csv", folder / "edges.csv", "--target", "rate", "--model", "auto"
+    options = "--splits", 24, "--scheduler", address, "--out", folder / "out"
+    measure([sys.executable, "-m", "foregraph", "nodes", "compare", *inputs, *options])
+    return (folder / "out" / "comparison.csv").read_bytes()
+
+
+def rank(snapshot: Snapshot, address: str) -> bytes:
+    with foregraph.cluster(address):
+        candidates = Candidates.among(snapshot.adjacency)
+        return ResourceAllocation().shortlist(snapshot, candidates, 10_000).pairs.keys.tobytes()
+
+
 def main(folder: Path, processes: list[subprocess.Popen]) -> None:
-    write_edges(folder / "edges.parquet")
-    snapshot = read_history(folder / "edges.parquet").present
+    foregraph.nodes.simulated_region(across=60).write(folder)
+    write_edges(folder / "links.parquet")
+    snapshot = read_history(folder / "links.parquet").present
+    jobs = {"compare": partial(compare, folder), "rank": partial(rank, snapshot)}
     cores, file = sorted(os.sched_getaffinity(0))[:2], folder / "scheduler.json"
     processes.append(start("scheduler", "--port", 0, "--scheduler-file", file, core=cores[0]))
-    seconds, lists = [], []
+    seconds, results = defaultdict(list), {}
     with distributed.Client(scheduler_file=file, set_as_default=False) as client:
         address = client.scheduler.address
         for count, core in enumerate(cores, 1):
             processes.append(start("worker", address, "--nthreads", 1, "--no-nanny", core=core))
             client.wait_for_workers(count)
-            seconds.append([])
-            for _ in range(3):
+            for name, job in 3 * list(jobs.items()):
                 begun = time.perf_counter()
-                with foregraph.cluster(address):
-                    best = ResourceAllocation().shortlist(
-                        snapshot, Candidates.among(snapshot.adjacency), 10_000
-                    )
-                seconds[-1].append(time.perf_counter() - begun)
-                lists.append(best.pairs.keys)
-                print(f"{count} worker(s): {seconds[-1][-1]:.1f} s", flush=True)
-    np.testing.assert_array_equal(lists[0], lists[-1])
-    finish(*seconds, pairs=snapshot.unlinked_pairs)
+                result = job(address)
+                seconds[name, count].append(time.perf_counter() - begun)
+                print(f"{name}, {count} worker(s): {seconds[name, count][-1]:.1f} s", flush=True)
+                if results.setdefault(name, result) != result:
+                    sys.exit(f"The results of {name} differ.")
+    ranking_ratio = median(seconds["rank", 1]) / median(seconds["rank", 2])
+    finish(seconds["compare", 1], seconds["compare", 2], ranking_ratio=round(ranking_ratio, 2))
 
 
 if __name__ == "__main__":

@@ -37,7 +37,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        from importlib.metadata import requires
+
+        declared = (line.partition(";") for line in requires("foregraph") or [])
+        needed = " ".join(f'"{need.strip()}"' for need, _, marker in declared if extra in marker)
         raise ForegraphError(
-            f"This needs {module.partition('.')[0]}, which is not installed. "
-            f'From a checkout of foregraph, run: pip install ".[{extra}]"'
+            f"This needs {module.partition('.')[0]}, which is not installed. In a checkout of "
+            f'foregraph, run: pip install ".[{extra}]"\nAnywhere else, run: pip install {needed}'
         ) from error

@@ -122,8 +122,11 @@ def _written(folder: Path) -> tuple[dict[str, str], dict[str, str]]:
 def check_output(out: PathLike, names: Iterable[str], command: str | None = None) -> None:
     """Refuse to replace a file that is the user's, has been edited, or is another `command`'s."""
     folder = Path(out)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the results.")
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise InputError(f"{existing} is a file. Give a folder for the results.")
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"You may not write in {existing}. Choose another folder for the results.")
     owners, sums = _written(folder)
     advice = "Move it, or choose another folder for the results."
     for name in [*names, RUN_FILE]:

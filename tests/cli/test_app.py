@@ -1,7 +1,10 @@
 import subprocess
 import sys
 
+import pytest
+
 import foregraph
+from foregraph.errors import import_extra
 
 HEAVY = "numpy", "scipy", "polars", "jax", "numba", "sklearn", "altair"
 
@@ -27,3 +30,9 @@ def test_importing_leaves_jax_settings_alone():
 
 def test_version(command):
     assert command("--version").out == f"foregraph {foregraph.__version__}\n"
+
+
+@pytest.mark.parametrize(("extra", "needed"), [("cluster", "distributed"), ("maps", "shapely")])
+def test_a_missing_extra_gives_the_lines_that_install_it(extra, needed):
+    with pytest.raises(foregraph.ForegraphError, match=rf'install "\.\[{extra}\]"\n.*"{needed}>='):
+        import_extra("not_installed", extra)

@@ -344,3 +344,9 @@ def test_a_misspelt_keyword_is_named_beside_the_right_ones(table):
         events.fit(rows, covariate=["age"])
     with pytest.raises(InputError, match="got 'covariates'"):
         events.score(events.Poisson().with_parameters(rate=1), rows, covariates=["age"])
+
+
+def test_a_status_coded_1_and_2_is_also_seen_to_mark_censoring():
+    table = pl.DataFrame({"sequence": range(6), "time": range(1, 7), "status": [1, 2, 2, 1, 2, 2]})
+    with pytest.raises(InputError, match="seems to mark censoring"):
+        read_histories(table)

@@ -67,6 +67,7 @@ def test_explain_prints_bridges_and_papers(command, folder, result):
         (None, ["--model", "oracle"], "model must be one of hazard"),
         (None, ["--top", "0"], "top must be from 1 to 5,000,000"),
         (None, ["--set", "seed=1", "--set", "updates=1000000000"], "updates must be from 1 to"),
+        (None, ["--set", "updates=null"], "updates must be a value like its default"),
         (None, ["--set", "hidden=wide"], "must be a number; got 'wide'"),
     ],
 )

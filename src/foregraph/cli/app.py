@@ -1,10 +1,12 @@
 """The `foregraph` command. Numerical libraries are imported only inside the commands."""
 
+import _thread
 import atexit
 import gc
 import io
 import os
 import sys
+import threading
 from typing import Annotated
 
 import platformdirs
@@ -48,12 +50,21 @@ def _options(
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Ctrl-C is lost if it lands in JAX's callback for garbage collection."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> None:
     """Run the command, turning expected failures into a message and exit status 1."""
     # The numerical libraries create a million long-lived objects. Searching them for cycles, again
     # and again and once more on exit, takes longer than a small job.
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)
+    sys.unraisablehook = _interrupt_again
     # A name that the terminal's encoding lacks must not cost the summary.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -18,6 +18,7 @@ from foregraph.cli.options import (
 )
 from foregraph.cli.results import show_result, writing
 from foregraph.cli.terminal import progress, show
+from foregraph.files import check_output
 from foregraph.links.registry import MODELS
 from foregraph.spreading import cluster
 
@@ -129,6 +130,8 @@ def explain(
 ) -> None:
     """Show the concepts that bridge two others, and the papers behind each side."""
     with progress():
+        if out:
+            check_output(out, links.Explanation.files, "links explain")
         result = links.explain(
             data,
             source,

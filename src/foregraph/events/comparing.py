@@ -27,13 +27,13 @@ from foregraph.events.model import EventModel
 from foregraph.events.reading import Modelling, read_source
 from foregraph.events.registry import DEFAULT_MODEL, MODELS
 from foregraph.events.source import Source
-from foregraph.events.threads import side_by_side
 from foregraph.events.timescale import Moment
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.spreading import cluster_threads, spread
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
+from foregraph.threads import side_by_side
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart

@@ -8,7 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from foregraph.errors import InputError
-from foregraph.tables.read import decode, read_bytes, read_table
+from foregraph.tables.content import decode, read_bytes
+from foregraph.tables.read import read_table
 from foregraph.tables.table import Table
 
 SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")

@@ -15,12 +15,12 @@ from foregraph.events.model import ClassicalModel, EventModel
 from foregraph.events.reading import Modelling, read_source
 from foregraph.events.registry import DEFAULT_MODEL
 from foregraph.events.source import NO_FOLLOW_UP, Source
-from foregraph.events.threads import side_by_side
 from foregraph.learn.model_file import MODEL_FILE
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
+from foregraph.threads import side_by_side
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart

@@ -64,7 +64,9 @@ class Tables:
         is_last = self.time == self._extreme(self.time, np.fmax)[self.sequence]
         for column in self.table.frame.columns:
             if column.casefold() in ("event", "status") and column not in named:
-                happened = as_flags(self.table, column)
+                happened, codes = as_flags(self.table, column), self.table.frame[column]
+                if set(codes.unique()) == {"1", "2"}:  # as R's survival package codes it
+                    happened = (codes == "2").to_numpy()
                 if happened is None or not happened.any() or (~happened).sum() < least:
                     continue
                 if is_last[~happened].all() and self._may_end_follow_up()[~happened].any():

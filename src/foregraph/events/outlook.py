@@ -9,8 +9,8 @@ import numpy as np
 from foregraph.arrays import Floats, Ints
 from foregraph.events.model import EventModel
 from foregraph.events.simulator import Paths, type_shares, unfold, wait
-from foregraph.events.threads import side_by_side
 from foregraph.run import log
+from foregraph.threads import side_by_side
 
 T = TypeVar("T")
 

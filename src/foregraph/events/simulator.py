@@ -11,7 +11,7 @@ from foregraph.errors import FitError
 from foregraph.events.histories import Histories, sort_keys
 from foregraph.events.model import EventModel, Memory, take
 from foregraph.events.steps import Step
-from foregraph.events.threads import stop_if_abandoned
+from foregraph.threads import stop_if_abandoned
 
 _TOLERANCE = 1e-5  # of the compensator, before one last Newton step
 _PACE_EVERY, _STEADY_AFTER = 250, 10_000  # events

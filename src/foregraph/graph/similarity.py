@@ -7,7 +7,8 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
-from foregraph.graph.compiled import in_threads, kernel, one_blas_thread
+from foregraph.graph.compiled import kernel
+from foregraph.threads import in_threads, one_blas_thread
 
 _CELLS_A_BLOCK = 500_000
 _GROUP = 128  # rows, on average

@@ -10,8 +10,9 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError
-from foregraph.graph.compiled import cores, kernel
+from foregraph.graph.compiled import kernel
 from foregraph.graph.lanes import LINE_BYTES, empty_rows, load, prefetch, store
+from foregraph.threads import cores
 
 # The relative residual at which a solve stops, by the size of its numbers in bytes.
 TOLERANCE = {4: 1e-5, 8: 1e-9}

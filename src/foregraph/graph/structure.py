@@ -7,7 +7,8 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
-from foregraph.graph.compiled import in_threads, kernel
+from foregraph.graph.compiled import kernel
+from foregraph.threads import in_threads
 
 
 def distance_counts(adjacency: sp.csr_array, sources: Ints) -> Ints:

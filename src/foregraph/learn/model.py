@@ -124,7 +124,9 @@ class Registry(Generic[M]):
             raise InputError(
                 f"This is a model for {stored.task}, and one for {self.task} is needed."
             )
-        model = self.create(stored.name, **stored.settings)
+        unset = {name: None for name, value in stored.settings.items() if value is None}
+        given = {name: value for name, value in stored.settings.items() if name not in unset}
+        model = replace(self.create(stored.name, **given), **unset)
         model.state = stored.state
         return model
 
@@ -132,7 +134,7 @@ class Registry(Generic[M]):
 def _like(default: Any, value: Any, name: str) -> Any:
     if isinstance(default, tuple):
         return tuple(value) if isinstance(value, list | tuple) else (value,)
-    if default is None or value is None:
+    if default is None:
         return value
     if not isinstance(value, (int, float) if isinstance(default, float) else type(default)):
         raise InputError(f"{name} must be a value like its default, {default!r}; got {value!r}.")

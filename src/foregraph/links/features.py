@@ -10,13 +10,13 @@ from foregraph.arrays import Floats, Ints
 from foregraph.corpus.dated import count_until
 from foregraph.corpus.text import inverse_frequency, tf_idf
 from foregraph.graph.adjacency import reciprocal, scaled
-from foregraph.graph.compiled import in_threads
 from foregraph.graph.cooccurrence import cooccurrence
 from foregraph.graph.similarity import leading_directions, nearest, pair_dots, strongest, unit_rows
 from foregraph.graph.walks import layered, pair_walks
 from foregraph.links.history import Snapshot, words_of
 from foregraph.links.pairs import Pairs
 from foregraph.links.sampling import Screen, decayed, record_weights
+from foregraph.threads import in_threads
 
 RANK = 64
 _NEIGHBOURS = 48

@@ -9,8 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Floats, Ints
-from foregraph.graph.compiled import in_threads, kernel
+from foregraph.graph.compiled import kernel
 from foregraph.spreading import cluster_threads, spread
+from foregraph.threads import in_threads
 
 # (rows, width) to the scores of those concepts against the first `width` concepts
 BlockScores = Callable[[Ints, int], Floats]

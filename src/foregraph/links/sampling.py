@@ -9,12 +9,13 @@ import scipy.sparse as sp
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.corpus.dated import count_until
 from foregraph.graph.adjacency import normalised, reciprocal
-from foregraph.graph.compiled import kernel, one_blas_thread
+from foregraph.graph.compiled import kernel
 from foregraph.graph.cooccurrence import cooccurrence
 from foregraph.graph.similarity import leading_directions, pair_dots
 from foregraph.graph.walks import RowWalks
 from foregraph.links.history import TRAINING_STEPS, History, Snapshot
 from foregraph.links.pairs import Candidates, Sample, sample_pairs
+from foregraph.threads import one_blas_thread
 
 SAMPLE_SIZE = 50_000
 _MAX_POSITIVES = 40_000

@@ -14,9 +14,7 @@ import fastexcel
 import polars as pl
 
 from foregraph.errors import InputError
-from foregraph.tables.content import check_unpacked_size, decoded_blocks, text_blocks
-from foregraph.tables.content import decode as decode
-from foregraph.tables.content import read_bytes as read_bytes
+from foregraph.tables.content import check_unpacked_size, decoded_blocks, read_bytes, text_blocks
 from foregraph.tables.delimited import Delimited
 from foregraph.tables.header import HEADER_WITHIN, Header
 from foregraph.tables.options import TableOptions

@@ -12,7 +12,7 @@ from foregraph.errors import FitError, InputError, check_range
 from foregraph.events.encoding import MOST_TYPES, Encoding
 from foregraph.events.model import Coefficient
 from foregraph.events.steps import Steps
-from foregraph.events.threads import stop_if_abandoned
+from foregraph.threads import stop_if_abandoned
 
 # Parameters to the log-likelihood, its gradient, and the information (minus its Hessian).
 Objective = Callable[[Floats], tuple[float, Floats, Floats]]

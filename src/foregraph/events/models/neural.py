@@ -29,8 +29,8 @@ from foregraph.events.models.network import (
 )
 from foregraph.events.models.weights import Layout, optimiser, pack, pack_prior
 from foregraph.events.steps import Step, Steps
-from foregraph.events.threads import stop_if_abandoned
 from foregraph.learn.training import train
+from foregraph.threads import stop_if_abandoned
 
 _FEW_STEPS = 10_000
 _MOST_LANE_CELLS = 2**20  # lanes × the widest layer, which sets the memory of a batch

@@ -12,7 +12,6 @@ import optax
 
 from foregraph.arrays import Floats, Ints, Tree
 from foregraph.errors import check_range
-from foregraph.graph.compiled import in_threads
 from foregraph.learn.layers import init_mlp, mlp
 from foregraph.learn.training import in_fixed_chunks, train
 from foregraph.links.examples import Study
@@ -22,6 +21,7 @@ from foregraph.links.models.base import LinkModel
 from foregraph.links.pairs import Candidates, Pairs, Sample, sample_pairs
 from foregraph.links.sampling import Screen, outcomes, unlinked_sample
 from foregraph.run import log
+from foregraph.threads import in_threads
 
 _BATCH, _ROWS_A_CALL, _PAIRS_AT_ONCE = 1024, 8192, 250_000
 _OUTCOMES = TRAINING_STEPS * (TRAINING_STEPS + 1) // 2

@@ -136,7 +136,7 @@ class NeuralModel(ScoreModel):
             "notes": notes,
         }
         self.state |= self._prepare(study)
-        betas, batch = self._betas() or [1.0], self.batch or _LARGE_BATCH
+        betas, batch = self._betas() or [1.0], int(self.batch or _LARGE_BATCH)
         fits = {(beta, batch): self._train(study, beta, batch) for beta in betas}
         can_shrink = len(self._training_examples(study)[0]) > _MIN_BATCHES * _SMALL_BATCH
         learnt_little = all(max(fit.scores) < _LITTLE_AUC for fit in fits.values())

@@ -8,8 +8,8 @@ from concurrent.futures import CancelledError
 import pytest
 
 from foregraph import FitError
-from foregraph.events.threads import side_by_side, stop_if_abandoned
 from foregraph.graph import compiled
+from foregraph.threads import side_by_side, stop_if_abandoned
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,16 @@
-"""Fits and simulations side by side. One alone is too fine-grained to keep two cores busy."""
+"""Work on this machine's cores: many short pieces of a loop, or a few whole fits."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from functools import cache
+from itertools import islice
 from threading import Event
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -12,17 +18,39 @@ R = TypeVar("R")
 _MOST_THREADS = 4  # each holds a fit's memory, and more would queue for the interpreter
 _SECONDS_DEAF = 0.2
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+_thread_pools = cache(ThreadpoolController)
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For small matrices, on which BLAS's threads gain nothing and, on a busy machine, stall."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map` on all cores. Only a few results exist at a time, so they may be large."""
+    remaining, workers = iter(items), cores()
+    # BLAS would start threads of its own under each of these.
+    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
+        running = [pool.submit(work, item) for item in islice(remaining, 2 * workers)]
+        while running:
+            yield running.pop(0).result()
+            running += [pool.submit(work, item) for item in islice(remaining, 1)]
 
 
 def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`map` on several cores. A failure or Ctrl-C ends the rest at their next `stop_if_abandoned`.
+    """`map` for long jobs. A failure or Ctrl-C ends the rest at their next `stop_if_abandoned`.
 
     Work that is already on one of these threads stays there.
     """
     if _abandoned.get():
         return [work(item) for item in items]
-    from foregraph.graph.compiled import cores, one_blas_thread
-
     abandoned = Event()
 
     def run(item: T) -> R:
