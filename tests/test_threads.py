@@ -7,14 +7,13 @@ from concurrent.futures import CancelledError
 
 import pytest
 
-from foregraph import FitError
-from foregraph.graph import compiled
+from foregraph import FitError, threads
 from foregraph.threads import side_by_side, stop_if_abandoned
 
 
 @pytest.fixture(autouse=True)
 def _two_cores(monkeypatch):
-    monkeypatch.setattr(compiled, "cores", lambda: 2)
+    monkeypatch.setattr(threads, "cores", lambda: 2)
 
 
 def test_results_keep_their_order_and_inner_work_starts_no_more_threads():

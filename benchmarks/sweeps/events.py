@@ -81,13 +81,13 @@ CLINIC_JOBS = [
 ]
 SHAPES = [
     Shape("clinic", "patients", 100, 400, clinic, CLINIC_JOBS),
-    Shape("one long sequence", "events", 300, 1000, one_long, [FIT]),
-    Shape("many short sequences", "sequences", 300, 1500, many_short, [FIT]),
+    Shape("one long sequence", "events", 300, 10_000, one_long, [FIT]),
+    Shape("many short sequences", "sequences", 300, 10_000, many_short, [FIT]),
     Shape(
         "200 types, 100 covariates",
         "sequences",
         20,
-        40,
+        100,
         wide,
         [job("fit", "events.csv", covariates=WIDE)],
     ),

@@ -349,4 +349,4 @@ def test_a_misspelt_keyword_is_named_beside_the_right_ones(table):
 def test_a_status_coded_1_and_2_is_also_seen_to_mark_censoring():
     table = pl.DataFrame({"sequence": range(6), "time": range(1, 7), "status": [1, 2, 2, 1, 2, 2]})
     with pytest.raises(InputError, match="seems to mark censoring"):
-        read_histories(table)
+        read(table)
