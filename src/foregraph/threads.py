@@ -1,6 +1,7 @@
 """Work on this machine's cores: many short pieces of a loop, or a few whole fits."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -18,7 +19,12 @@ R = TypeVar("R")
 _MOST_THREADS = 4  # each holds a fit's memory, and more would queue for the interpreter
 _SECONDS_DEAF = 0.2
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
-_thread_pools = cache(ThreadpoolController)
+
+
+@cache
+def _thread_pools(with_scipy: bool) -> ThreadpoolController:
+    """Finding them is slow. SciPy brings a BLAS of its own, so they are found again once it has."""
+    return ThreadpoolController()
 
 
 def cores() -> int:
@@ -28,8 +34,8 @@ def cores() -> int:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """For small matrices, on which BLAS's threads gain nothing and, on a busy machine, stall."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    """For small matrices, on which BLAS's threads gain nothing, and stall while others spin."""
+    with _thread_pools("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"):
         yield
 
 

@@ -48,6 +48,8 @@ def _options(
         "JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("foregraph") / "jax")
     )
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # NumPy's and SciPy's idle BLAS threads would otherwise spin, each taking the other's cores.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
 
 
 def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:

@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 from foregraph.arrays import Floats, Ints, Tree
 from foregraph.errors import FitError
 from foregraph.nodes.problem import Problem
+from foregraph.threads import one_blas_thread
 
 MAX_LABELS = 4000
 _MAX_WORK = 6e8  # labels × (entries of the adjacency + 8 × nodes): about 20 s of sparse solves
@@ -147,6 +148,7 @@ def _invert(covariance: Floats) -> tuple[Floats, float]:
     raise FitError("The Gaussian process's covariance is singular. Try --set exact=false.")
 
 
+@one_blas_thread()
 def fit_weights(
     kernels: Kernels, labels: Ints, y: Floats, relevance: Floats, least_noise: float
 ) -> Tree:

@@ -1,14 +1,17 @@
 """Linear models of the labels: least squares for numbers and logistic regression for classes."""
 
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 from scipy.special import softmax
 
 from foregraph.arrays import Floats, Tree
 from foregraph.nodes.problem import Problem
+from foregraph.threads import one_blas_thread
 
 _ABSENT = -20.0  # the logit of a class that no training node has
+_WORTH_THREADS = 10_000_000  # labels × terms
 
 
 def has_labels_for_least_squares(labels: int, terms: int) -> bool:
@@ -63,7 +66,8 @@ def _fit_logistic(x: Floats, y: Floats, penalty: float) -> tuple[Floats, Floats]
     weights, intercept = np.zeros((x.shape[1], y.shape[1])), np.full(y.shape[1], _ABSENT)
     intercept[present] = np.log(y.mean(axis=0)[present])
     if penalty and present.sum() > 1:
-        with warnings.catch_warnings():
+        threads = one_blas_thread() if x.size < _WORTH_THREADS else nullcontext()
+        with threads, warnings.catch_warnings():
             # Stopping early is one more mild penalty, and held-out labels judge the outcome.
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ import optax
 from foregraph.arrays import Floats, Ints, Tree
 from foregraph.errors import check_range
 from foregraph.learn.layers import init_mlp, mlp
-from foregraph.learn.training import in_fixed_chunks, train
+from foregraph.learn.training import Step, in_fixed_chunks, make_step, train
 from foregraph.links.examples import Study
 from foregraph.links.features import PairFeatures
 from foregraph.links.history import TRAINING_STEPS, History, Snapshot
@@ -117,6 +117,17 @@ def _loss(params: Tree, batch: Tree, key: jax.Array) -> jax.Array:
     return jnp.mean(optax.sigmoid_binary_cross_entropy(odds + level + offset, linked))
 
 
+@lru_cache(4)
+def _updater(rate: float, updates: int, decay: float) -> tuple[optax.GradientTransformation, Step]:
+    """Kept, so that the fit and its backtest compile once."""
+    optimiser = optax.adamw(
+        optax.warmup_cosine_decay_schedule(0, rate, updates // 8, updates),
+        weight_decay=decay,
+        mask=lambda params: {name: name == "network" for name in params},
+    )
+    return optimiser, make_step(_loss, optimiser)
+
+
 @dataclass(kw_only=True)
 class Hazard(LinkModel):
     """Time to first link as a survival problem, learnt from the last three snapshots.
@@ -161,15 +172,16 @@ class Hazard(LinkModel):
                 x += noise[start : start + _BATCH]
                 yield x, labels.take(batch, axis=0)
 
-        optimiser = optax.adamw(
-            optax.warmup_cosine_decay_schedule(
-                0, self.learning_rate, self.updates // 8, self.updates
-            ),
-            weight_decay=self.weight_decay,
-            mask={name: name == "network" for name in params},
-        )
+        optimiser, step = _updater(self.learning_rate, self.updates, self.weight_decay)
         trained = train(
-            _loss, params, batches, optimiser, epochs=1, seed=self.seed, label="Fitting the hazard"
+            _loss,
+            params,
+            batches,
+            optimiser,
+            epochs=1,
+            seed=self.seed,
+            label="Fitting the hazard",
+            step=step,
         )
         periods = int(labels[:, 2].max()) + 1
         return {"features": names, "params": trained.params, "periods": periods}
