@@ -43,7 +43,7 @@ def start(*arguments: object, core: int) -> subprocess.Popen:
 
 def compare(folder: Path, address: str) -> bytes:
     inputs = folder / "nodes.csv", folder / "edges.csv", "--target", "rate", "--model", "auto"
-    options = "--splits", 24, "--scheduler", address, "--out", folder / "out"
+    options = "--splits", 16, "--scheduler", address, "--out", folder / "out"
     measure([sys.executable, "-m", "foregraph", "nodes", "compare", *inputs, *options])
     return (folder / "out" / "comparison.csv").read_bytes()
 

@@ -124,7 +124,7 @@ class Registry(Generic[M]):
             raise InputError(
                 f"This is a model for {stored.task}, and one for {self.task} is needed."
             )
-        unset = {name: None for name, value in stored.settings.items() if value is None}
+        unset = {name: value for name, value in stored.settings.items() if value is None}
         given = {name: value for name, value in stored.settings.items() if name not in unset}
         model = replace(self.create(stored.name, **given), **unset)
         model.state = stored.state

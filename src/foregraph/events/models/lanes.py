@@ -17,7 +17,7 @@ from foregraph.events.histories import ranks
 from foregraph.events.models.network import COMPILATION, Network, Outcome, in_units, scan
 from foregraph.events.models.weights import Layout, optimiser, penalty
 from foregraph.events.steps import Step, Steps
-from foregraph.learn.training import Loss, make_step
+from foregraph.learn.training import QUICK_COMPILATION, Loss, make_step
 
 WINDOW = 32  # steps through which gradients flow
 
@@ -70,5 +70,7 @@ def trainer(network: Network, layout: Layout) -> tuple[Loss, Any]:
         fit = network.loss(net, memory, outcome, key)
         return fit + jnp.multiply(prior_share, penalty(vector, prior))
 
+    # A solver's steps run a quarter slower with the code that is quickest to compile.
+    options = QUICK_COMPILATION if network.solves_ode else COMPILATION
     # An update reads the rates and their schedule from the optimiser's state, and not from here.
-    return loss, make_step(loss, optimiser(np.ones(1), np.ones(1)), COMPILATION)
+    return loss, make_step(loss, optimiser(np.ones(1), np.ones(1)), options)

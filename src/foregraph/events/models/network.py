@@ -48,6 +48,7 @@ class Network:
     log_shares: Callable[..., jax.Array]  # (net, memory, elapsed, calendar)
     latent: Callable[..., jax.Array]  # (net, memory, elapsed)
     loss: Callable[..., jax.Array]  # (net, memory, outcome, key) to the mean loss of a step
+    solves_ode: bool = False
 
 
 def scan(network: Network, net: Tree, memory: Tree, steps: Step) -> tuple[Tree, Tree]:

@@ -82,7 +82,7 @@ class NeuralJumpSDE(LatentModel):
     """
 
     name: ClassVar[str] = "njsde"
-    network: ClassVar[Network] = replace(_PLAIN, loss=_loss)
+    network: ClassVar[Network] = replace(_PLAIN, loss=_loss, solves_ode=True)
 
     def refined(self) -> Self:
         finer = replace(self, mesh_steps=4 * self.mesh_steps)
