@@ -124,8 +124,9 @@ class Registry(Generic[M]):
             raise InputError(
                 f"This is a model for {stored.task}, and one for {self.task} is needed."
             )
-        unset = {name: value for name, value in stored.settings.items() if value is None}
-        given = {name: value for name, value in stored.settings.items() if name not in unset}
+        given = {name: value for name, value in stored.settings.items() if value is not None}
+        # A constructor may have been given None where `create` would refuse it.
+        unset: dict[str, Any] = dict.fromkeys(stored.settings.keys() - given.keys())
         model = replace(self.create(stored.name, **given), **unset)
         model.state = stored.state
         return model
