@@ -1,5 +1,7 @@
 """The model that a command was asked for."""
 
+from dataclasses import replace
+
 from foregraph.events.model import EventModel
 from foregraph.events.registry import MODELS
 from foregraph.files import PathLike
@@ -10,7 +12,7 @@ def new_model(model: str | EventModel, seed: int) -> EventModel:
     """An unfitted model: by name, or with the settings (and the seed) of the one given."""
     if isinstance(model, str):
         return MODELS.create(model, seed=seed)
-    return type(model)(**model.settings)
+    return replace(model)
 
 
 def fitted_model(model: PathLike | EventModel) -> EventModel:

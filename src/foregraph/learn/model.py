@@ -48,7 +48,7 @@ class Model:
         write_model_file(path, StoredModel(self.task, self.name, self.settings, self.state))
 
 
-def distinct_names(models: Sequence[Model]) -> list[str]:
+def _distinct_names(models: Sequence[Model]) -> list[str]:
     """The models' names, numbered where one is given with several settings."""
     names = [model.name for model in models]
     return [
@@ -116,7 +116,7 @@ class Registry(Generic[M]):
                 chosen.append(replace(model))
         for name in settings:
             check_choice("A setting of these models", name, allowed)
-        return dict(zip(distinct_names(chosen), chosen, strict=True))
+        return dict(zip(_distinct_names(chosen), chosen, strict=True))
 
     def restore(self, stored: "StoredModel") -> M:
         """The fitted model that a model file holds."""
