@@ -16,7 +16,7 @@ from badges import PEER, easytpp, histories, save_for_peer
 from harness import finish, measure
 
 from foregraph import events
-from foregraph.events.likelihood import score_histories
+from foregraph.events.process.likelihood import score_histories
 
 NEAR = 0.005
 LONGEST = 240  # seconds for each of the peer's models

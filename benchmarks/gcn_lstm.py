@@ -34,8 +34,8 @@ def starting_weights():
 def write_problem(path: Path) -> None:
     from paper_size import paper_sized_corpus
 
-    from foregraph.links.history import read_history
-    from foregraph.links.whole_graph import WholeGraph
+    from foregraph.links.data.history import read_history
+    from foregraph.links.data.whole_graph import WholeGraph
 
     history, rng = read_history(paper_sized_corpus()), np.random.default_rng(0)
     graph = WholeGraph(history, None, True, 1, True, np.inf)

@@ -15,7 +15,7 @@ import polars as pl
 from harness import finish, in_turn, measure, peer_python
 
 from foregraph import events
-from foregraph.events.likelihood import score_histories
+from foregraph.events.process.likelihood import score_histories
 
 TYPES, DECAY = 10, 2.0
 

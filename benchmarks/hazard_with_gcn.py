@@ -10,9 +10,9 @@ from harness import public_data
 
 from foregraph.learn.metrics import average_precision
 from foregraph.links import Hazard, MultiTaskRecurrentGcn
-from foregraph.links.history import read_history
-from foregraph.links.pairs import Candidates, Pairs
-from foregraph.links.survival import Predictor
+from foregraph.links.data.history import read_history
+from foregraph.links.ranking.candidates import Candidates, Pairs
+from foregraph.links.ranking.survival import Predictor
 
 
 class HazardWithGcn(Hazard):

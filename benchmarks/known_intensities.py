@@ -10,8 +10,8 @@ import sys
 import numpy as np
 
 from foregraph import events
-from foregraph.events.likelihood import score_histories, trace
-from foregraph.events.registry import MODELS
+from foregraph.events.models.registry import MODELS
+from foregraph.events.process.likelihood import score_histories, trace
 
 PROCESSES = ["poisson", "hawkes", "power-law", "self-correcting"]  # their default parameters
 GRID = np.arange(1, 2001) * 0.05

@@ -8,10 +8,10 @@ from harness import public_data
 
 from foregraph.learn.metrics import average_precision
 from foregraph.links import Hazard
-from foregraph.links.history import History, read_history
+from foregraph.links.data.history import History, read_history
 from foregraph.links.models.heuristics import HEURISTICS
-from foregraph.links.pairs import Candidates, Pairs, best_pairs
-from foregraph.links.survival import Predictor, probability
+from foregraph.links.ranking.candidates import Candidates, Pairs, best_pairs
+from foregraph.links.ranking.survival import Predictor, probability
 
 CUTOFFS = {
     "drug-reviews": range(1999, 2003),

@@ -14,7 +14,7 @@ from badges import PEER, easytpp, histories, save_for_peer
 from harness import finish, in_turn, measure
 
 from foregraph import events
-from foregraph.events.models.lanes import WINDOW
+from foregraph.events.models.neural.truncated_bptt import WINDOW
 from foregraph.run import log
 
 UPDATES, CHECKS = 1500, 10

@@ -12,7 +12,7 @@ import numpy as np
 from harness import public_data
 
 from foregraph import nodes
-from foregraph.nodes.estimate import skill
+from foregraph.nodes.validation.estimate import skill
 
 OUTCOMES = {
     "climate-2008": ["land_temp", "precipitation", "pm25"],

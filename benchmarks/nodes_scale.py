@@ -13,7 +13,7 @@ import numpy as np
 from planted import planted_graph
 
 from foregraph.nodes import Auto, CorrectSmooth, Graph, NodeData
-from foregraph.nodes.estimate import skill
+from foregraph.nodes.validation.estimate import skill
 
 
 def products(rng):

@@ -52,7 +52,7 @@ def _load(folder: Path):
 def ours(folder: Path, task: str) -> None:
     import numpy as np
 
-    from foregraph.nodes.propagation import correct
+    from foregraph.nodes.data.graph import correct
 
     data, graph, known, labels = _load(folder)
     seconds = 0.0
@@ -78,7 +78,7 @@ def judge(folder: Path) -> None:
     """
     import numpy as np
 
-    from foregraph.nodes.propagation import correct
+    from foregraph.nodes.data.graph import correct
 
     data, graph, known, labels = _load(folder)
     source = np.zeros((len(known), CLASSES))

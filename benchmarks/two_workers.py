@@ -20,8 +20,8 @@ from link_scale import write_edges
 
 import foregraph
 from foregraph.links import ResourceAllocation
-from foregraph.links.history import Snapshot, read_history
-from foregraph.links.pairs import Candidates
+from foregraph.links.data.history import Snapshot, read_history
+from foregraph.links.ranking.candidates import Candidates
 
 LOOPBACK = [
     "--host",

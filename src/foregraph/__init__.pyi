@@ -7,7 +7,7 @@ from .errors import ForegraphError as ForegraphError
 from .errors import InputError as InputError
 from .learn.checkpointing import checkpoints as checkpoints
 from .loading import load as load
-from .spreading import cluster as cluster
+from .parallel import cluster as cluster
 from .tables.options import TableOptions as TableOptions
 
 __version__: str

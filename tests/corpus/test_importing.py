@@ -13,10 +13,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from foregraph import ForegraphError, InputError
-from foregraph.corpus import Corpus, import_files, read_corpus, sources, store, write_corpus
-from foregraph.corpus.dated import date_corpus
+from foregraph.corpus import Corpus, import_files, read_corpus, write_corpus
+from foregraph.corpus.features.dated import date_corpus
 from foregraph.corpus.formats import pubmed_xml
-from foregraph.corpus.processes import in_processes
+from foregraph.corpus.store import external_sort as store
+from foregraph.corpus.store import sources
+from foregraph.parallel import process_flat_map
 from foregraph.tables import content
 
 FATIGUE, METFORMIN, OBESITY = "MESH:D005221", "MESH:D008687", "MESH:D009765"
@@ -296,11 +298,11 @@ def test_other_processes_read_the_same_corpus(write_xml, record, tmp_path, monke
 def test_only_the_parent_hears_ctrl_c(monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 2)
     blocked = partial(signal.pthread_sigmask, signal.SIG_BLOCK)
-    assert list(in_processes(blocked, [[], []])) == [signal.SIGINT] * 2
+    assert list(process_flat_map(blocked, [[], []])) == [signal.SIGINT] * 2
     assert not blocked([])
 
 
-@pytest.mark.parametrize("writer", ["store._Spool.add", "building.write_csv"])
+@pytest.mark.parametrize("writer", ["external_sort._Spool.add", "building.write_csv"])
 @pytest.mark.parametrize(
     ("fault", "seen"),
     [(OSError(errno.ENOSPC, "No space"), ForegraphError), (KeyboardInterrupt, KeyboardInterrupt)],
@@ -310,7 +312,7 @@ def test_a_full_disk_or_ctrl_c_changes_nothing(
 ):
     import_files(write_xml("a.xml", [record(1)]), out)
     before = contents(out)
-    monkeypatch.setattr(f"foregraph.corpus.{writer}", Mock(side_effect=fault))
+    monkeypatch.setattr(f"foregraph.corpus.store.{writer}", Mock(side_effect=fault))
     with pytest.raises(seen):
         import_files(write_xml("b.xml", [record(2)]), out)
     assert contents(out) == before

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from foregraph import events
-from foregraph.events.registry import MODELS
+from foregraph.events.models.registry import MODELS
 
 CLINIC = {"covariates": ["age", "treatment"], "terminal": ["death"], "time_unit": "d"}
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from foregraph import InputError, events
-from foregraph.events import clinic as clinic_module
+from foregraph.events import demo as clinic_module
 
 HOSTILE = '<img src=x onerror="alert(1)">'
 

@@ -8,8 +8,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from foregraph import InputError, events
-from foregraph.events.diagnostics import calibration
-from foregraph.events.evaluation import judge
+from foregraph.events.evaluation.diagnostics import calibration
+from foregraph.events.evaluation.scores import judge
 
 
 def test_competing_constant_rates_have_a_closed_form(table):

@@ -4,9 +4,9 @@ import pytest
 
 from foregraph import InputError
 from foregraph.links import MultiTaskGcn, compare, forecast, simulate_literature
-from foregraph.links.calendar import iso
-from foregraph.links.examples import PAPER_LEADS, Schedule, backtest_protocol, paper_protocol
-from foregraph.links.history import read_history
+from foregraph.links.data.calendar import iso
+from foregraph.links.data.examples import PAPER_LEADS, Schedule, backtest_protocol, paper_protocol
+from foregraph.links.data.history import read_history
 
 
 @pytest.fixture(scope="module")

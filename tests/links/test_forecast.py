@@ -9,7 +9,8 @@ from polars.testing import assert_frame_equal
 
 from foregraph import InputError
 from foregraph.corpus import read_corpus
-from foregraph.links import Hazard, explain, forecast, simulate_literature, survival
+from foregraph.links import Hazard, explain, forecast, simulate_literature
+from foregraph.links.ranking import survival
 
 
 def pairs_of(table):

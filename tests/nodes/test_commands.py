@@ -7,7 +7,7 @@ import pytest
 
 from foregraph import nodes
 from foregraph.files import output_folder
-from foregraph.nodes.registry import MODELS
+from foregraph.nodes.models.registry import MODELS
 from foregraph.report.result import run_file
 from foregraph.run import RunRecord
 

@@ -16,7 +16,7 @@ from foregraph.cli.options import (
 )
 from foregraph.cli.results import show_result, writing
 from foregraph.cli.terminal import progress, show
-from foregraph.spreading import cluster
+from foregraph.parallel import cluster
 
 app = typer.Typer(help="Build, describe and sample a corpus of papers.", no_args_is_help=True)
 

@@ -17,8 +17,8 @@ from foregraph.cli.options import (
 )
 from foregraph.cli.results import show_result, writing
 from foregraph.cli.terminal import progress, show
-from foregraph.events.registry import DEFAULT_MODEL, MODELS
-from foregraph.spreading import cluster
+from foregraph.events.models.registry import DEFAULT_MODEL, MODELS
+from foregraph.parallel import cluster
 
 app = typer.Typer(help="What happens to this patient next, and when?", no_args_is_help=True)
 
@@ -75,7 +75,7 @@ Roles = Annotated[dict[str, Any], Group(_roles)]
 
 
 def _show_fit(result: "events.Fit", out: Path) -> None:
-    from foregraph.events.evaluation import for_reading
+    from foregraph.events.evaluation.scores import for_reading
 
     tables = [for_reading(result.table, result.source.histories.types)]
     if (coefficients := result.coefficients) is not None:
@@ -129,7 +129,7 @@ def score(
     timing: Timing,
 ) -> None:
     """Give each event's predicted type, log-intensity and compensator."""
-    from foregraph.events.evaluation import for_reading
+    from foregraph.events.evaluation.scores import for_reading
 
     with progress(), writing(out, "events score", events.Scored):
         result = events.score(
@@ -239,7 +239,7 @@ def compare(
     timing: Timing,
 ) -> None:
     """Set models beside the simple rules, by folds of sequences or by a split in time."""
-    from foregraph.events.evaluation import for_reading
+    from foregraph.events.evaluation.scores import for_reading
 
     with progress(), writing(out, "events compare", events.Comparison), cluster(scheduler):
         result = events.compare(
@@ -261,7 +261,7 @@ def compare(
 
 def run_demo(out: Path, seed: int) -> None:
     """Fit a simulated clinic and forecast its patients' next 90 days."""
-    from foregraph.events.clinic import COVARIATES, save_clinic
+    from foregraph.events.demo import COVARIATES, save_clinic
 
     show("A simulated clinic: a drug prevents infections, and illness leads to admission.")
     with progress(), writing(out, "events fit", events.Fit):

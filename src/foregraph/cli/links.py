@@ -19,8 +19,8 @@ from foregraph.cli.options import (
 from foregraph.cli.results import show_result, writing
 from foregraph.cli.terminal import progress, show
 from foregraph.files import check_output
-from foregraph.links.registry import MODELS
-from foregraph.spreading import cluster
+from foregraph.links.models.registry import MODELS
+from foregraph.parallel import cluster
 
 app = typer.Typer(help="Which concepts will be linked next, and when?", no_args_is_help=True)
 

@@ -19,8 +19,8 @@ from foregraph.cli.options import (
 from foregraph.cli.results import show_result, writing
 from foregraph.cli.terminal import progress, show
 from foregraph.files import output_folder
-from foregraph.nodes.registry import MODELS
-from foregraph.spreading import cluster
+from foregraph.nodes.models.registry import MODELS
+from foregraph.parallel import cluster
 
 app = typer.Typer(
     help="What is the missing value at this node, and how sure are we?", no_args_is_help=True

@@ -1,12 +1,12 @@
-from .building import Built as Built
 from .corpus import Corpus as Corpus
-from .description import Description as Description
-from .description import describe as describe
+from .describing import Description as Description
+from .describing import describe as describe
 from .fetching import fetch as fetch
 from .filling import fill as fill
-from .folder import read_corpus as read_corpus
-from .folder import write_corpus as write_corpus
 from .importing import import_files as import_files
 from .sampling import Sample as Sample
 from .sampling import sample as sample
 from .services.service import ServiceError as ServiceError
+from .store.building import Built as Built
+from .store.folder import read_corpus as read_corpus
+from .store.folder import write_corpus as write_corpus

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import polars as pl
 
-from foregraph.corpus.batch import PUBMED, PUBTATOR
-from foregraph.corpus.building import Built, Recipe, build, folder_batches
-from foregraph.corpus.downloads import downloading
-from foregraph.corpus.folder import Fetched, check_corpus_output, read_manifest
+from foregraph.corpus.formats.batch import PUBMED, PUBTATOR
+from foregraph.corpus.services.downloads import downloading
 from foregraph.corpus.services.pubmed import PubMed
 from foregraph.corpus.services.pubtator import PubTator
-from foregraph.corpus.sources import Paths, gather
+from foregraph.corpus.store.building import Built, Recipe, build, folder_batches
+from foregraph.corpus.store.folder import Fetched, check_corpus_output, read_manifest
+from foregraph.corpus.store.sources import Paths, gather
 from foregraph.errors import InputError, check_choice
 from foregraph.files import PathLike
 from foregraph.run import RunRecord

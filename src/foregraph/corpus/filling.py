@@ -8,16 +8,16 @@ from pathlib import Path
 
 import polars as pl
 
-from foregraph.corpus.batch import FILLED, PUBMED, UMLS, Batch, is_pmid, keep, text_frame
-from foregraph.corpus.building import Built, Recipe, build, folder_batches
 from foregraph.corpus.corpus import Corpus
-from foregraph.corpus.downloads import Downloads, downloading
-from foregraph.corpus.folder import Manifest, check_corpus_output, read_corpus, read_manifest
-from foregraph.corpus.merge import is_same_paper
+from foregraph.corpus.formats.batch import FILLED, PUBMED, UMLS, Batch, is_pmid, keep, text_frame
+from foregraph.corpus.services.downloads import Downloads, downloading
 from foregraph.corpus.services.pubmed import PubMed
 from foregraph.corpus.services.umls import Umls
-from foregraph.corpus.sources import Paths, gather, read_files
-from foregraph.corpus.vocabulary import Vocabulary
+from foregraph.corpus.store.building import Built, Recipe, build, folder_batches
+from foregraph.corpus.store.folder import Manifest, check_corpus_output, read_corpus, read_manifest
+from foregraph.corpus.store.merge import is_same_paper
+from foregraph.corpus.store.sources import Paths, gather, read_files
+from foregraph.corpus.vocabulary.lists import Vocabulary
 from foregraph.errors import InputError
 from foregraph.files import PathLike, atomic_file
 from foregraph.run import RunRecord, log

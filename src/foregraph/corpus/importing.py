@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from foregraph.corpus.building import Built, Recipe, build
 from foregraph.corpus.corpus import LINK_SOURCES
-from foregraph.corpus.folder import check_corpus_output, read_manifest
-from foregraph.corpus.sources import Paths, gather, read_files
+from foregraph.corpus.store.building import Built, Recipe, build
+from foregraph.corpus.store.folder import check_corpus_output, read_manifest
+from foregraph.corpus.store.sources import Paths, gather, read_files
 from foregraph.errors import check_choice
 from foregraph.files import PathLike
 from foregraph.run import RunRecord

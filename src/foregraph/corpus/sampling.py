@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from foregraph.corpus.corpus import Corpus
-from foregraph.corpus.dated import DatedCorpus
-from foregraph.corpus.folder import CORPUS_FILES, check_replaceable, read_corpus, write_tables
-from foregraph.corpus.whole_graph import dated_graph, degree_distribution
+from foregraph.corpus.features.dated import DatedCorpus
+from foregraph.corpus.features.whole_graph import dated_graph, degree_distribution
+from foregraph.corpus.store.folder import CORPUS_FILES, check_replaceable, read_corpus, write_tables
 from foregraph.errors import InputError, check_range
 from foregraph.files import PathLike
 from foregraph.graph.sampling import forest_fire
@@ -40,7 +40,7 @@ class Sample(Result):
         return f"Kept {', '.join(kept)}."
 
     def plot(self) -> "Chart":
-        from foregraph.corpus.charts import degree_chart  # the command draws nothing
+        from foregraph.corpus.report.charts import degree_chart  # the command draws nothing
 
         return degree_chart(self.distribution, "graph")
 

@@ -13,8 +13,12 @@ import polars as pl
 
 from foregraph.arrays import Bools
 from foregraph.errors import InputError, check_range
-from foregraph.events.baselines import rules
-from foregraph.events.evaluation import (
+from foregraph.events.data.histories import Histories, Readings
+from foregraph.events.data.reading import Modelling, read_source
+from foregraph.events.data.source import Source
+from foregraph.events.data.timescale import Moment
+from foregraph.events.evaluation.baselines import rules
+from foregraph.events.evaluation.scores import (
     Verdict,
     brier_table,
     choose_window,
@@ -22,18 +26,13 @@ from foregraph.events.evaluation import (
     judge_rules,
     league_table,
 )
-from foregraph.events.histories import Histories, Readings
-from foregraph.events.model import EventModel
-from foregraph.events.reading import Modelling, read_source
-from foregraph.events.registry import DEFAULT_MODEL, MODELS
-from foregraph.events.source import Source
-from foregraph.events.timescale import Moment
+from foregraph.events.models.base import EventModel
+from foregraph.events.models.registry import DEFAULT_MODEL, MODELS
+from foregraph.parallel import cluster_map, cluster_threads, job_map
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
-from foregraph.spreading import cluster_threads, spread
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
-from foregraph.threads import side_by_side
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -81,13 +80,13 @@ class Comparison(Result):
         return "\n".join(lines)
 
     def plot(self) -> "Chart":
-        from foregraph.events.charts import league_chart
+        from foregraph.events.report.charts import league_chart
 
         several = len(self.source.histories.types) > 1
         return league_chart(self.table, self.folds, "accuracy" if several else "log_likelihood")
 
     def report(self) -> str:
-        from foregraph.events.reports import comparison_report
+        from foregraph.events.report.pages import comparison_report
 
         return comparison_report(self)
 
@@ -153,7 +152,7 @@ def compare(
     with run.stage("Testing the models"):
         trial = partial(_trial, histories, splits, chosen, window)
         is_large = len(histories.events.time) * len(histories.types) > _MOST_CELLS_SIDE_BY_SIDE
-        each = spread if cluster_threads() or is_large else side_by_side
+        each = cluster_map if cluster_threads() or is_large else job_map
         verdicts = [*each(trial, product(splits, chosen)), *by_rule]
     return Comparison(
         table=league_table(verdicts, scale),

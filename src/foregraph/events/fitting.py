@@ -1,26 +1,25 @@
 """`fit`: a model, and the grounds to believe it."""
 
 import operator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import polars as pl
 
-from foregraph.events.checking import Check, check_fit
-from foregraph.events.choosing import new_model
-from foregraph.events.coefficients import coefficient_table
-from foregraph.events.evaluation import choose_window, league_table
-from foregraph.events.model import ClassicalModel, EventModel
-from foregraph.events.reading import Modelling, read_source
-from foregraph.events.registry import DEFAULT_MODEL
-from foregraph.events.source import NO_FOLLOW_UP, Source
+from foregraph.events.data.reading import Modelling, read_source
+from foregraph.events.data.source import NO_FOLLOW_UP, Source
+from foregraph.events.evaluation.coefficients import coefficient_table
+from foregraph.events.evaluation.held_out import Check, check_fit
+from foregraph.events.evaluation.scores import choose_window, league_table
+from foregraph.events.models.base import ClassicalModel, EventModel
+from foregraph.events.models.registry import DEFAULT_MODEL, MODELS
 from foregraph.learn.model_file import MODEL_FILE
+from foregraph.parallel import job_map
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
-from foregraph.threads import side_by_side
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -60,12 +59,12 @@ class Fit(Result):
         return "\n".join(lines + self.notes)
 
     def plot(self) -> "Chart":
-        from foregraph.events.charts import mean_cumulative_chart
+        from foregraph.events.report.charts import mean_cumulative_chart
 
         return mean_cumulative_chart(self.source)
 
     def report(self) -> str:
-        from foregraph.events.reports import fit_report
+        from foregraph.events.report.pages import fit_report
 
         return fit_report(self)
 
@@ -88,7 +87,7 @@ def fit(
 
     The data's arguments are those of `read_histories`. Risks are checked `within` a window.
     """
-    chosen = new_model(model, seed)
+    chosen = replace(MODELS.resolve(model, seed=seed))
     run = RunRecord("events fit", chosen.seed)
     with run.stage("Reading the histories"):
         source = read_source(events, subjects, None, **reading)
@@ -110,7 +109,7 @@ def fit(
 
     is_neural = not isinstance(chosen, ClassicalModel)
     if is_neural and not plenty:
-        check = side_by_side(operator.call, [checking, fitting])[0]
+        check = job_map(operator.call, [checking, fitting])[0]
     elif (check := checking()) and is_neural:
         chosen = check.model
         share = check.verdicts[0].events / histories.scored.sum()

@@ -9,14 +9,14 @@ import polars as pl
 
 from foregraph.arrays import Floats
 from foregraph.errors import InputError, check_range
-from foregraph.events.choosing import fitted_model
-from foregraph.events.histories import Histories
-from foregraph.events.model import EventModel
-from foregraph.events.outlook import PATHS, next_type_chances, waiting_times, window_risks
-from foregraph.events.reading import Reading, read_for_model
-from foregraph.events.simulator import Paths
-from foregraph.events.source import NO_FOLLOW_UP, Source
-from foregraph.events.timescale import Moment
+from foregraph.events.data.histories import Histories
+from foregraph.events.data.reading import Reading, read_for_model
+from foregraph.events.data.source import NO_FOLLOW_UP, Source
+from foregraph.events.data.timescale import Moment
+from foregraph.events.models.base import EventModel
+from foregraph.events.models.registry import MODELS
+from foregraph.events.process.risk import PATHS, next_type_chances, waiting_times, window_risks
+from foregraph.events.process.simulation import Paths
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
@@ -56,14 +56,14 @@ class Forecast(Result):
         return "\n".join(lines + self.notes)
 
     def plot(self) -> "Chart":
-        from foregraph.events.charts import histogram
+        from foregraph.events.report.charts import histogram
 
         if self.window:
             return histogram(self.at_risk["risk"], f"Risk of any event within {self.window}")
         return histogram(self.at_risk["next_type_probability"], "Chance of the likeliest next type")
 
     def report(self) -> str:
-        from foregraph.events.reports import forecast_report
+        from foregraph.events.report.pages import forecast_report
 
         return forecast_report(self)
 
@@ -86,7 +86,7 @@ def forecast(
         paths: how many futures are simulated for each sequence.
     """
     check_range("paths", paths, 2, 65536)
-    run, fitted = RunRecord("events forecast", seed), fitted_model(model)
+    run, fitted = RunRecord("events forecast", seed), MODELS.fitted(model)
     encoding = fitted.encoding
     with run.stage("Reading the histories"):
         source = read_for_model(encoding, events, subjects, **reading)

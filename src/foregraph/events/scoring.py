@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 
 from foregraph.errors import InputError
-from foregraph.events.baselines import rules
-from foregraph.events.choosing import fitted_model
-from foregraph.events.diagnostics import Rescaling
-from foregraph.events.evaluation import judge, judge_rules, league_table
-from foregraph.events.histories import ranks
-from foregraph.events.likelihood import Scores, predicted_types, trace
-from foregraph.events.model import EventModel
-from foregraph.events.reading import Reading, read_for_model
-from foregraph.events.source import Source
+from foregraph.events.data.histories import ranks
+from foregraph.events.data.reading import Reading, read_for_model
+from foregraph.events.data.source import Source
+from foregraph.events.evaluation.baselines import rules
+from foregraph.events.evaluation.diagnostics import Rescaling
+from foregraph.events.evaluation.scores import judge, judge_rules, league_table
+from foregraph.events.models.base import EventModel
+from foregraph.events.models.registry import MODELS
+from foregraph.events.process.likelihood import Scores, predicted_types, trace
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
@@ -54,12 +54,12 @@ class Scored(Result):
         return "\n".join(lines)
 
     def plot(self) -> "Chart":
-        from foregraph.events.charts import sequence_chart
+        from foregraph.events.report.charts import sequence_chart
 
         return sequence_chart(self.model, self.source.histories, self.source.timescale)[1]
 
     def report(self) -> str | None:
-        from foregraph.events.reports import score_report
+        from foregraph.events.report.pages import score_report
 
         return score_report(self) if self.rescaling else None
 
@@ -78,7 +78,7 @@ def score(
     **reading: Unpack[Reading],
 ) -> Scored:
     """Score histories with a fitted or saved model; with `grid`, trace intensities at that step."""
-    run, fitted = RunRecord("events score", seed), fitted_model(model)
+    run, fitted = RunRecord("events score", seed), MODELS.fitted(model)
     with run.stage("Reading the histories"):
         source = read_for_model(fitted.encoding, events, subjects, **reading)
     histories, intensity = source.histories, None

@@ -10,13 +10,12 @@ import numpy as np
 import polars as pl
 
 from foregraph.errors import InputError, check_choice, check_range
-from foregraph.events.choosing import fitted_model
-from foregraph.events.histories import Events, Histories
-from foregraph.events.model import EventModel
-from foregraph.events.reading import Reading, read_for_model
-from foregraph.events.registry import MODELS
-from foregraph.events.simulator import Paths, unfold
-from foregraph.events.source import Source
+from foregraph.events.data.histories import Events, Histories
+from foregraph.events.data.reading import Reading, read_for_model
+from foregraph.events.data.source import Source
+from foregraph.events.models.base import EventModel
+from foregraph.events.models.registry import MODELS
+from foregraph.events.process.simulation import Paths, unfold
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
@@ -48,12 +47,12 @@ class Simulation(Result):
         return f"{self.source.counted}\nSimulated from {self.model.name}."
 
     def plot(self) -> "Chart":
-        from foregraph.events.charts import event_chart
+        from foregraph.events.report.charts import event_chart
 
         return event_chart(self.source)
 
     def report(self) -> str | None:
-        from foregraph.events.reports import simulation_report
+        from foregraph.events.report.pages import simulation_report
 
         return simulation_report(self) if self.source.histories.scored.any() else None
 
@@ -117,7 +116,7 @@ def _process(model: PathLike | EventModel, parameters: Mapping[str, Any]) -> Eve
     if not (isinstance(model, str) and model in MODELS):
         if parameters:
             raise InputError("A fitted model has its own parameters. Leave out --set.")
-        return fitted_model(model)
+        return MODELS.fitted(model)
     define = getattr(MODELS.create(model), "with_parameters", None)
     if define is None:
         raise InputError(

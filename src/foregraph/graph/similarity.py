@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
 from foregraph.graph.compiled import kernel
-from foregraph.threads import in_threads, one_blas_thread
+from foregraph.parallel import one_blas_thread, thread_map
 
 _CELLS_A_BLOCK = 500_000
 _GROUP = 128  # rows, on average
@@ -86,7 +86,7 @@ def nearest(vectors: Floats, count: int, least: float, searched: int = 4096) -> 
         values, places = _largest(block.ravel()[cells], starts, count)
         return _rows(values, columns[np.append(cells, 0)[places] % width], size)
 
-    found = sp.vstack(list(in_threads(search, blocks)), format="csr")
+    found = sp.vstack(list(thread_map(search, blocks)), format="csr")
     return found[np.argsort(np.concatenate(blocks))]
 
 
@@ -96,7 +96,7 @@ def _alike(vectors: Floats) -> list[Ints]:
     centres = vectors[::_GROUP]
     for _ in range(4):
         parts = np.array_split(vectors, 1 + size * len(centres) // _CELLS_A_BLOCK)
-        group = np.concatenate(list(in_threads(partial(_closest, centres), parts)))
+        group = np.concatenate(list(thread_map(partial(_closest, centres), parts)))
         members = sp.csr_array((np.ones(size, np.float32), (group, np.arange(size))))
         centres = unit_rows(members @ vectors)
     return [

@@ -12,7 +12,7 @@ from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError
 from foregraph.graph.compiled import kernel
 from foregraph.graph.lanes import LINE_BYTES, empty_rows, load, prefetch, store
-from foregraph.threads import cores
+from foregraph.parallel import cores
 
 # The relative residual at which a solve stops, by the size of its numbers in bytes.
 TOLERANCE = {4: 1e-5, 8: 1e-9}

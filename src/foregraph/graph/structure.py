@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
 from foregraph.graph.compiled import kernel
-from foregraph.threads import in_threads
+from foregraph.parallel import thread_map
 
 
 def distance_counts(adjacency: sp.csr_array, sources: Ints) -> Ints:
@@ -16,7 +16,7 @@ def distance_counts(adjacency: sp.csr_array, sources: Ints) -> Ints:
     starts = adjacency.indptr.astype(np.int64)
     columns = adjacency.indices.astype(np.int32, copy=False)
     groups = np.array_split(sources.astype(np.int64), len(sources) // 64 + 1)
-    counts: Ints = np.sum(list(in_threads(partial(_search, starts, columns), groups)), axis=0)
+    counts: Ints = np.sum(list(thread_map(partial(_search, starts, columns), groups)), axis=0)
     return counts[: 1 + np.count_nonzero(counts)]
 
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from foregraph.errors import ForegraphError, InputError, check_choice
+from foregraph.errors import ForegraphError, InputError, check_choice, check_range
 from foregraph.files import PathLike
 
 if TYPE_CHECKING:
     from foregraph.learn.model_file import StoredModel
+
+MAX_SEED = 2**32 - 1
 
 
 @dataclass(kw_only=True)
@@ -73,7 +75,7 @@ class Registry(Generic[M]):
         check_choice("model", name, self._classes)
         module, _, attribute = self._classes[name].partition(":")
         found: type[M] = getattr(
-            importlib.import_module(f"foregraph.{self.task}.{module}"), attribute
+            importlib.import_module(f"foregraph.{self.task}.models.{module}"), attribute
         )
         return found
 
@@ -83,16 +85,27 @@ class Registry(Generic[M]):
         for key, value in settings.items():
             check_choice(f"A setting of {name}", key, defaults)
             settings[key] = _like(defaults[key], value, key)
+        check_range("seed", settings.get("seed", 0), 0, MAX_SEED)
         return self[name](**settings)
 
     def resolve(self, model: M | PathLike, **settings: Any) -> M:
-        """A model given as itself, by name, or by a saved one's path. Settings go with a name."""
+        """A model given by name, as itself, or by a saved one's path.
+
+        The seed and other settings go with a name; any other model keeps its own. An unfitted
+        model is copied, so that fitting the result leaves the caller's object as it was.
+        """
         if not isinstance(model, str | os.PathLike):
-            return model
+            return model if model.is_fitted else replace(model)
         if model in self._classes or (isinstance(model, str) and not Path(model).exists()):
             return self.create(str(model), **settings)
         if settings.keys() - {"seed"}:
             raise InputError("A saved model keeps its settings. To change one, fit a new model.")
+        return self.fitted(model)
+
+    def fitted(self, model: M | PathLike) -> M:
+        """A fitted model, given as itself or by its path."""
+        if not isinstance(model, str | os.PathLike):
+            return model
         from foregraph.learn.model_file import read_model_file
 
         return self.restore(read_model_file(model))

@@ -8,21 +8,21 @@ import polars as pl
 
 from foregraph.arrays import Floats, Ints
 from foregraph.corpus.corpus import Corpus
-from foregraph.corpus.folder import read_corpus
+from foregraph.corpus.store.folder import read_corpus
 from foregraph.errors import InputError, check_range
 from foregraph.files import PathLike
-from foregraph.links.backtest import Backtest, run_backtest
-from foregraph.links.calendar import Step, iso
-from foregraph.links.concepts import Concepts
-from foregraph.links.evidence import Evidence, EvidenceFinder
-from foregraph.links.forecast_result import Forecast
-from foregraph.links.history import DateLike, History, read_history
+from foregraph.links.data.calendar import Step, iso
+from foregraph.links.data.concepts import Concepts
+from foregraph.links.data.history import DateLike, History, read_history
+from foregraph.links.evaluation.backtest import Backtest, run_backtest
+from foregraph.links.evaluation.evidence import Evidence, EvidenceFinder
 from foregraph.links.models.base import LinkModel
 from foregraph.links.models.heuristics import CommonNeighbours
-from foregraph.links.pairs import Pairs
-from foregraph.links.registry import MODELS
-from foregraph.links.selection import candidates, given_pairs
-from foregraph.links.survival import Predictor, expected_wait, probability
+from foregraph.links.models.registry import MODELS
+from foregraph.links.ranking.candidates import Pairs
+from foregraph.links.ranking.query import candidates, given_pairs
+from foregraph.links.ranking.survival import Predictor, expected_wait, probability
+from foregraph.links.report.forecast import Forecast
 from foregraph.run import RunRecord
 from foregraph.tables.durations import DAYS_PER_YEAR
 from foregraph.tables.options import TableOptions

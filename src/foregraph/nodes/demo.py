@@ -11,8 +11,8 @@ from scipy.spatial import Voronoi
 
 from foregraph.arrays import Floats
 from foregraph.graph.adjacency import symmetric_adjacency
-from foregraph.nodes.field import GaussianField
-from foregraph.nodes.propagation import Graph
+from foregraph.nodes.data.graph import Graph
+from foregraph.nodes.models.gmrf.field import GaussianField
 from foregraph.tables.write import write_csv
 
 

@@ -38,5 +38,5 @@ def _environment() -> jinja2.Environment:
 
 
 def render(template: str, **context: Any) -> str:
-    """Fill a template, named by its path in the package: "links/templates/forecast.html"."""
+    """Fill a template, named by its path in the package: "links/report/templates/forecast.html"."""
     return _environment().get_template(template).render(context)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from foregraph.corpus.batch import MERGED, Batch, text_frame
+from foregraph.corpus.formats.batch import MERGED, Batch, text_frame
 
 # A notice counts with the paper that it retracts, because it repeats that paper's title.
 RETRACTED_TYPES = {"Retracted Publication", "Retraction of Publication", "Retraction Notice"}

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from foregraph.corpus.batch import BATCH_RECORDS, MEDLINE, Batch
 from foregraph.corpus.formats.articles import RETRACTED_TYPES, Article, Articles
+from foregraph.corpus.formats.batch import BATCH_RECORDS, MEDLINE, Batch
 from foregraph.corpus.formats.dates import citation_date, first_public
 from foregraph.errors import InputError
 from foregraph.tables.content import MAX_RECORD_BYTES, record_lines, too_long

@@ -6,8 +6,8 @@ from typing import Any
 
 from lxml import etree
 
-from foregraph.corpus.batch import BATCH_RECORDS, MESH, PUBMED, Batch
 from foregraph.corpus.formats.articles import RETRACTED_TYPES, Article, Articles
+from foregraph.corpus.formats.batch import BATCH_RECORDS, MESH, PUBMED, Batch
 from foregraph.corpus.formats.dates import citation_date, first_public
 from foregraph.errors import InputError
 from foregraph.tables.content import MAX_RECORD_BYTES, byte_blocks, too_long

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from foregraph.corpus.batch import BATCH_RECORDS, MESH, PUBTATOR, Batch, text_frame
+from foregraph.corpus.formats.batch import BATCH_RECORDS, MESH, PUBTATOR, Batch, text_frame
 from foregraph.errors import InputError
 from foregraph.tables.content import record_lines
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from foregraph.corpus.batch import Batch
 from foregraph.corpus.formats import medline, pubmed_xml, pubtator, semmeddb, tabular
+from foregraph.corpus.formats.batch import Batch
 from foregraph.errors import InputError
 from foregraph.tables.content import byte_blocks, read_bytes
 from foregraph.tables.options import TableOptions

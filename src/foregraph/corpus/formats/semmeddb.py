@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from foregraph.corpus.batch import BATCH_RECORDS, SEMMEDDB, Batch, is_pmid, keep, text_frame
+from foregraph.corpus.formats.batch import BATCH_RECORDS, SEMMEDDB, Batch, is_pmid, keep, text_frame
 from foregraph.corpus.formats.dates import first_public
 from foregraph.errors import InputError
 from foregraph.tables.content import record_lines

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import polars as pl
 
-from foregraph.corpus.batch import CORD19, ORNL, TABLE, Batch, is_pmid, keep
 from foregraph.corpus.corpus import COLUMNS, validated
+from foregraph.corpus.formats.batch import CORD19, ORNL, TABLE, Batch, is_pmid, keep
 from foregraph.corpus.formats.dates import citation_date, first_public
 from foregraph.errors import InputError
 from foregraph.tables.dates import iso_dates, parse_dates

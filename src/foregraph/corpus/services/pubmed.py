@@ -10,8 +10,8 @@ from typing import NamedTuple
 import httpx
 from lxml import etree
 
-from foregraph.corpus.batch import Batch
 from foregraph.corpus.formats import pubmed_xml
+from foregraph.corpus.formats.batch import Batch
 from foregraph.corpus.services.service import BadAnswerError, Service, ServiceError
 from foregraph.errors import InputError
 from foregraph.run import log

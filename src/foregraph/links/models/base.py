@@ -10,11 +10,11 @@ from foregraph.arrays import Floats, Ints
 from foregraph.corpus.corpus import Corpus
 from foregraph.errors import InputError, check_range
 from foregraph.learn.model import Model
-from foregraph.links.calendar import iso
-from foregraph.links.examples import Examples, Predictions, Study
-from foregraph.links.history import TRAINING_STEPS, DateLike, History, Snapshot, read_history
-from foregraph.links.pairs import BlockScores, Candidates, Pairs, Sample, best_pairs
-from foregraph.links.sampling import Outcome, outcomes
+from foregraph.links.data.calendar import iso
+from foregraph.links.data.examples import Examples, Predictions, Study
+from foregraph.links.data.history import TRAINING_STEPS, DateLike, History, Snapshot, read_history
+from foregraph.links.ranking.candidates import BlockScores, Candidates, Pairs, Sample, best_pairs
+from foregraph.links.ranking.sampling import Outcome, outcomes
 from foregraph.tables.read import TableSource
 
 

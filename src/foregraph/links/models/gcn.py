@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from foregraph.arrays import Tree
-from foregraph.corpus.dated import count_until
-from foregraph.corpus.vectors import LSA, fit_encoder
+from foregraph.corpus.features.dated import count_until
+from foregraph.corpus.features.vectors import LSA, fit_encoder
 from foregraph.errors import check_choice, check_range
 from foregraph.learn.graph_layers import graph_lstm, init_chebyshev, init_graph_lstm
 from foregraph.learn.layers import dense, dropout, init_dense
-from foregraph.links.examples import Schedule, Study
-from foregraph.links.history import History, Snapshot, words_of
+from foregraph.links.data.examples import Schedule, Study
+from foregraph.links.data.history import History, Snapshot, words_of
+from foregraph.links.data.whole_graph import STRUCTURAL_FEATURES, WholeGraph
 from foregraph.links.models.neural import NeuralModel
-from foregraph.links.whole_graph import STRUCTURAL_FEATURES, WholeGraph
 
 _HIDDEN, _NODE, _PAIR, _SHARED = 32, 16, 16, 8
 

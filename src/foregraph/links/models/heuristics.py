@@ -8,10 +8,10 @@ import numpy as np
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
 from foregraph.graph.walks import RowWalks, layered, pair_walks
-from foregraph.links.examples import Study
-from foregraph.links.history import Snapshot
+from foregraph.links.data.examples import Study
+from foregraph.links.data.history import Snapshot
 from foregraph.links.models.base import ScoreModel
-from foregraph.links.pairs import BlockScores, Pairs
+from foregraph.links.ranking.candidates import BlockScores, Pairs
 
 
 @dataclass(kw_only=True)

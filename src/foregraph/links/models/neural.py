@@ -16,7 +16,7 @@ from foregraph.arrays import Floats, Ints, Tree
 from foregraph.errors import check_choice, check_range
 from foregraph.learn.metrics import macro_auc, roc_auc
 from foregraph.learn.training import Trained, in_fixed_chunks, train
-from foregraph.links.examples import (
+from foregraph.links.data.examples import (
     PAPER_LEADS,
     PAPER_SAMPLES,
     PAPER_SPACING,
@@ -26,9 +26,9 @@ from foregraph.links.examples import (
     Study,
     study_of_the_past,
 )
-from foregraph.links.history import History, Snapshot
+from foregraph.links.data.history import History, Snapshot
 from foregraph.links.models.base import ScoreModel
-from foregraph.links.pairs import BlockScores, Pairs
+from foregraph.links.ranking.candidates import BlockScores, Pairs
 from foregraph.run import log
 
 # A head's outputs for each pair: the link's log odds, the wait in years, then the lead classes.

@@ -10,12 +10,12 @@ import polars as pl
 from scipy.linalg import orthogonal_procrustes
 
 from foregraph.arrays import Floats, Tree
-from foregraph.corpus.dated import count_until
+from foregraph.corpus.features.dated import count_until
 from foregraph.errors import InputError, check_range
 from foregraph.graph.node2vec import node2vec
 from foregraph.learn.layers import dropout, init_mlp, mlp
-from foregraph.links.examples import Examples, Study
-from foregraph.links.history import History, Snapshot
+from foregraph.links.data.examples import Examples, Study
+from foregraph.links.data.history import History, Snapshot
 from foregraph.links.models.neural import NeuralModel
 from foregraph.run import log
 

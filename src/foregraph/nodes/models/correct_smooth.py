@@ -8,12 +8,12 @@ import numpy as np
 
 from foregraph.arrays import Floats, Tree
 from foregraph.errors import InputError, check_choice, check_range
-from foregraph.nodes.model import NodeModel
+from foregraph.nodes.data.graph import NORMALISATIONS, Graph, correct
+from foregraph.nodes.data.problem import Problem
+from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.linear import check_alpha
-from foregraph.nodes.problem import Problem
-from foregraph.nodes.propagation import NORMALISATIONS, Graph, correct
-from foregraph.nodes.regression import fit_linear, predict_linear
-from foregraph.nodes.validation import Folds
+from foregraph.nodes.models.regression import fit_linear, predict_linear
+from foregraph.nodes.validation.folds import Folds
 
 _CORRECT_ALPHAS = (0.5, 0.9, 0.99)
 _SMOOTH_ALPHAS = (0.0, 0.5, 0.8)
@@ -95,7 +95,9 @@ class CorrectSmooth(NodeModel):
     def _learn(self, problem: Problem, choice: Tree) -> Tree:
         def compute() -> Tree:
             if self.base == "mlp":
-                from foregraph.nodes.networks import fit_perceptron  # only this base needs JAX
+                from foregraph.nodes.models.networks import (
+                    fit_perceptron,  # only this base needs JAX
+                )
 
                 return {"mlp": fit_perceptron(problem, self.hidden, self.epochs, self.seed)}
             fitted = fit_linear(problem, self._design(problem), ridge=True)
@@ -114,7 +116,7 @@ class CorrectSmooth(NodeModel):
 
     def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
         if self.base == "mlp":
-            from foregraph.nodes.networks import predict_perceptron
+            from foregraph.nodes.models.networks import predict_perceptron
 
             guess = predict_perceptron(problem, learnt["mlp"])
         else:

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from foregraph.arrays import Floats, Tree
 from foregraph.errors import InputError, check_range
-from foregraph.nodes.model import NodeModel
-from foregraph.nodes.networks import fit_gcn, predict_gcn
-from foregraph.nodes.problem import Problem
+from foregraph.nodes.data.problem import Problem
+from foregraph.nodes.models.base import NodeModel
+from foregraph.nodes.models.networks import fit_gcn, predict_gcn
 
 
 @dataclass(kw_only=True)

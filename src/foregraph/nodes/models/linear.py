@@ -17,9 +17,9 @@ import numpy as np
 
 from foregraph.arrays import Floats, Tree
 from foregraph.errors import check_range
-from foregraph.nodes.model import NodeModel
-from foregraph.nodes.problem import Problem
-from foregraph.nodes.regression import fit_linear, predict_linear
+from foregraph.nodes.data.problem import Problem
+from foregraph.nodes.models.base import NodeModel
+from foregraph.nodes.models.regression import fit_linear, predict_linear
 
 ALPHAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99, 0.999)
 

@@ -1,0 +1,1 @@
+"""A corpus as arrays: dated edges, the whole graph and its text's vectors."""

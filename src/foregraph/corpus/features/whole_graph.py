@@ -1,0 +1,40 @@
+"""What `describe` and `sample` share: the graph of all a corpus's papers and concepts."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from foregraph.arrays import Ints
+from foregraph.corpus.corpus import Corpus
+from foregraph.corpus.features.dated import DatedCorpus, date_corpus
+from foregraph.errors import InputError
+
+
+def degree_distribution(column: str, degrees: dict[str, Ints]) -> pl.DataFrame:
+    """How many nodes of each named set have each degree."""
+    return pl.concat(
+        pl.Series("degree", values, pl.Int64)
+        .value_counts(name="nodes")
+        .sort("degree")
+        .select(pl.lit(name).alias(column), "degree", "nodes")
+        for name, values in degrees.items()
+    )
+
+
+def dated_graph(corpus: Corpus, links_from: str | None) -> DatedCorpus:
+    """A clean corpus with at least one node. It need have no links yet."""
+    if links_from is None and not len(corpus.tables[corpus.links_from]):
+        other = "mentions" if corpus.links_from == "relations" else "relations"
+        if not len(corpus.tables[other]):
+            raise InputError(
+                f"The corpus has {len(corpus.papers):,} papers and no concepts, so it has no graph "
+                "yet. Tag them: foregraph corpus import FILE --vocabulary NAMES --out DIR"
+            )
+        corpus = replace(corpus, links_from=other)
+    dated = date_corpus(corpus, links_from=links_from)
+    if not len(dated.papers) + len(dated.concepts):
+        raise InputError(
+            f"None of the corpus's {len(corpus.papers):,} papers has a date. Import another file "
+            "with their PMIDs, or run `foregraph corpus fill`."
+        )
+    return dated

@@ -1,0 +1,1 @@
+"""The charts and pages that describe a corpus."""

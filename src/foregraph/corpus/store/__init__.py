@@ -1,0 +1,1 @@
+"""A corpus folder: reading it, and merging records into it."""

@@ -1,0 +1,247 @@
+"""From batches of records to a corpus folder: sort, merge, tag and write, a part at a time."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from foregraph.corpus.corpus import COLUMNS, Corpus
+from foregraph.corpus.formats.batch import CODE, MEDLINE, TABLE, TAGGED, Batch
+from foregraph.corpus.formats.tabular import corpus_table
+from foregraph.corpus.store.external_sort import Store, merge_concepts
+from foregraph.corpus.store.folder import (
+    Fetched,
+    Manifest,
+    check_corpus_output,
+    read_corpus,
+    read_manifest,
+    table_files,
+    write_manifest,
+)
+from foregraph.corpus.store.merge import Tables, merge
+from foregraph.corpus.vocabulary.lists import Vocabulary
+from foregraph.corpus.vocabulary.tagging import Tagger, has_text
+from foregraph.errors import InputError
+from foregraph.files import output_folder
+from foregraph.report.result import run_file
+from foregraph.run import RunRecord, log
+from foregraph.tables.options import TableOptions
+from foregraph.tables.read import read_batches
+from foregraph.tables.write import write_csv
+
+_NOTES = {
+    "papers tagged": "They had no concepts, so names were sought in their text.",
+    "papers without concepts": "To tag them from a list of names, add --vocabulary FILE.",
+    "papers without a date": (
+        "They stay out of forecasts until they get one: import another file with their PMIDs, or "
+        "run `foregraph corpus fill`. If a table has dates under another name: --column date=NAME"
+    ),
+    "retracted papers": "This includes notices of retraction.",
+    "headings without an id": "They take their MeSH ids when PubMed XML or MRCONSO.RRF is added.",
+    "concepts without a name": "`foregraph corpus fill` looks names up.",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Built:
+    """A corpus folder that has just been written, and what happened to the records on the way.
+
+    Attributes:
+        counts: the rows of each table, and how many papers or concepts lack something.
+        dropped: how many records were left out, by reason.
+    """
+
+    folder: Path
+    counts: dict[str, int]
+    dropped: dict[str, int]
+    run: RunRecord
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """The dropped records: `reason`, `count`."""
+        schema = {"reason": pl.String, "count": pl.Int64}
+        return pl.DataFrame(list(self.dropped.items()), schema=schema, orient="row")
+
+    def read(self) -> Corpus:
+        return read_corpus(self.folder)
+
+    def summary(self) -> str:
+        sizes = ", ".join(f"{self.counts[name]:,} {name}" for name in COLUMNS)
+        lines = [f"{self.folder}: {sizes}."]
+        for what, note in _NOTES.items():
+            if self.counts[what]:
+                lines.append(f"{what.capitalize()}: {self.counts[what]:,}. {note}")
+        if self.dropped:
+            lines += ["Left out:", *(f"{n:>10,}  {why}" for why, n in self.dropped.items())]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How to build. What a corpus already stores holds unless it is set here.
+
+    Attributes:
+        adds_mentions: False to leave tagging to a later build, whatever `tag` says.
+    """
+
+    vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary.read([]))
+    tag: bool | None = None
+    adds_mentions: bool = True
+    keep_retracted: bool = False
+    links_from: str | None = None
+    queries: dict[str, Fetched] = field(default_factory=dict)
+
+    def with_memory_of(self, source: Path) -> Self:
+        """Take on the queries and the list of names of a corpus whose records are coming in."""
+        stored = read_manifest(source) or Manifest("mentions")
+        # Of two fetches of a query the earlier stands, so that the next update misses nothing.
+        fetches = sorted(
+            [*self.queries.items(), *stored.queries.items()], key=lambda fetch: fetch[1].day
+        )
+        vocabulary = self.vocabulary.with_stored(source)
+        return replace(self, vocabulary=vocabulary, queries=dict(reversed(fetches)))
+
+
+def folder_batches(folder: Path, options: TableOptions | None = None) -> Iterator[Batch]:
+    """A corpus folder's tables. Together they are one record of each paper."""
+    manifest = read_manifest(folder)
+    yield Batch(links_from=manifest.links_from if manifest else None)
+    for name, path in table_files(folder).items():
+        for table in read_batches(path, *COLUMNS[name], options):
+            batch = corpus_table(name, table)
+            batch.continues = True
+            yield batch
+
+
+def build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) -> Built:
+    """Add records to the corpus in `out`, or start one there. On any error it stays as it was."""
+    check_corpus_output(out)
+    is_new = not out.exists()
+    try:
+        return _build(batches, out, recipe, run)
+    finally:
+        if is_new and out.is_dir() and not any(out.iterdir()):
+            out.rmdir()
+
+
+def _build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) -> Built:
+    stored, version = read_manifest(out), _version(out)
+    recipe = _completed(recipe, stored, out)
+    record = run_file(run)
+
+    def check_unchanged() -> None:
+        if _version(out) != version:
+            raise InputError(
+                f"Something else changed {out} meanwhile, so nothing was added. Run this again."
+            )
+
+    with (
+        output_folder(out, record, check=check_unchanged) as folder,
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+    ):
+        store = Store(Path(scratch))
+        with run.stage("Reading"):
+            for source in (folder_batches(out), batches):
+                for batch in source:
+                    store.add(batch)
+        with run.stage("Merging"):
+            counts = _write_tables(store, folder, recipe)
+        if not counts["papers"] and not counts["relations"] and stored is None:
+            raise InputError("There are no papers or relations here to make a corpus from.")
+        implied = "relations" if counts["relations"] and not counts["mentions"] else "mentions"
+        links_from = recipe.links_from or store.links_from or implied
+        manifest = Manifest(links_from, recipe.keep_retracted, bool(recipe.tag), recipe.queries)
+        write_manifest(manifest, folder)
+        recipe.vocabulary.store(folder)
+        dropped = dict((+store.dropped).most_common())
+        run.summary |= counts | {"dropped": dropped}
+        record |= run_file(run)
+    return Built(out, counts, dropped, run)
+
+
+def _version(folder: Path) -> list[tuple[int, int]]:
+    """What differs after any of a corpus's tables has been written."""
+    found = (path.stat() for path in table_files(folder).values())
+    return [(status.st_ino, status.st_mtime_ns) for status in found]
+
+
+def _completed(recipe: Recipe, stored: Manifest | None, folder: Path) -> Recipe:
+    """The recipe, completed by what the corpus remembers."""
+    stored = stored or Manifest("mentions")
+    return replace(
+        recipe,
+        vocabulary=recipe.vocabulary.with_stored(folder),
+        tag=stored.tag if recipe.tag is None else recipe.tag,
+        keep_retracted=recipe.keep_retracted or stored.keep_retracted,
+        queries=stored.queries | recipe.queries,
+    )
+
+
+def _write_tables(store: Store, folder: Path, recipe: Recipe) -> dict[str, int]:
+    concepts, vocabulary, keep_retracted = store.concepts, recipe.vocabulary, recipe.keep_retracted
+    headings = vocabulary.headings(concepts)
+    # A heading whose id is known must not also tag under its name.
+    is_resolved = pl.col("id").str.to_lowercase().is_in(headings["heading"].implode())
+    is_tagging = recipe.tag and recipe.adds_mentions
+    tagger = Tagger(vocabulary.terms(concepts.filter(~is_resolved))) if is_tagging else None
+    counts = Counter(dict.fromkeys([*COLUMNS, *_NOTES], 0))
+    used: set[str] = set()
+    for part in store.parts():
+        tables = merge(part, headings, store.dropped, keep_retracted=keep_retracted)
+        papers = tables["papers"]
+        linking = papers if keep_retracted else papers.filter(pl.col("retracted").is_null())
+        if tagger is not None:
+            tables["mentions"] = _with_tags(linking, tables["mentions"], tagger)
+        counts.update(_tally(tables, linking))
+        ends = [tables["mentions"]["concept"], *tables["relations"].select("source", "target")]
+        used.update(pl.concat(ends).unique().to_list())
+        for name, frame in tables.items():
+            write_csv(frame, folder / f"{name}.csv", append=True)
+        log.info(f"Merging: {counts['papers']:,} papers")
+    concepts = _concepts_table(concepts, pl.Series("id", list(used), pl.String), vocabulary)
+    write_csv(concepts, folder / "concepts.csv")
+    is_unresolved = (pl.col("origin") == MEDLINE) & (pl.col("id") == pl.col("name"))
+    is_code = pl.col("id").str.contains(CODE)
+    return dict(counts) | {
+        "concepts": len(concepts),
+        "headings without an id": len(concepts.filter(is_unresolved)),
+        "concepts without a name": len(concepts.filter(pl.col("name").is_null(), is_code)),
+    }
+
+
+def _with_tags(papers: pl.DataFrame, mentions: pl.DataFrame, tagger: Tagger) -> pl.DataFrame:
+    known = mentions.filter(pl.col("origin") != TAGGED)
+    tagger.learn(papers, known)
+    bare = papers.filter(has_text(), ~pl.col("id").is_in(known["paper"].unique().implode()))
+    tags = tagger.tag(bare)
+    if not len(tags):
+        return mentions
+    new = tags.join(mentions, on=["paper", "concept"], how="anti", maintain_order="left")
+    return pl.concat([mentions, new], how="diagonal")
+
+
+def _tally(tables: Tables, linking: pl.DataFrame) -> dict[str, int]:
+    papers, mentions = tables["papers"], tables["mentions"]
+    with_concepts = linking["id"].is_in(mentions["paper"].unique().implode()).sum()
+    return {name: len(frame) for name, frame in tables.items()} | {
+        "papers tagged": mentions.filter(origin=TAGGED)["paper"].n_unique(),
+        "papers without concepts": len(linking) - int(with_concepts),
+        "papers without a date": papers["date"].null_count(),
+        "retracted papers": papers["retracted"].count(),
+    }
+
+
+def _concepts_table(
+    concepts: pl.DataFrame, used: pl.Series, vocabulary: Vocabulary
+) -> pl.DataFrame:
+    """The concepts in use and those that the user listed, with the best names to be had."""
+    wanted = concepts.filter(pl.col("id").is_in(used.implode()) | (pl.col("origin") == TABLE))
+    merged = merge_concepts([concepts.clear(), used.to_frame(), vocabulary.names(used), wanted])
+    return merged.with_columns(origin=pl.when(pl.col("name").is_not_null()).then("origin"))

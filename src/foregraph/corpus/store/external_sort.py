@@ -1,0 +1,153 @@
+"""An external sort by paper, so that merging needs the same memory for one file as for many."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from foregraph.corpus.corpus import empty_table
+from foregraph.corpus.formats.batch import TABLE, Batch, origin_rank
+
+# table: its columns of papers' ids, the first of which is the paper that a row belongs to
+_PAPER_COLUMNS = {
+    "papers": ["id"],
+    "mentions": ["paper"],
+    "citations": ["source", "target"],
+    "relations": ["paper"],
+    "deleted": ["id"],
+}
+# A mark is the key of every so many rows. Sorted, the marks show where to cut parts of even size.
+_PAPERS_A_MARK, _ROWS_A_MARK = 100, 2_000
+MARKS_A_PART = 250
+_DEALT_AT_ONCE = 32_000_000  # bytes
+
+
+class _Spool:
+    """Data frames in a file, which are read back once, in order."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def add(self, frame: pl.DataFrame) -> None:
+        packed = frame.write_ipc(None, compression="lz4").getbuffer()
+        with self._path.open("ab") as file:
+            file.writelines([len(packed).to_bytes(8), packed])
+
+    def drain(self) -> Iterator[pl.DataFrame]:
+        if self._path.exists():
+            with self._path.open("rb") as file:
+                while size := int.from_bytes(file.read(8)):
+                    yield pl.read_ipc(file.read(size))
+            self._path.unlink()
+
+
+class Store:
+    """Holds batches on disk, and gives them back in parts that share no paper.
+
+    Each row gains `_order`, the number of its batch, and `_key`, by which it is sorted. Only the
+    concepts, the marks and CORD-19's pairs of ids stay in memory.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.dropped: Counter[str] = Counter()
+        self.links_from: str | None = None
+        self._folder, self._batches = folder, 0
+        self._marks: list[str] = []
+        self._aliases = [pl.DataFrame(schema={"cord_uid": pl.String, "id": pl.String})]
+        # Empty tables that gather every column seen, so that all parts have the same ones.
+        blank = Batch.of(
+            TABLE, None, **{n: empty_table(n) for n in _PAPER_COLUMNS if n != "deleted"}
+        )
+        self._blank = blank.tables | {"deleted": pl.DataFrame(schema={"id": pl.String})}
+        self._concepts = [Batch.of(TABLE, concepts=empty_table("concepts")).tables["concepts"]]
+
+    def add(self, batch: Batch) -> None:
+        self._batches += not batch.continues
+        self.dropped += batch.dropped
+        self.links_from = self.links_from or batch.links_from
+        deleted = pl.DataFrame({"id": batch.deleted}, schema={"id": pl.String})
+        for name, frame in (batch.tables | {"deleted": deleted}).items():
+            if name == "concepts":
+                self._add_concepts(frame)
+            elif len(frame):
+                self._blank[name] = pl.concat([self._blank[name], frame.clear()], how="diagonal")
+                self._spool(name).add(frame.with_columns(_order=pl.lit(self._batches, pl.Int32)))
+                step = _PAPERS_A_MARK if name == "papers" else _ROWS_A_MARK
+                self._marks.extend(frame.gather_every(step, step // 2).select(_key(name))[:, 0])
+            if name == "papers" and "cord_uid" in frame.columns:
+                known = frame.filter(pl.col("cord_uid") != pl.col("id"))
+                self._aliases.append(known.select("cord_uid", "id"))
+
+    def _add_concepts(self, frame: pl.DataFrame) -> None:
+        self._concepts.append(frame)
+        if sum(map(len, self._concepts[1:])) > max(len(self._concepts[0]), 50_000):
+            self._concepts = [self.concepts]
+
+    @property
+    def concepts(self) -> pl.DataFrame:
+        return merge_concepts(self._concepts)
+
+    def parts(self) -> Iterator[dict[str, pl.DataFrame]]:
+        """Every row of some papers at a time, in order of id. There is always one part."""
+        cuts = pl.Series(sorted(self._marks)[MARKS_A_PART::MARKS_A_PART], dtype=pl.String)
+        cuts = cuts.unique(maintain_order=True)
+        aliases = pl.concat(self._aliases).sort("id").unique("cord_uid", keep="first")
+        for name in _PAPER_COLUMNS:
+            for rows in _gathered(self._spool(name).drain()):
+                self._deal(name, _with_pmids(name, rows, aliases), cuts)
+        for part in range(len(cuts) + 1):
+            yield {name: self._collected(name, part) for name in _PAPER_COLUMNS}
+
+    def _spool(self, table: str, part: int | None = None) -> _Spool:
+        """A table's rows as they came, or those of one part."""
+        return _Spool(self._folder / f"{table}-{part}")
+
+    def _deal(self, table: str, rows: pl.DataFrame, cuts: pl.Series) -> None:
+        """Give each row to its part. However the ids are ordered, a row is read only twice."""
+        parts = cuts.search_sorted(rows.select(_key(table))[:, 0], side="right")
+        dealt = rows.with_columns(_part=parts).partition_by(
+            "_part", as_dict=True, include_key=False
+        )
+        for (part,), piece in dealt.items():
+            self._spool(table, part).add(piece)
+
+    def _collected(self, table: str, part: int) -> pl.DataFrame:
+        blank = self._blank[table].with_columns(_order=pl.lit(0, pl.Int32))
+        rows = pl.concat([blank, *self._spool(table, part).drain()], how="diagonal")
+        return rows.with_columns(_key(table)).sort("_key", maintain_order=True)
+
+
+def _key(table: str) -> pl.Expr:
+    owner = pl.col(_PAPER_COLUMNS[table][0])
+    if table == "relations":
+        # Those without a paper go by their ends, or an edge table would be one vast part.
+        owner = owner.fill_null(pl.concat_str("source", "target"))
+    # Padding puts PMIDs in the order of their numbers, which is nearly that of PubMed's files.
+    return owner.fill_null("").str.pad_start(12, "0").alias("_key")
+
+
+def _gathered(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Several frames at a time, so that parts do not get a multitude of tiny pieces."""
+    held, size = [], 0.0
+    for frame in frames:
+        held.append(frame)
+        size += frame.estimated_size() + 16 * frame.height * frame.width  # with each cell's view
+        if size > _DEALT_AT_ONCE:
+            yield pl.concat(held, how="diagonal")
+            held, size = [], 0.0
+    if held:
+        yield pl.concat(held, how="diagonal")
+
+
+def _with_pmids(table: str, rows: pl.DataFrame, aliases: pl.DataFrame) -> pl.DataFrame:
+    """Give a paper its PMID wherever it came under its CORD-19 id."""
+    ids = pl.col(_PAPER_COLUMNS[table]).replace(aliases["cord_uid"], aliases["id"])
+    return rows.with_columns(ids) if len(aliases) else rows
+
+
+def merge_concepts(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """A row a concept. Its name comes from the best origin, and from the latest among equals."""
+    rows = pl.concat(frames, how="diagonal").reverse()
+    ranked = rows.sort(pl.col("name").is_null(), origin_rank(), maintain_order=True)
+    return ranked.group_by("id").agg(pl.all().first(ignore_nulls=True)).sort("id")

@@ -1,0 +1,1 @@
+"""Concepts' names, and finding them in text."""

@@ -1,0 +1,1 @@
+"""From users' tables to histories: reading, follow-up and time scales."""

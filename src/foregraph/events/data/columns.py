@@ -1,0 +1,129 @@
+"""The meaning of single columns in event tables: flags, outcomes and covariates."""
+
+import numpy as np
+import polars as pl
+
+from foregraph.arrays import Bools, Floats, Ints
+from foregraph.errors import InputError
+from foregraph.events.data.histories import Readings
+from foregraph.tables.table import Table
+
+_YES = ["1", "true", "yes", "y", "t"]
+_CENSORING = ["censor", "censored", "censoring"]
+_NO = ["0", "false", "no", "n", "f", "none", *_CENSORING]
+# "None" is a gap among numbers, but a real category of smoking or of treatment.
+_NO_CATEGORY = ["na", "n/a", "#n/a", "nan", "null", "."]
+
+
+def _words(table: Table, column: str) -> pl.Series:
+    return table.frame[column].str.to_lowercase().str.replace(r"^(\d+)[.,]0+$", "$1")
+
+
+def check_spelling(table: Table, column: str, labels: pl.Series) -> None:
+    """Refuse labels that differ only as typing does, which would silently split one group."""
+    plain = labels.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    first = pl.DataFrame({"label": labels, "plain": plain}).select(pl.first("label").over("plain"))
+    differs = (labels != first["label"]).fill_null(False)
+    if differs.any():
+        other = first["label"].filter(differs)[0]
+        problem = f"elsewhere this is spelt {other!r}. Spell them alike, or more differently."
+        table.reject(differs, column, problem)
+
+
+def flags(table: Table, column: str) -> Bools:
+    """A column of 1 and 0, or yes and no. An empty cell is no."""
+    words = _words(table, column).fill_null("0")
+    table.reject(~words.is_in(_YES + _NO), column, "1 or 0 is needed, or yes or no.")
+    return words.is_in(_YES).to_numpy()
+
+
+def as_flags(table: Table, column: str) -> Bools | None:
+    """The same, or None for a column that holds anything else."""
+    return (
+        flags(table, column)
+        if _words(table, column).is_in(_YES + _NO).fill_null(False).all()
+        else None
+    )
+
+
+def event_types(table: Table) -> pl.Series:
+    """The type of each row of a table of events."""
+    if "type" not in table:
+        return pl.repeat("event", len(table), eager=True)
+    kinds = table.text("type")
+    check_spelling(table, "type", kinds)
+    problem = "censoring is no event. Delete the row, and give its time as end in --subjects."
+    table.reject(kinds.str.to_lowercase().is_in(_CENSORING), "type", problem)
+    return kinds
+
+
+def start_stop_types(table: Table, known: list[str]) -> pl.Series:
+    """The type of the event that ends each row of a start-stop table, or null.
+
+    `known` are a fitted model's types, which a few rows alone might not reveal to be names.
+    """
+    words = _words(table, "event")
+    are_names = "type" not in table and bool(known) and "event" not in known
+    # Nobody writes 0 and N for the same answer, so N beside 0 is a name.
+    is_mixed = "0" in words and words.is_in(["n", "f"]).any()
+    are_flags = words.drop_nulls().is_in(_YES + _NO).all() and not (are_names or is_mixed)
+    # Among names, an empty cell is no event, and F or N may be a type.
+    unknown = words.is_in(_NO_CATEGORY).fill_null(are_flags and "0" in words)
+    table.reject(unknown, "event", "say whether an event ends this row: 1 or 0, or its type.")
+    if set(words.unique()) == {"1", "2"} and not are_names:
+        raise InputError(
+            f"{table.name}: the column event holds only 1 and 2, which could be two types, or "
+            "censoring and an event. Write 0 for censoring, and names for types."
+        )
+    happened = ~words.fill_null("0").is_in(_NO if are_flags else ["0", *_CENSORING])
+    if "type" in table:
+        table.filter(happened).text("type")
+        kinds = table.frame["type"]
+    elif are_flags:
+        kinds = pl.repeat("event", len(table), eager=True)
+    else:
+        kinds = table.frame["event"].str.replace(r"^(\d+)[.,]0+$", "$1")
+    kinds = kinds.set(~happened, None)
+    check_spelling(table, "type" if "type" in table else "event", kinds)
+    return kinds
+
+
+def _is_numeric(table: Table, column: str) -> bool:
+    """Numbers with a few mistyped are numbers, so that those few are reported, not modelled."""
+    if table.is_numeric(column):
+        return True
+    values = table.frame[column].filter(~table.is_missing(column)).unique()
+    numbers = values.str.contains(r"^[+-]?[\d.,]+$").sum()
+    fractions = values.str.contains(r"^[+-]?\d*[.,]\d+$").sum()
+    return numbers > max(10, 0.8 * len(values)) or fractions > len(values) / 2
+
+
+def readings(
+    name: str, sources: list[tuple[Table, Ints, Floats]], numeric: bool | None
+) -> Readings:
+    """A covariate from tables, each with its rows' sequences and the times they take effect.
+
+    A gap leaves the earlier value in force, and a repeat of that value changes nothing.
+    """
+    if numeric is None:
+        numeric = all(_is_numeric(table, name) for table, _, _ in sources)
+    frames = []
+    for table, sequence, time in sources:
+        text = table.frame[name]
+        gaps = text.str.to_lowercase().is_in(_NO_CATEGORY).fill_null(True)
+        value = table.numbers(name, gaps=True) if numeric else text.set(gaps, None)
+        if not numeric:
+            check_spelling(table, name, value)
+        frame = pl.DataFrame({"sequence": sequence, "time": time, "value": value})
+        differs = frame.select(pl.col("value").drop_nulls().n_unique().over("sequence", "time") > 1)
+        problem = "this sequence has another value at the same time. Give it one."
+        table.reject(differs.to_series(), name, problem)
+        frames.append(frame)
+    known = pl.concat(frames).drop_nulls().sort("sequence", "time")
+    changes = known.filter(pl.col("value").ne_missing(pl.col("value").shift().over("sequence")))
+    values = changes["value"].to_numpy()
+    return Readings(
+        changes["sequence"].to_numpy(),
+        changes["time"].to_numpy(),
+        values if numeric else values.astype(np.object_),
+    )

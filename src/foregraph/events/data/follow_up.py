@@ -1,0 +1,159 @@
+"""When each sequence was watched, from a subjects table, start-stop rows or the events alone."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foregraph.arrays import Bools, Floats
+from foregraph.errors import InputError
+from foregraph.events.data.columns import as_flags
+from foregraph.events.data.histories import Spans
+from foregraph.events.data.timescale import Moment, Timescale
+from foregraph.tables.table import Table
+
+_TOTALS = ["total", "totals", "grand total", "sum", "mean", "average"]
+
+
+class Tables:
+    """An events table and its subjects. Sequences are numbered in the order of their ids."""
+
+    def __init__(self, table: Table, people: Table | None, scale: Timescale, column: str) -> None:
+        self.table, self.people, self.scale, self.column = table, people, scale, column
+        own = table.text("sequence")
+        listed = people.text("sequence") if people else own
+        if people:
+            problem = "this sequence is listed twice. Give each one row."
+            people.reject(~listed.is_first_distinct(), "sequence", problem)
+            is_total = listed.str.to_lowercase().is_in(_TOTALS) & ~listed.is_in(own.implode())
+            people.reject(is_total, "sequence", "a row of totals is no sequence. Delete it.")
+            problem = f"this sequence is missing from {people.name}. Add it, with its follow-up."
+            table.reject(~own.is_in(listed.implode()), "sequence", problem)
+        ids = listed.unique().sort()
+        self.ids = ids.to_numpy().astype(object)
+        self.sequence = ids.search_sorted(own).to_numpy().astype(int)
+        self.person = ids.search_sorted(listed).to_numpy().astype(int)
+        self.time = scale.read(table, column)
+        self.is_start_stop, self.followed = column == "stop", True
+        # When the values in each row take effect.
+        self.since = scale.read(table, "start") if self.is_start_stop else self.time
+
+    def reject(self, bad: Bools, column: str, problem: str, limit: Floats | None = None) -> None:
+        """Fail at the first bad row, naming its sequence; {} stands for the row's `limit`."""
+        if bad.any():
+            row = bad.argmax()
+            if limit is not None:
+                problem = problem.format(self.scale.show(limit[row]))
+            message = f"sequence {self.ids[self.sequence[row]]} {problem}"
+            self.table.reject(pl.Series(bad), column, message)
+
+    def _by_person(self, values: Any) -> Any:
+        return values[np.argsort(self.person)]
+
+    def _extreme(self, values: Floats, pick: np.ufunc) -> Floats:
+        """The least or greatest value of each sequence; NaN where it has none."""
+        found = np.full(len(self.ids), np.nan)
+        pick.at(found, self.sequence, values)
+        return found
+
+    def refuse_censored_rows(self, named: list[str], least: int) -> None:
+        """In a survival table, a row whose status is 0 ends follow-up, and is no event.
+
+        Fewer such rows than `least` are put down to chance.
+        """
+        is_last = self.time == self._extreme(self.time, np.fmax)[self.sequence]
+        for column in self.table.frame.columns:
+            if column.casefold() in ("event", "status") and column not in named:
+                happened, codes = as_flags(self.table, column), self.table.frame[column]
+                if set(codes.unique()) == {"1", "2"}:  # as R's survival package codes it
+                    happened = (codes == "2").to_numpy()
+                if happened is None or not happened.any() or (~happened).sum() < least:
+                    continue
+                if is_last[~happened].all() and self._may_end_follow_up()[~happened].any():
+                    problem = (
+                        "this row seems to mark censoring, but every row of this table is an "
+                        "event. Use the columns sequence,start,stop,event instead, or move these "
+                        "times to the column end of a --subjects table. If the column only "
+                        "describes each event, rename it."
+                    )
+                    self.table.reject(pl.Series(~happened), column, problem)
+
+    def _may_end_follow_up(self) -> Bools:
+        if not (self.people and "end" in self.people):
+            return np.ones(len(self.time), bool)
+        end: Floats = self._by_person(self.scale.read(self.people, "end"))
+        return np.asarray(self.time >= end[self.sequence])
+
+    def spans(self, common_end: Moment | None) -> Spans:
+        """The time under observation, once checked against the events."""
+        return self._start_stop(common_end) if self.is_start_stop else self._to_end(common_end)
+
+    def _to_end(self, common_end: Moment | None) -> Spans:
+        people, count = self.people, len(self.ids)
+        if people and "end" in people:
+            if common_end is not None:
+                raise InputError(f"{people.name} gives each end of follow-up. Leave out --end.")
+            end = self._by_person(self.scale.read(people, "end"))
+        elif common_end is not None:
+            end = np.full(count, self.scale.moment(common_end, "--end"))
+        elif people:
+            raise InputError(
+                f"{people.name} has no column named end, for the end of follow-up. "
+                "Say which it is (--column end=NAME), or give one --end for all."
+            )
+        else:
+            self.followed = False
+            first, last = self._extreme(self.time, np.fmin), self._extreme(self.time, np.fmax)
+            return Spans(np.arange(count), first, last)
+        if people and "start" in people:
+            start = self._by_person(self.scale.read(people, "start"))
+        elif self.scale.calendar or _far_from_zero(self.time, end):
+            raise InputError(
+                "The times are dates, or all lie far from 0, so follow-up cannot start at 0. "
+                "Give each sequence's entry in a column named start of the --subjects table."
+            )
+        else:
+            start = np.zeros(count)
+        problem = "has an event after its follow-up ends, at {}. Correct one or the other."
+        self.reject(self.time > end[self.sequence], "time", problem, end[self.sequence])
+        for index in np.flatnonzero(end < start):
+            raise InputError(
+                f"Sequence {self.ids[index]} ends at {self.scale.show(end[index])}, before it "
+                f"starts at {self.scale.show(start[index])}. Correct one or the other."
+            )
+        return Spans(np.arange(count), start, end)
+
+    def _start_stop(self, common_end: Moment | None) -> Spans:
+        if common_end is not None:
+            raise InputError("A start-stop table gives its own follow-up. Leave out --end.")
+        start, stop = self.since, self.time
+        self.reject(stop <= start, "stop", "has a row that stops no later than it starts.")
+        order = np.lexsort((start, self.sequence))
+        previous = np.full(len(order), -np.inf)
+        follows = np.diff(self.sequence[order]) == 0
+        previous[order[1:][follows]] = stop[order[:-1][follows]]
+        problem = "has rows that overlap: this one starts before another stops, at {}."
+        self.reject(start < previous, "start", problem, previous)
+        opens = (start > previous)[order]
+        first, last = order[opens], order[np.roll(opens, -1)]
+        if people := self.people:
+            absent = pl.Series(~np.isin(self.person, self.sequence))
+            problem = f"this sequence has no rows in {self.table.name}, and so no follow-up."
+            people.reject(absent, "sequence", problem)
+            edges = {"start": self._extreme(start, np.fmin), "end": self._extreme(stop, np.fmax)}
+            for column in filter(people.__contains__, edges):
+                differs = self.scale.read(people, column) != edges[column][self.person]
+                problem = (
+                    f"the rows of sequence {self.ids[self.person[differs.argmax()]]} in "
+                    f"{self.table.name} {column} at another time. Correct one or the other."
+                )
+                people.reject(pl.Series(differs), column, problem)
+        return Spans(self.sequence[first], start[first], stop[last])
+
+
+def _far_from_zero(times: Floats, ends: Floats) -> bool:
+    """As years do, and a spreadsheet's numbers for dates."""
+    # One or two patients may well have all their events late, so more is asked of their numbers.
+    if len(times) < 10 or times.min() < (1500 if len(ends) >= 5 else 20_000):
+        return False
+    return bool(min(times.min(), ends.min()) > 0.7 * ends.max())

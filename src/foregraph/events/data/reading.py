@@ -1,0 +1,292 @@
+"""Users' tables as histories. Every check on event data is made here, once."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+import numpy as np
+import polars as pl
+
+from foregraph.arrays import Floats, Ints
+from foregraph.errors import InputError, check_choice
+from foregraph.events.data.columns import event_types, flags, readings, start_stop_types
+from foregraph.events.data.easytpp import SUFFIXES, read_easytpp
+from foregraph.events.data.encoding import Encoding
+from foregraph.events.data.follow_up import Tables
+from foregraph.events.data.histories import Events, Histories, Readings, Spans
+from foregraph.events.data.source import Source
+from foregraph.events.data.terminals import (
+    check_one_end_each,
+    unseen_deaths,
+    with_evident_terminals,
+)
+from foregraph.events.data.timescale import Moment, Timescale
+from foregraph.tables.durations import unit_days
+from foregraph.tables.options import TableOptions
+from foregraph.tables.read import TableSource, read_table
+from foregraph.tables.table import Table
+
+_START_STOP = ("start", "stop", "event")
+_RESERVED = ("sequence", "time", "type", "end", *_START_STOP)
+_TELLING_ROWS = 5  # a model may be given a few sequences, whose last rows agree by chance
+
+
+class Reading(TypedDict, total=False):
+    """How to read event tables. Every command takes these as keywords.
+
+    Attributes:
+        end: one end of follow-up for all, in place of a subjects table.
+        time_unit: what numeric times count, such as "d".
+        options: other names for columns, the order of dates and the decimal mark.
+    """
+
+    end: Moment | None
+    time_unit: str | None
+    options: TableOptions | None
+
+
+class Modelling(Reading, total=False):
+    """What to model as well, for `fit` and `compare`. A fitted model remembers these.
+
+    Attributes:
+        covariates: columns of either table. A value beside an event holds from just after it.
+        terminal: types that end a history, or columns of 0 and 1 that mark such an end.
+        marks: numeric columns that describe each event.
+    """
+
+    covariates: Sequence[str]
+    terminal: Sequence[str]
+    marks: Sequence[str]
+
+
+def read_histories(
+    events: TableSource, subjects: TableSource | None = None, **reading: Unpack[Modelling]
+) -> Histories:
+    """Read and check event data, for a model's own `fit`.
+
+    Args:
+        events: `sequence,time[,type]`, or `sequence,start,stop,event`, or EasyTPP's JSON.
+        subjects: `sequence,end[,start]` and fixed covariates, with a row for every sequence.
+        reading: see `Modelling`.
+    """
+    return read_source(events, subjects, None, **reading).histories
+
+
+def read_source(
+    events: TableSource,
+    subjects: TableSource | None,
+    fold_column: str | None,
+    *,
+    covariates: Sequence[str] = (),
+    terminal: Sequence[str] = (),
+    marks: Sequence[str] = (),
+    **reading: Unpack[Reading],
+) -> Source:
+    """Data to fit a model to. A column of folds is read as one more covariate."""
+    for name in reading:
+        check_choice("A keyword", name, list(Modelling.__annotations__))
+    covariates = _names([*_names(covariates), *filter(None, [fold_column])])
+    for name in {*covariates, *_names(marks)}.intersection(_RESERVED):
+        raise InputError(f"The column {name} has a meaning of its own, and cannot be a covariate.")
+    named = covariates, _names(terminal), _names(marks)
+    return _read(events, subjects, *named, None, fold_column, **reading)
+
+
+def read_for_model(
+    fitted: Encoding, events: TableSource, subjects: TableSource | None, **reading: Unpack[Reading]
+) -> Source:
+    """Data for a fitted model, which names the columns and the unit of time."""
+    for name in reading:
+        check_choice("A keyword", name, list(Reading.__annotations__))
+    named = list(fitted.levels), fitted.terminal, [term.covariate for term in fitted.marks]
+    source = _read(events, subjects, *named, fitted, None, **reading)
+    fitted.check_new_data(source.histories)
+    return source
+
+
+def _names(value: Sequence[str]) -> list[str]:
+    """One name or several, without repeats."""
+    return [value] if isinstance(value, str) else list(dict.fromkeys(value))
+
+
+def _read(
+    events: TableSource,
+    subjects: TableSource | None,
+    covariates: list[str],
+    terminal: list[str],
+    marks: list[str],
+    fitted: Encoding | None,
+    fold_column: str | None,
+    *,
+    end: Moment | None = None,
+    time_unit: str | None = None,
+    options: TableOptions | None = None,
+) -> Source:
+    named = [*covariates, *terminal, *marks]
+    table = _read_events(events, named, options, may_be_empty=subjects is not None)
+    people = None
+    if subjects is not None:
+        optional = ["start", "end", *named]
+        people = read_table(subjects, ["sequence"], optional, options=options, name="subjects")
+    column = "stop" if all(column in table for column in _START_STOP) else "time"
+    dated = (people, "end") if people and "end" in people and not len(table) else (table, column)
+    if not len(dated[0]) and end is not None:
+        dated = read_table(pl.DataFrame({"end": [str(end)]}), ["end"], name="--end"), "end"
+    tables = Tables(table, people, _timescale(*dated, time_unit, fitted), column)
+    if not tables.is_start_stop:
+        tables.refuse_censored_rows([*covariates, *marks], _TELLING_ROWS if fitted else 1)
+    spans, known = tables.spans(end), fitted.types if fitted else []
+    kinds = start_stop_types(table, known) if tables.is_start_stop else event_types(table)
+    if fitted:
+        if len(table) and not (tables.is_start_stop or "type" in table or "event" in known):
+            raise InputError(
+                f"The model was fitted to types of event, and {table.name} has no column named "
+                "type. Say which it is: --column type=NAME"
+            )
+        terminal = [*terminal, *unseen_deaths(kinds, known)]
+    histories = _histories(tables, spans, kinds, terminal, marks)
+    if not fitted:
+        histories = with_evident_terminals(histories, terminal)
+    check_one_end_each(histories)
+    found = {name: _covariate(tables, name, fitted, name == fold_column) for name in covariates}
+    columns = tuple(name for name in terminal if name in table or (people and name in people))
+    histories = replace(histories, covariates=found, terminal_columns=columns)
+    checksums = table.checksums | (people.checksums if people else {})
+    return Source(histories, table, people, tables.scale, checksums)
+
+
+def _timescale(table: Table, column: str, unit: str | None, fitted: Encoding | None) -> Timescale:
+    scale = Timescale.of(table, column, unit)
+    if scale.dates and unit and unit_days(unit) != 1:
+        raise InputError(
+            "The times are dates, which are counted in days. Leave out --time-unit, and give "
+            "each length of time its own unit, such as 1y."
+        )
+    if fitted and fitted.unit:
+        scale = scale if scale.unit else Timescale.of(table, column, fitted.unit)
+        return replace(scale, model_unit=fitted.unit)
+    if fitted and scale.dates:
+        raise InputError(
+            "The model was fitted on bare numbers, and these times are dates. "
+            "Fit it again, saying what its numbers count, such as --time-unit d."
+        )
+    return scale
+
+
+def _read_events(
+    source: TableSource, named: list[str], options: TableOptions | None, may_be_empty: bool
+) -> Table:
+    if isinstance(source, str | os.PathLike) and str(source).lower().endswith(SUFFIXES):
+        return read_easytpp(Path(source))
+    optional = list(dict.fromkeys(["time", "type", *_START_STOP, *named]))
+    table = read_table(
+        source, ["sequence"], optional, options=options, allow_empty=may_be_empty, name="events"
+    )
+    if "time" not in table and not all(column in table for column in _START_STOP):
+        raise InputError(
+            f"{table.name} needs a column named time, or the three columns start, stop and event; "
+            f"it has {', '.join(table.frame.columns[:20])}. Say which is which: --column time=NAME"
+        )
+    return table
+
+
+def _histories(
+    tables: Tables, spans: Spans, kinds: pl.Series, terminal: list[str], marks: list[str]
+) -> Histories:
+    count = len(tables.ids)
+    entry = spans.start[np.searchsorted(spans.sequence, np.arange(count))]
+    end = spans.stop[np.searchsorted(spans.sequence, np.arange(count), side="right") - 1]
+    rows = np.flatnonzero(kinds.is_not_null())
+    frames = [_frame(tables.sequence[rows], tables.time[rows], kinds.drop_nulls(), rows)]
+    frames += [_ends_in_column(tables, name, kinds, end) for name in terminal]
+    found = pl.concat(frames)
+    types = found["type"].unique().sort()
+    found = found.with_columns(code=types.search_sorted(found["type"]).cast(int))
+    sequence, time, code, row = (found[c].to_numpy() for c in ("sequence", "time", "code", "row"))
+    values = _marks(tables, marks, kinds, row)
+    order = np.lexsort((*values.T, code, time, sequence))
+    ends = found["type"].is_in(terminal).to_numpy()
+    death = np.full(count, np.inf)
+    np.minimum.at(death, sequence[ends], time[ends])
+    what = "a row" if tables.is_start_stop else "an event"
+    problem = f"has {what} after its terminal event, at {{}}. Correct one or the other."
+    tables.reject(
+        tables.time > death[tables.sequence], tables.column, problem, death[tables.sequence]
+    )
+    watched = spans.stop > spans.start
+    return Histories(
+        ids=tables.ids,
+        entry=entry,
+        end=end,
+        scored_from=entry,
+        events=Events(sequence[order], time[order], code[order], values[order], row[order]),
+        spans=Spans(spans.sequence[watched], spans.start[watched], spans.stop[watched]),
+        types=tuple(types),
+        terminal=tuple(name for name in terminal if name in types),
+        marks=tuple(marks),
+        unit=tables.scale.model_unit or tables.scale.unit,
+        calendar=tables.scale.calendar,
+        followed=tables.followed,
+    ).until_terminal()
+
+
+def _ends_in_column(tables: Tables, name: str, kinds: pl.Series, end: Floats) -> pl.DataFrame:
+    """The terminal events that a column marks, unless the rows hold them already."""
+    sequence, time = tables.sequence[:0], tables.time[:0]
+    if name in tables.table:
+        marked = flags(tables.table, name)
+        sequence, time = tables.sequence[marked], tables.time[marked]
+    elif tables.people and name in tables.people:
+        sequence = tables.person[flags(tables.people, name)]
+        time = end[sequence]
+    new = ~np.isin(sequence, tables.sequence[kinds.eq_missing(name).to_numpy()])
+    labels = pl.repeat(name, int(new.sum()), eager=True)
+    return _frame(sequence[new], time[new], labels, np.full(new.sum(), -1)).unique()
+
+
+def _marks(tables: Tables, marks: list[str], kinds: pl.Series, row: Ints) -> Floats:
+    values = np.zeros((len(row), len(marks)))
+    for index, name in enumerate(marks):
+        if name not in tables.table:
+            raise InputError(f"{tables.table.name} has no column named {name}.")
+        if (row < 0).any():
+            raise InputError("With marks, a terminal event must be a row with its own marks.")
+        values[:, index] = tables.table.filter(kinds.is_not_null()).numbers(name).to_numpy()
+    return values
+
+
+def _covariate(tables: Tables, name: str, fitted: Encoding | None, is_fold: bool) -> Readings:
+    numeric = fitted.levels[name] is None if fitted else None
+    sources = []
+    if tables.people and name in tables.people:
+        sources.append((tables.people, tables.person, np.full(len(tables.ids), -np.inf)))
+    if name in tables.table:
+        sources.append((tables.table, tables.sequence, tables.since))
+    if not sources:
+        columns = {
+            *tables.table.frame.columns,
+            *(tables.people.frame.columns if tables.people else []),
+        }
+        raise InputError(
+            f"There is no column for the covariate {name}. The columns are "
+            f"{', '.join(sorted(columns)[:30])}."
+            + ("" if tables.people else " Is it in a --subjects table?")
+        )
+    found = readings(name, sources, numeric)
+    if not (len(found.value) or fitted):
+        raise InputError(f"The covariate {name} has no values. Fill it in, or leave it out.")
+    beside_events = sources[0][0] is tables.table and tables.followed and not tables.is_start_stop
+    is_fixed = len(found.time) == len(np.unique(found.sequence)) < sources[0][0].frame[name].count()
+    if beside_events and is_fixed and not (fitted or is_fold):
+        raise InputError(
+            f"{name} never changes within a sequence, but a value beside an event holds only "
+            "from that event on. Move the column to the --subjects table, where it also "
+            "covers the time before the first event, and sequences with none."
+        )
+    return found
+
+
+def _frame(sequence: Ints, time: Floats, kinds: pl.Series, row: Ints) -> pl.DataFrame:
+    return pl.DataFrame({"sequence": sequence, "time": time, "type": kinds.cast(str), "row": row})

@@ -1,0 +1,51 @@
+"""Event data once read, and what every command says of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from foregraph.events.data.histories import Histories
+from foregraph.events.data.timescale import Timescale
+from foregraph.run import RunRecord
+from foregraph.tables.table import Table
+
+NO_FOLLOW_UP = (
+    "No follow-up was given for the fit, so each sequence ran from its first event to its last. "
+    "That overstates how often events come, so the model gives no risk within a window. For one, "
+    "fit again with --subjects (sequence,end) or with one --end for all."
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Histories, with what is needed to write results in the terms of their table."""
+
+    histories: Histories
+    table: Table
+    people: Table | None
+    timescale: Timescale
+    checksums: dict[str, str]
+
+    def record(self, run: RunRecord, **settings: Any) -> None:
+        """Note a run's inputs and settings."""
+        histories = self.histories
+        run.inputs |= self.checksums
+        run.settings |= settings | {
+            "covariates": list(histories.covariates),
+            "terminal": list(histories.terminal),
+            "marks": list(histories.marks),
+            "time_unit": self.timescale.unit,
+        }
+        run.summary |= {"sequences": len(histories), "events": int(histories.scored.sum())}
+
+    @property
+    def counted(self) -> str:
+        """The line that opens a summary."""
+        histories = self.histories
+        scored, kinds = int(histories.scored.sum()), len(histories.types)
+        earlier = len(histories.events.time) - scored
+        exposure = self.timescale.length(histories.exposure)
+        return (
+            f"{len(histories):,} sequence{'s' * (len(histories) != 1)}, {scored:,} events of "
+            f"{kinds} type{'s' * (kinds != 1)} in {exposure} at risk"
+            + (f", and {earlier:,} more as history." if earlier else ".")
+        )

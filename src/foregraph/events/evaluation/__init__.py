@@ -1,0 +1,1 @@
+"""Scores, diagnostics and baselines on held-out histories."""

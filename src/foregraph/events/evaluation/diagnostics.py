@@ -1,0 +1,180 @@
+"""Statistics that judge a fit, or describe the data, under censoring and terminal events."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from scipy.special import kolmogorov
+
+from foregraph.arrays import Bools, Floats, Ints
+from foregraph.events.data.histories import Histories
+from foregraph.events.models.base import EventModel
+from foregraph.events.process.likelihood import Scores
+from foregraph.events.process.simulation import Paths, type_shares, wait
+
+MOST_WINDOWS = 20_000
+_LANDMARKS, _MOST_LANDMARKS, _WANTED_WINDOWS = 3, 200, 400
+_LEAST_KNOWN = 0.1  # the share not censored by a window's end
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """Under the true model, the gaps between events on the compensator's clock are Exp(1).
+
+    Sequences are laid end to end, so that censored gaps count too. Tied events count once.
+    """
+
+    uniforms: Floats  # sorted
+    distance: float  # Kolmogorov's
+    p_value: float
+
+    @classmethod
+    def of(cls, scores: Scores) -> Self:
+        gaps = np.diff(scores.clock[scores.compensator > 0], prepend=0)
+        uniforms = np.sort(-np.expm1(-gaps))
+        count = len(uniforms)
+        excess = uniforms - np.arange(count) / count
+        distance = float(np.maximum(excess, 1 / count - excess).max())
+        # The limiting law with a correction for small samples, as scipy.stats is slow to import.
+        scaled = distance * np.sqrt(count)
+        corrected = scaled + 1 / (6 * np.sqrt(count)) + (scaled - 1) / (4 * count)
+        return cls(uniforms, distance, float(kolmogorov(corrected)))
+
+
+def _survival_before(times: Floats, at_risk: Ints, query: Floats) -> Floats:
+    """Kaplan and Meier's estimate, from the sorted times of failures and the number at risk."""
+    distinct, first, failures = np.unique(times, return_index=True, return_counts=True)
+    curve: Floats = np.append(1.0, 1 - failures / at_risk[first]).cumprod()
+    return curve[np.searchsorted(distinct, query)]
+
+
+def mean_cumulative(histories: Histories, ages: Floats) -> Floats:
+    """[ages, types]: the mean count so far. The dead have no more events (Ghosh and Lin 2000)."""
+    events, spans, origin = histories.events, histories.spans, histories.origin
+    age = events.time - origin[events.sequence]
+    order = np.flatnonzero(histories.scored)[np.argsort(age[histories.scored])]
+    age = age[order]
+    start, stop = (np.sort(edge - origin[spans.sequence]) for edge in (spans.start, spans.stop))
+    at_risk = np.searchsorted(start, age) - np.searchsorted(stop, age)
+    fatal = histories.is_terminal[order]
+    increments = np.zeros((len(ages) + 1, len(histories.types)))
+    weight = _survival_before(age[fatal], at_risk[fatal], age) / at_risk
+    np.add.at(increments, (np.searchsorted(ages, age), events.type[order]), weight)
+    return np.cumsum(increments, 0)[:-1]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """What happened in back-to-back windows from where each sequence's scoring starts.
+
+    Columns are any event, then the histories' types. An outcome that censoring hid has no weight,
+    and the rest make up for it (Graf et al. 1999).
+    """
+
+    number: Ints  # among all the windows, of which these are a sample
+    sequence: Ints
+    time: Floats
+    happened: Bools
+    weight: Floats
+
+    @classmethod
+    def of(cls, histories: Histories, length: float, most: int = MOST_WINDOWS) -> Self | None:
+        """A random sample of the windows; None where follow-up is too short for any."""
+        count = np.clip(_WANTED_WINDOWS // len(histories), _LANDMARKS, _MOST_LANDMARKS)
+        starts = [histories.scored_from + index * length for index in range(count)]
+        length *= 1 - 1e-9  # follow-up that ends with the window has covered it, however it rounds
+        cohorts = [_Cohort.at(histories, time, length) for time in starts]
+        cohorts = [c for c in cohorts if len(c.sequence) and c.uncensored(length) >= _LEAST_KNOWN]
+        if not cohorts:
+            return None
+        bounds = np.cumsum([0, *(len(cohort.sequence) for cohort in cohorts)])
+        chosen = np.random.default_rng(0).permutation(bounds[-1])[:most]
+        ordered = np.sort(chosen)
+        parts = (
+            cohort.outcomes(histories, ordered[(low <= ordered) & (ordered < high)] - low, length)
+            for cohort, (low, high) in zip(cohorts, pairwise(bounds), strict=True)
+        )
+        places = np.searchsorted(ordered, chosen)
+        return cls(chosen, *(np.concatenate(part)[places] for part in zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class _Cohort:
+    """The sequences under observation as one window opens, and how long each stays so."""
+
+    sequence: Ints
+    time: Floats
+    watched: Floats
+    died: Bools
+    lost: Floats  # the sorted times of censoring within the window
+    at_risk: Ints  # of each loss
+
+    @classmethod
+    def at(cls, histories: Histories, time: Floats, length: float) -> Self:
+        spans = histories.spans
+        covers = (spans.start <= time[spans.sequence]) & (time[spans.sequence] < spans.stop)
+        sequence, stop = spans.sequence[covers], spans.stop[covers]
+        watched = stop - time[sequence]
+        died = histories.ended[sequence] & (stop == histories.end[sequence])
+        lost = np.sort(watched[~died & (watched < length)])
+        # Where a death and a loss are tied, the death came first.
+        at_risk = (~died).sum() - np.searchsorted(np.sort(watched[~died]), lost)
+        at_risk += died.sum() - np.searchsorted(np.sort(watched[died]), lost, side="right")
+        return cls(sequence, time[sequence], watched, died, lost, at_risk)
+
+    def uncensored(self, wait: Floats | float) -> Floats:
+        return _survival_before(self.lost, self.at_risk, np.asarray(wait))
+
+    def outcomes(
+        self, histories: Histories, rows: Ints, length: float
+    ) -> tuple[Ints, Floats, Bools, Floats]:
+        """The columns of `Windows`, for some members."""
+        sequence, time, watched = self.sequence[rows], self.time[rows], self.watched[rows]
+        events = histories.events
+        mine = np.flatnonzero(np.isin(events.sequence, sequence))
+        member = np.searchsorted(sequence, events.sequence[mine])
+        wait = events.time[mine] - time[member]
+        first = np.full((len(rows), len(histories.types)), np.inf)
+        np.minimum.at(first, (member, events.type[mine]), np.where(wait > 0, wait, np.inf))
+        first = np.column_stack([first.min(1), first])
+        happened = first <= np.minimum(watched, length * (1 + 2e-9))[:, None]
+        settled = np.where(happened, first, np.minimum(watched, length)[:, None])
+        known = happened | (self.died[rows] | (watched >= length))[:, None]
+        return sequence, time, happened, known / self.uncensored(settled)
+
+
+def calibration(risk: Floats, happened: Bools, weight: Floats) -> Floats:
+    """[groups, 3]: predicted risk, observed risk and its standard error, in groups of like risk."""
+    count = int(np.clip(min(len(risk) // 40, happened.sum() // 8), 1, 8))
+    edges = np.unique(np.quantile(risk, np.arange(1, count) / count).round(6))
+    group, rows = np.searchsorted(edges, risk.round(6)), []
+    for members in (group == index for index in np.unique(group[weight > 0])):
+        share = weight[members] / weight[members].sum()
+        observed = share @ happened[members]
+        error = np.sqrt(observed * (1 - observed) * (share @ share))
+        rows.append([risk[members].mean(), observed, error])
+    return np.array(rows)
+
+
+def event_effects(model: EventModel, histories: Histories, slots: Ints, lag: float) -> Floats:
+    """[affected, causing]: by what ratio one more event changes each type's rate, a lag later.
+
+    The event is added midway through the follow-up of up to 200 sequences.
+    """
+    chosen = np.flatnonzero(histories.end > histories.entry)[:200]
+    midway = (histories.entry + histories.end)[chosen] / 2
+    paths, encoding = Paths.at(model, histories, chosen, midway), model.encoding
+    rows = np.arange(len(paths))
+
+    def rates(slot: int | None) -> Floats:
+        changed = paths[rows]
+        if slot is not None:
+            counts = np.tile(np.eye(encoding.slots)[slot], (len(rows), 1))
+            changed.step(model, rows, 0 * rows, counts, np.zeros((len(rows), len(encoding.marks))))
+        wait(model, changed, np.full(len(rows), np.inf), changed.now + lag)
+        total = model.total(model.curve(changed.memory), changed.waited, changed.waited)[1]
+        summed: Floats = total @ type_shares(model, changed)[:, slots]
+        return summed
+
+    return np.column_stack([rates(slot) for slot in slots]) / rates(None)[:, None]

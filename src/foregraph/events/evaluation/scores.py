@@ -1,0 +1,168 @@
+"""Models and rules on held-out histories, as `fit`, `score` and `compare` report them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from foregraph.arrays import Bools, Floats, Ints
+from foregraph.errors import FitError, InputError
+from foregraph.events.data.histories import Histories
+from foregraph.events.data.timescale import Timescale
+from foregraph.events.evaluation.diagnostics import MOST_WINDOWS, Windows, calibration
+from foregraph.events.models.base import EventModel
+from foregraph.events.process.likelihood import Scores, predicted_types, score_histories
+from foregraph.events.process.risk import chance_of_any, window_risks
+from foregraph.events.process.simulation import Paths
+from foregraph.run import log
+
+ANY_EVENT = "any event"
+_COPIES = 32  # of each window; their noise adds little to a mean over many windows
+
+
+@dataclass(frozen=True)
+class Risks:
+    """Predicted risks beside the outcomes, in the columns of `Windows`."""
+
+    risk: Floats
+    happened: Bools
+    weight: Floats
+
+    @property
+    def brier(self) -> Floats:
+        scores: Floats = np.average((self.happened - self.risk) ** 2, 0, self.weight)
+        return scores
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One model or rule on one fold. A rule predicts only types."""
+
+    name: str
+    fold: str
+    events: int
+    hits: int
+    scores: Scores | None = None
+    risks: Risks | None = None
+
+
+def judge_rules(predictions: dict[str, Ints], tested: Histories, fold: str = "") -> list[Verdict]:
+    scored = tested.scored
+    return [
+        Verdict(name, fold, int(scored.sum()), int((types == tested.events.type)[scored].sum()))
+        for name, types in predictions.items()
+    ]
+
+
+def judge(
+    model: EventModel,
+    tested: Histories,
+    window: float | None = None,
+    fold: str = "",
+    most_windows: int = MOST_WINDOWS,
+) -> Verdict:
+    """Score a fitted model, and its risks within a window if one is given."""
+    scores = score_histories(model, tested)
+    observed = np.array(tested.types, object)[tested.events.type]
+    hits = int((predicted_types(model, tested, scores) == observed).sum())
+    windows = Windows.of(tested, window, most_windows) if window else None
+    risks = _risks(model, tested, windows, window) if windows and window else None
+    return Verdict(model.name, fold, int(tested.scored.sum()), hits, scores, risks)
+
+
+def _risks(model: EventModel, tested: Histories, windows: Windows, length: float) -> Risks:
+    paths = Paths.at(model, tested, windows.sequence, windows.time)
+    risk = np.zeros((len(paths), 1 + len(tested.types)))
+    known = [1 + tested.types.index(name) for name in model.encoding.types]
+    try:
+        ahead = window_risks(model, paths, length, windows.number, _COPIES, model.seed)
+        risk[:, 0], risk[:, known] = ahead.any_risk, ahead.risk
+    except FitError:
+        # That counts against the model, and is no reason to lose its other scores or its rivals'.
+        log.warning(
+            f"{model.name} explodes for some held-out sequences, so it has no Brier score by type. "
+            "It may have too many covariates for its rarer types."
+        )
+        risk[:, 0], risk[:, 1:] = chance_of_any(model, paths, length), np.nan
+    return Risks(risk, windows.happened, windows.weight)
+
+
+def pooled_risks(verdicts: Sequence[Verdict], name: str) -> Risks | None:
+    found = [vars(v.risks).values() for v in verdicts if v.risks and v.name == name]
+    return Risks(*map(np.concatenate, zip(*found, strict=True))) if found else None
+
+
+def league_table(verdicts: Sequence[Verdict], scale: Timescale) -> pl.DataFrame:
+    """A row for each model or rule, pooled over folds. The log-likelihood is per event."""
+    rows = []
+    for name in dict.fromkeys(verdict.name for verdict in verdicts):
+        own = [verdict for verdict in verdicts if verdict.name == name]
+        events, risks = sum(v.events for v in own), pooled_risks(own, name)
+        likelihoods = [v.scores.log_likelihood for v in own if v.scores]
+        rows.append(
+            (
+                name,
+                events,
+                sum(v.hits for v in own) / events,
+                sum(likelihoods) / events + np.log(scale.factor) if likelihoods else None,
+                risks and risks.brier[0],
+                risks and risks.brier[1:].mean(),
+            )
+        )
+    figures = dict.fromkeys(["accuracy", "log_likelihood", "brier_any", "brier_types"], pl.Float64)
+    schema = {"model": pl.String, "events": pl.Int64, **figures}
+    return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
+
+
+def for_reading(league: pl.DataFrame, types: Sequence[str]) -> pl.DataFrame:
+    """A league table without what is empty or, with one type, trivial."""
+    if len(types) == 1:
+        league = league.drop("accuracy", "brier_types").drop_nulls("log_likelihood")
+    return league.select(column for column in league if column.null_count() < len(league))
+
+
+def brier_table(verdicts: Sequence[Verdict], types: Sequence[str]) -> pl.DataFrame | None:
+    """Each model's Brier score for each outcome, beside the share of windows that had it."""
+    names = dict.fromkeys(verdict.name for verdict in verdicts)
+    found = {name: risks for name in names if (risks := pooled_risks(verdicts, name))}
+    if not found:
+        return None
+    some = next(iter(found.values()))
+    observed = (some.weight * some.happened).sum(0) / some.weight.sum(0)
+    columns = {name: risks.brier for name, risks in found.items()}
+    outcomes = {"outcome": [ANY_EVENT, *types], "observed_risk": observed}
+    return pl.DataFrame(outcomes | columns).fill_nan(None)
+
+
+def calibration_table(risks: Risks, types: Sequence[str]) -> pl.DataFrame:
+    """Predicted and observed risk by groups, for any event and the three commonest types."""
+    commonest = np.argsort(-risks.happened[:, 1:].sum(0), kind="stable")[:3] + 1
+    names = [ANY_EVENT, *types]
+    return pl.concat(
+        pl.DataFrame(
+            calibration(risks.risk[:, k], risks.happened[:, k], risks.weight[:, k]),
+            ["predicted", "observed", "error"],
+            orient="row",
+        ).with_columns(outcome=pl.lit(names[k]))
+        for k in ([0, *commonest] if len(types) > 1 and not np.isnan(risks.risk).any() else [0])
+    )
+
+
+def choose_window(
+    within: str | float | None, histories: Histories, scale: Timescale
+) -> float | None:
+    """The window for checking risks: as asked, or short beside the follow-up and the usual gap."""
+    if not histories.followed:
+        return None
+    if within is not None:
+        window = scale.duration(within, "--within")
+        if Windows.of(histories, window, most=1) is None:
+            raise InputError(
+                f"Too few sequences are followed for {scale.length(window)} to check a risk. "
+                "Use a shorter --within."
+            )
+        return window
+    usual_gap = histories.exposure / max(histories.scored.sum(), 1)
+    follow_up = np.median((histories.end - histories.entry)[histories.end > histories.entry])
+    return float(f"{min(usual_gap / 2, follow_up / 4) / scale.factor:.1g}") * scale.factor

@@ -1,0 +1,160 @@
+"""What an event model has to provide. The likelihood, the simulator and forecasts are shared.
+
+A model keeps a memory of each history, which changes only at steps (see `steps`). From the memory
+after a step it gives, for any time until the next one, the total intensity and each type's share.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foregraph.arrays import Floats, Ints
+from foregraph.errors import InputError
+from foregraph.events.data.encoding import Encoding
+from foregraph.events.data.histories import Histories
+from foregraph.events.data.steps import Mesh, Step, Steps
+from foregraph.learn.model import Model
+
+# Arrays with one row a history.
+Memory = dict[str, NDArray[Any]]
+_ROWS_AT_ONCE = 8192
+
+
+def take(memory: Memory, rows: Any) -> Memory:
+    return {name: part[rows] for name, part in memory.items()}
+
+
+def concatenate(memories: list[Memory]) -> Memory:
+    return {name: np.concatenate([memory[name] for memory in memories]) for name in memories[0]}
+
+
+class Coefficient(NamedTuple):
+    """An estimate in the input's units. `type` is that of the events whose rate it bears on."""
+
+    term: str
+    type: str | None
+    estimate: float
+    std_error: float | None
+    is_log_ratio: bool = False
+
+
+@dataclass(kw_only=True)
+class EventModel(Model, ABC):
+    """A marked point process."""
+
+    task: ClassVar[str] = "events"
+    least_events: ClassVar[int] = 2
+    takes_marks: ClassVar[bool] = False
+
+    def fit(self, histories: Histories) -> Self:
+        """Learn from histories, such as those of `read_histories`."""
+        self.check_data(histories)
+        encoding = Encoding.learn(histories)
+        self.state = {"encoding": encoding.to_state(), **self._learn(histories, encoding)}
+        return self
+
+    def check_data(self, histories: Histories) -> None:
+        """Refuse histories that this model cannot be fitted to."""
+        histories.require_events(self.least_events, f"Fitting {self.name}")
+        if histories.marks and not self.takes_marks:
+            raise InputError(f"{self.name} takes no real-valued marks. Use the model njsde.")
+
+    @property
+    def encoding(self) -> Encoding:
+        # The simulator asks at every event, and there may be a thousand terms to rebuild.
+        if getattr(self, "_encoding_of", None) is not self.state["encoding"]:
+            self._encoding = Encoding.from_state(self.state["encoding"])
+            self._encoding_of = self.state["encoding"]
+        return self._encoding
+
+    @property
+    def mesh(self) -> Mesh | None:
+        """Where the model needs steps of its own between jumps."""
+        return None
+
+    @property
+    def coefficients(self) -> list[Coefficient]:
+        return [Coefficient(**row) for row in self.state.get("coefficients", [])]
+
+    def steps(self, histories: Histories) -> Steps:
+        return Steps.of(histories, self.encoding, self.mesh)
+
+    @abstractmethod
+    def _learn(self, histories: Histories, encoding: Encoding) -> dict[str, Any]:
+        """The fitted state."""
+
+    @abstractmethod
+    def begin(self, count: int) -> Memory:
+        """The memory of so many empty histories."""
+
+    @abstractmethod
+    def advance(self, memory: Memory, step: Step) -> Memory:
+        """The memory after one more step."""
+
+    def curve(self, memory: Memory) -> Memory:
+        """As much of the memory as `total` needs, worked out once for many calls."""
+        return memory
+
+    @abstractmethod
+    def total(self, curve: Memory, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
+        """The total intensity's integral between two times since the step, and its last value."""
+
+    @abstractmethod
+    def shares(self, memory: Memory, elapsed: Floats, time: Floats) -> Floats:
+        """[rows, slots]: the chance of each type, for an event `elapsed` after the step."""
+
+    def mark_mixture(self, memory: Memory, elapsed: Floats) -> tuple[Floats, Floats, Floats]:
+        """Log weights [rows, parts], means and deviations [rows, parts, marks] of the marks."""
+        raise TypeError(f"{self.name} has no model of marks, and `check_data` refuses them.")
+
+    def latent(self, memory: Memory, elapsed: Floats) -> Floats | None:
+        """[rows, size]: the latent state, if the model has one."""
+        return None
+
+    def refined(self) -> Self | None:
+        """The same model on a solver four times finer, if it has a solver."""
+        return None
+
+    def track(self, steps: Steps) -> Iterator[tuple[Ints, Memory]]:
+        """Yield some steps' numbers and the memory after each, until all have been given."""
+        bounds = steps.bounds
+        for group in range(0, len(bounds) - 1, _ROWS_AT_ONCE):
+            starts = bounds[:-1][group : group + _ROWS_AT_ONCE]
+            stops = bounds[1:][group : group + _ROWS_AT_ONCE]
+            memory = self.begin(len(starts))
+            while len(starts):
+                # Fetch several steps of every sequence at once; a lone long one has thousands.
+                depth = min(_ROWS_AT_ONCE // len(starts), (stops - starts).max())
+                rows = starts + np.arange(depth)[:, None]
+                inside = (rows < stops).ravel()
+                seen = []
+                for parts in zip(*steps[np.minimum(rows, stops - 1)], strict=True):
+                    seen.append(memory := self.advance(memory, Step(*parts)))
+                yield rows.ravel()[inside], take(concatenate(seen), inside)
+                going = starts + depth < stops
+                starts, stops, memory = starts[going] + depth, stops[going], take(memory, going)
+
+    def memory_after(self, steps: Steps, wanted: Ints) -> Memory:
+        """The memory after some steps, which may repeat."""
+        is_wanted = np.isin(np.arange(len(steps)), wanted)
+        kept = [(r[is_wanted[r]], take(memory, is_wanted[r])) for r, memory in self.track(steps)]
+        found = np.concatenate([rows for rows, _ in kept])
+        order = np.argsort(found)
+        return take(concatenate([m for _, m in kept]), order[np.searchsorted(found[order], wanted)])
+
+
+@dataclass(kw_only=True)
+class ClassicalModel(EventModel):
+    """A model with a formula for the intensity of each type that it met in training."""
+
+    @abstractmethod
+    def rates(self, memory: Memory, elapsed: Floats) -> Floats:
+        """[rows, types]: the intensities."""
+
+    def shares(self, memory: Memory, elapsed: Floats, time: Floats) -> Floats:
+        rates = self.rates(memory, elapsed) + np.finfo(float).tiny
+        return np.column_stack([rates / rates.sum(1, keepdims=True), np.zeros(len(rates))])

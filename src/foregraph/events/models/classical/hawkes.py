@@ -1,0 +1,115 @@
+"""The multivariate Hawkes process with an exponential kernel (Hawkes 1971)."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize_scalar
+
+from foregraph.arrays import Bools, Floats, Ints
+from foregraph.events.data.steps import Step, grid_step
+from foregraph.events.models.base import Memory
+from foregraph.events.models.classical.estimation import parameter
+from foregraph.events.models.classical.excitation import ExcitationModel, Profile, Shape
+from foregraph.graph.compiled import kernel
+
+
+@kernel
+def _responses(
+    first: Bools,
+    length: Floats,
+    risk_from: Floats,
+    risk_to: Floats,
+    event_step: Ints,
+    event_slot: Ints,
+    source: Ints,
+    place: Ints,
+    types: int,
+    decay: float,
+) -> tuple[Floats, Floats]:
+    responses, integrals, faded = np.empty((len(source), types)), np.zeros(types), np.zeros(types)
+    event = scored = 0
+    for step in range(len(first)):
+        if first[step]:
+            faded[:] = 0
+        while event < len(event_step) and event_step[event] == step:
+            faded[event_slot[event]] += 1
+            event += 1
+        spent = np.exp(-decay * risk_from[step]) - np.exp(-decay * risk_to[step])
+        left = np.exp(-decay * length[step])
+        for k in range(types):
+            integrals[k] += faded[k] * spent
+            # Arithmetic on numbers near underflow is a hundred times slower.
+            faded[k] = faded[k] * left if faded[k] * left > 1e-60 else 0.0
+        while scored < len(source) and source[scored] == step:
+            for k in range(types):
+                responses[place[scored], k] = decay * faded[k]
+            scored += 1
+    return responses, integrals
+
+
+@dataclass(kw_only=True)
+class Hawkes(ExcitationModel):
+    """The kernel is φ(u) = decay · exp(-decay · u).
+
+    Attributes:
+        decay: per unit of time. By default it is estimated.
+    """
+
+    name: ClassVar[str] = "hawkes"
+    decay: float | None = None
+
+    def with_parameters(
+        self, *, rate: ArrayLike = 0.2, excitation: ArrayLike = 0.8, decay: float = 1.0
+    ) -> Self:
+        """Become the process with a rate for each type, and a row of excitations for each."""
+        return self._given(rate, excitation, {"decay": decay})
+
+    def responses(self, profile: Profile, shape: Shape) -> tuple[Floats, Floats]:
+        steps = profile.steps
+        timing = steps.told.first, steps.length, steps.risk_from, steps.risk_to
+        events = steps.event_step, steps.event_slot, profile.source, profile.place
+        return _responses(*timing, *events, profile.types, shape["decay"])
+
+    def _search(self, profile: Profile) -> tuple[Shape, list[str]]:
+        if self.decay is not None:
+            return {"decay": float(parameter(self.decay, "decay", 1, 1e-300)[0])}, []
+        steps = profile.steps
+        shortest = max(float(np.quantile(steps.gaps(), 0.005)), grid_step(steps))
+        longest = max(10 * (steps.told.since_entry + steps.length).max(), 10 * shortest)
+
+        def loss(log_decay: float) -> float:
+            return -profile({"decay": np.exp(log_decay) / shortest})
+
+        # Events may cluster on several time scales, so look along all of them before closing in.
+        tried = np.linspace(np.log(shortest / longest), 0, 8)
+        best = int(np.argmin([loss(value) for value in tried]))
+        bounds = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
+        found = minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-3})
+        return {"decay": float(np.exp(found.x) / shortest)}, ["decay"]
+
+    def begin(self, count: int) -> Memory:
+        empty = self._no_background(count)
+        return empty | {"excited": np.zeros_like(empty["background"])}
+
+    def _left(self, elapsed: Floats) -> Floats:
+        left: Floats = np.exp(-self.state["shape"]["decay"] * elapsed)
+        return left
+
+    def advance(self, memory: Memory, step: Step) -> Memory:
+        excited = memory["excited"] * self._left(step.elapsed)[:, None]
+        excited += step.counts[:, :-1] @ self.state["excitation"].T
+        return {"background": self._background(step), "excited": excited}
+
+    def rates(self, memory: Memory, elapsed: Floats) -> Floats:
+        height = self.state["shape"]["decay"] * self._left(elapsed)
+        rates: Floats = memory["background"] + memory["excited"] * height[:, None]
+        return rates
+
+    def curve(self, memory: Memory) -> Memory:
+        return {name: part.sum(1, keepdims=True) for name, part in memory.items()}
+
+    def total(self, curve: Memory, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
+        excited = curve["excited"][:, 0] * (self._left(start) - self._left(stop))
+        return curve["background"][:, 0] * (stop - start) + excited, self.rates(curve, stop)[:, 0]

@@ -1,0 +1,1 @@
+"""Models with a network, trained with early stopping."""

@@ -1,0 +1,282 @@
+"""The functions of `jump-hawkes`; see that model for the formulas."""
+
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from foregraph.arrays import Floats, Tree
+from foregraph.events.data.steps import Step
+from foregraph.events.models.neural.network import Network, Outcome
+from foregraph.learn.layers import dense, dropout, mlp
+
+RECENT = 32  # events that the excitation kernel reaches
+KERNEL_BINS = 128
+KNOTS = 25  # of the background's shape within a gap
+AGE_KNOTS = 6
+TABLE_BINS = 24
+FADING = 3  # time scales of the decayed counts
+SUMMARIES, TRAITS, CONTEXTS = FADING + 5, FADING + 11, 3
+_DROPOUT = 0.1
+
+
+@cache
+def wavelets(points: int) -> Floats:
+    """[points, any]: triangles of halving widths. A smooth curve needs only the few wide ones."""
+    place = np.arange(points) / (points - 1)
+    columns = [np.ones(points), place]
+    for level in range(1, int(np.ceil(np.log2(points - 1))) + 1):
+        centres = np.arange(1, 2**level, 2)
+        columns.extend(np.maximum(1 - abs(place * 2**level - centres[:, None]), 0))
+    return np.column_stack(columns).astype(np.float32)
+
+
+def begin(net: Tree) -> Tree:
+    slots = len(net["popularity"])
+    return {
+        "state": jnp.zeros_like(net["network"]["decay"]),
+        "faded": jnp.zeros((FADING, slots)),
+        **{name: jnp.zeros(slots) for name in ("count", "recency", "last", "idle")},
+        **{name: jnp.zeros(RECENT) for name in ("lags", "sizes")},
+        **{name: jnp.zeros(()) for name in ("gap", "quiet", "age", "watched", "surplus")},
+        "covariates": jnp.zeros_like(net["simple"]["covariates"]),
+    }
+
+
+def latent(net: Tree, memory: Tree, elapsed: jax.Array) -> jax.Array:
+    """The exact solution of dh/dt = -r ⊙ h."""
+    return jnp.asarray(
+        memory["state"] * jnp.exp(-jnp.exp(net["network"]["decay"]) * elapsed[:, None])
+    )
+
+
+def _log_gap(net: Tree, gap: jax.Array) -> jax.Array:
+    """0 at the median gap, and within about ±1."""
+    short = net["knots"][0]
+    return jnp.log((gap + short) / (1 + short)) / jnp.log(net["knots"][-1] / short) * 3
+
+
+def jump(net: Tree, memory: Tree, step: Step) -> Tree:
+    size, elapsed = step.counts.sum(1), step.elapsed[:, None]
+    happened, here = (size > 0)[:, None], jnp.minimum(step.counts, 1)
+    quiet = memory["quiet"] + step.elapsed
+    state = latent(net, memory, step.elapsed)
+    inputs = [state, here, _log_gap(net, quiet)[:, None], step.covariates]
+    gate, target = jnp.split(dense(net["network"]["jump"], jnp.hstack(inputs)), 2, axis=1)
+    lags, sizes = memory["lags"] + elapsed, memory["sizes"]
+    watched = jnp.maximum(step.since_entry, 0)
+    expected = net["rate"] * (watched - memory["watched"])
+    return {
+        "state": state + jax.nn.sigmoid(gate - 1) * (jnp.tanh(target) - state),
+        "faded": _faded(net, memory, step.elapsed) + step.counts[:, None],
+        "count": memory["count"] + step.counts,
+        "recency": jnp.where(happened, 0.7 * memory["recency"] + here, memory["recency"]),
+        "last": jnp.where(happened, here, memory["last"]),
+        "idle": jnp.where(here > 0, 0, memory["idle"] + elapsed),
+        "lags": jnp.where(happened, jnp.hstack([0 * elapsed, lags[:, :-1]]), lags),
+        "sizes": jnp.where(happened, jnp.hstack([size[:, None], sizes[:, :-1]]), sizes),
+        "gap": jnp.where(size > 0, quiet, memory["gap"]),
+        "quiet": jnp.where(size > 0, 0, quiet),
+        "age": step.age,
+        "watched": watched,
+        "surplus": memory["surplus"] + size * (watched > 0) - expected,
+        "covariates": step.covariates,
+    }
+
+
+def _faded(net: Tree, memory: Tree, elapsed: jax.Array) -> jax.Array:
+    return jnp.asarray(memory["faded"] * jnp.exp(-elapsed[:, None] / net["fading"])[:, :, None])
+
+
+def _summaries(net: Tree, memory: Tree) -> jax.Array:
+    """[rows, SUMMARIES]: how busy each history has been."""
+    count = memory["count"].sum(1)
+    pace = (memory["surplus"] + net["rate"] * memory["watched"] + 1) / (
+        net["rate"] * memory["watched"] + 1
+    )
+    columns = [
+        *jnp.log1p(memory["faded"].sum(2)).T,
+        jnp.log1p(count),
+        jnp.log(jnp.maximum(pace, 1e-3)),
+        count == 0,
+        _log_gap(net, memory["gap"]) * (count > 1),
+        jnp.log1p(memory["quiet"]),
+    ]
+    return jnp.subtract(jnp.stack(columns, 1), net["usual"])
+
+
+def _hats(position: jax.Array, count: int) -> jax.Array:
+    return jnp.maximum(1 - jnp.abs(position[..., None] - jnp.arange(count)), 0)
+
+
+def _age_position(net: Tree, age: jax.Array) -> jax.Array:
+    """From 0 to 1 over the ages met in training, and no further."""
+    return jnp.clip((age - net["ages"][0]) / (net["ages"][1] - net["ages"][0]), 0, 1)
+
+
+def _timing(net: Tree, memory: Tree, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    """The simple model and the network's correction: the log background at each knot, then the
+    log of the kernel's multiplier."""
+    simple, knots = net["simple"], net["knots"]
+    summaries, covariates = _summaries(net, memory), memory["covariates"]
+    by_type = jnp.hstack([jnp.log1p(memory["count"]), memory["last"]])
+    level, tilt, gain = (summaries @ simple["summaries"]).T
+    position = _age_position(net, memory["age"][:, None] + knots)
+    surplus = (memory["surplus"][:, None] - net["rate"] * knots) / net["surplus_scale"]
+    bends = jnp.arange(AGE_KNOTS) / AGE_KNOTS
+    background = (
+        jnp.log(net["rate"])
+        + wavelets(KNOTS) @ simple["shape"]
+        + level[:, None]
+        + tilt[:, None] * jnp.linspace(-1, 1, KNOTS)
+        + jnp.maximum(position[..., None] - bends, 0) @ simple["ageing"]
+        - jnp.abs(simple["correction"]) * jnp.clip(surplus, -8, 8)
+    )
+    both = covariates @ simple["covariates"] + by_type @ simple["by_type"]
+    inputs = [memory["state"], summaries, by_type, covariates, 2 * position[:, :1] - 1]
+    first, last = net["network"]["timing"]
+    hidden = dropout(jnp.tanh(dense(first, jnp.hstack(inputs))), _DROPOUT, key)
+    coarse = dense(last, hidden)
+    count = coarse.shape[1] - 2
+    spread = _hats(jnp.linspace(0, count - 1, KNOTS), count).T
+    correction = jnp.hstack([coarse[:, 2:] @ spread, coarse[:, 1:2]]) + coarse[:, :1]
+    return jnp.hstack([background, gain[:, None]]) + both[:, None], correction
+
+
+def curve(net: Tree, memory: Tree) -> Tree:
+    simple, correction = _timing(net, memory, None)
+    logs = simple + net["trust"][0] * correction
+    return {"logs": logs, "lags": memory["lags"], "sizes": memory["sizes"]}
+
+
+def _exprel(x: jax.Array) -> jax.Array:
+    small = jnp.abs(x) < 1e-2
+    safe = jnp.where(small, 1, x)
+    return jnp.where(small, 1 + x / 2 + x**2 / 6, jnp.expm1(safe) / safe)
+
+
+def _background(net: Tree, logs: jax.Array, start: jax.Array, stop: jax.Array) -> Tree:
+    """The integral and last value of a rate whose log is linear between knots, and flat outside."""
+    knots, logs = net["knots"], jnp.clip(logs, -40, 20)
+    left, right = knots[:-1], knots[1:]
+    low, high = (jnp.clip(t[:, None], left, right) - left for t in (start, stop))
+    slope = jnp.diff(logs) / (right - left)
+    inside = jnp.exp(logs[:, :-1] + slope * low) * (high - low) * _exprel(slope * (high - low))
+    early = jnp.minimum(stop, knots[0]) - jnp.minimum(start, knots[0])
+    late = jnp.maximum(stop, knots[-1]) - jnp.maximum(start, knots[-1])
+    integral = inside.sum(1) + jnp.exp(logs[:, 0]) * early + jnp.exp(logs[:, -1]) * late
+    return integral, jnp.exp(logs[:, 0] + (slope * high).sum(1))
+
+
+def _excitation(net: Tree, memory: Tree, start: jax.Array, stop: jax.Array) -> Tree:
+    """The integral and last value of Σ φ(lag), for a kernel φ that is constant within each bin."""
+    (scale, width, grid), edges = net["kernel_clock"], net["kernel_edges"]
+    # Weights of zero give an exponential kernel, and the wavelets bend it as far as the data asks.
+    fall = 0.3 * jnp.exp(net["simple"]["fall"])
+    bend = 2 * wavelets(KERNEL_BINS) @ net["simple"]["kernel"]
+    height = 0.3 * fall * jnp.exp(bend - fall * edges[:-1])
+    mass = height * jnp.diff(edges)
+    table = jnp.stack([jnp.cumsum(mass) - height * edges[1:], height], 1)
+
+    def at(elapsed: jax.Array) -> tuple[jax.Array, jax.Array]:
+        lag = jnp.minimum(memory["lags"] + elapsed[:, None], edges[-1])
+        nearest = jnp.where(grid > 0, jnp.round(lag / grid) * grid, lag)
+        index = jnp.minimum(jnp.log1p(nearest / scale) / width, KERNEL_BINS - 1).astype(int)
+        offset, value = jnp.moveaxis(table[index], -1, 0)
+        return offset + value * lag, value * (lag < edges[-1])
+
+    (before, _), (after, value) = at(start), at(stop)
+    return (memory["sizes"] * (after - before)).sum(1), (memory["sizes"] * value).sum(1)
+
+
+def _combine(
+    net: Tree, logs: jax.Array, excitation: Tree, start: jax.Array, stop: jax.Array
+) -> Tree:
+    gain = jnp.exp(jnp.clip(logs[:, -1], -20, 3))
+    background = _background(net, logs[:, :-1], start, stop)
+    return tuple(own + gain * excited for own, excited in zip(background, excitation, strict=True))
+
+
+def total(net: Tree, curve: Tree, start: jax.Array, stop: jax.Array) -> Tree:
+    return _combine(net, curve["logs"], _excitation(net, curve, start, stop), start, stop)
+
+
+def _logits(
+    net: Tree, memory: Tree, elapsed: jax.Array, calendar: jax.Array, key: jax.Array | None
+) -> tuple[jax.Array, jax.Array]:
+    """The simple model's score for each type, and the network's correction."""
+    tables, popularity = net["simple"]["tables"], net["popularity"]
+    count, last, covariates = memory["count"], memory["last"], memory["covariates"]
+    seen, events = jnp.minimum(count, 1), count.sum(1, keepdims=True)
+    quiet, idle = memory["quiet"] + elapsed, memory["idle"] + elapsed[:, None]
+    faded, logged = jnp.log1p(_faded(net, memory, elapsed)), jnp.log1p(count)
+    rarity = -jnp.log(popularity) / 4 - 1
+    gap, age = _log_gap(net, quiet), _age_position(net, memory["age"] + elapsed)
+    habit = jnp.log((count + 2 * popularity) / (events + 2) / popularity) / 2
+    # Weights shared by all types, so that "the same again" is learnt from little data.
+    traits = [
+        *jnp.moveaxis(faded, 1, 0),
+        logged,
+        seen,
+        last,
+        habit,
+        count / jnp.maximum(events, 1),
+        memory["recency"] / 2,
+        seen * _log_gap(net, idle),
+        jnp.broadcast_to(rarity, count.shape),
+        seen * rarity,
+        last * rarity,
+        count == 1,
+    ]
+    context = jnp.stack(
+        [jnp.ones_like(gap), gap, jnp.log1p(events[:, 0]) - net["usual"][FADING]], 1
+    )
+    weights = context @ net["simple"]["traits"]
+    shared = (jnp.stack(traits, 1) * weights[..., None]).sum(1)
+    clocks = jnp.hstack(
+        [
+            _hats(jnp.interp(quiet, net["gap_knots"], jnp.arange(TABLE_BINS * 1.0)), TABLE_BINS),
+            _hats(jnp.sqrt(age) * (AGE_KNOTS - 1), AGE_KNOTS),
+        ]
+    )
+    dated = tables["calendar"][calendar].sum(1)
+    overdue = (idle[..., None] > net["recurrence_edges"]).sum(-1)
+    recurrence = seen * tables["recurrence"][jnp.arange(len(popularity)), overdue]
+    inputs = jnp.hstack([covariates, last, habit, faded[:, 1], clocks])
+    logits = jnp.log(popularity) + net["simple"]["bias"] + shared + inputs @ tables["inputs"]
+    logits += dated + recurrence
+    extra = [latent(net, memory, elapsed), faded[:, 0], seen * _log_gap(net, idle), context[:, 1:]]
+    first, *rest = net["network"]["types"]
+    hidden = jax.nn.silu(dense(first, jnp.hstack([inputs, *extra])))
+    return logits, mlp(rest, dropout(hidden, _DROPOUT, key), jax.nn.silu)
+
+
+def log_shares(net: Tree, memory: Tree, elapsed: jax.Array, calendar: jax.Array) -> jax.Array:
+    simple, correction = _logits(net, memory, elapsed, calendar, None)
+    return jax.nn.log_softmax(simple + net["trust"][1] * correction)
+
+
+def loss(net: Tree, memory: Tree, outcome: Outcome, key: jax.Array) -> jax.Array:
+    """The simple model's loss, plus that of the corrected model with the simple one held fixed.
+
+    The simple model thus never leans on the network, which can be turned off afterwards. Its
+    priors restrain it, so it may learn from the validation data too.
+    """
+    span, events = (outcome.risk_from, outcome.risk_to), outcome.counts.sum(1)
+    keys = jax.random.split(key)
+    logs, timing = _timing(net, memory, keys[0])
+    logits, types = _logits(net, memory, outcome.risk_to, outcome.calendar, keys[1])
+
+    def negative_log_likelihood(logs: jax.Array, excitation: Tree, logits: jax.Array) -> jax.Array:
+        integral, rate = _combine(net, logs, excitation, *span)
+        chosen = (outcome.counts * jax.nn.log_softmax(logits)).sum(1)
+        return jnp.asarray(integral - events * jnp.log(rate) - chosen)
+
+    simple = logs, _excitation(net, memory, *span), logits
+    logs, excitation, logits = jax.lax.stop_gradient(simple)
+    corrected = negative_log_likelihood(logs + timing, excitation, logits + types)
+    return jnp.mean(negative_log_likelihood(*simple) + outcome.is_training * corrected)
+
+
+NETWORK = Network(begin, jump, total, log_shares, latent, loss)

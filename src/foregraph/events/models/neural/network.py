@@ -1,0 +1,107 @@
+"""A network as plain JAX functions, and the compiled calls that run it on NumPy's arrays.
+
+Each function takes `net`, one dict of the learnt weights and the constants drawn from the training
+data, and sees time in units of net["unit"].
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from foregraph.arrays import Ints, Tree
+from foregraph.events.data.steps import Step, Steps
+from foregraph.learn.training import QUICK_COMPILATION
+
+# XLA's older code generator compiles these networks in half the time, and they run 7% slower. An
+# unknown option is an error, so it is asked for only where it is known to exist.
+COMPILATION = QUICK_COMPILATION | (
+    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else {}
+)
+_TRACK_LANES, _TRACK_STEPS = 64, 2048
+_ROWS = 256
+
+
+class Outcome(NamedTuple):
+    """What follows some steps, which the loss may see and the network may not."""
+
+    risk_from: Any
+    risk_to: Any
+    counts: Any  # [slots] the scored events at risk_to
+    marks: Any  # [ties, marks] theirs, padded
+    calendar: Any  # what `NeuralModel.calendar` makes of their time
+    is_training: Any  # false where it is kept for validation
+
+
+@dataclass(frozen=True)
+class Network:
+    """Memories are dicts of arrays with one leading axis."""
+
+    begin: Callable[..., Tree]  # (net) to one empty memory, without that axis
+    jump: Callable[..., Tree]  # (net, memory, step) to memory
+    total: Callable[..., Tree]  # (net, curve, start, stop) to the integral and the last value
+    log_shares: Callable[..., jax.Array]  # (net, memory, elapsed, calendar)
+    latent: Callable[..., jax.Array]  # (net, memory, elapsed)
+    loss: Callable[..., jax.Array]  # (net, memory, outcome, key) to the mean loss of a step
+    solves_ode: bool = False
+
+
+def scan(network: Network, net: Tree, memory: Tree, steps: Step) -> tuple[Tree, Tree]:
+    """Run lanes of steps, [steps, lanes, ...]; return the last memory and all of them, flat."""
+    empty = network.begin(net)
+
+    def advance(memory: Tree, step: Step) -> tuple[Tree, Tree]:
+        memory = jax.tree.map(
+            lambda new, old: jnp.where(step.first.reshape(-1, *[1] * new.ndim), new, old),
+            empty,
+            memory,
+        )
+        memory = network.jump(net, memory, step)
+        return memory, memory
+
+    last, every = jax.lax.scan(jax.checkpoint(advance, prevent_cse=False), memory, steps)
+    return last, jax.tree.map(lambda part: jax.lax.collapse(part, 0, 2), every)
+
+
+compiled_scan = jax.jit(scan, static_argnums=0, compiler_options=COMPILATION)
+compiled = cache(partial(jax.jit, compiler_options=COMPILATION))
+
+
+def single(tree: Tree) -> Tree:
+    """In single precision."""
+    return jax.tree.map(lambda x: x.astype(np.float32) if x.dtype == np.float64 else x, tree)
+
+
+def in_units(step: Step, unit: float) -> Step:
+    times = {name: getattr(step, name) / unit for name in ("elapsed", "age", "since_entry")}
+    scaled: Step = single(step._replace(**times))
+    return scaled
+
+
+def tracking_lanes(steps: Steps) -> Ints:
+    """[calls, depth, lanes]: step numbers, whole sequences end to end in each lane, then -1."""
+    bounds = steps.bounds
+    few = _TRACK_STEPS < len(steps) < 8 * np.diff(bounds).max()
+    count = 2 if few else _TRACK_LANES
+    cuts = bounds[np.searchsorted(bounds, np.linspace(0, len(steps), count + 1))]
+    depth = _TRACK_STEPS // count
+    rows = cuts[:-1] + np.arange(depth * math.ceil(np.diff(cuts).max() / depth))[:, None]
+    return np.where(rows < cuts[1:], rows, -1).reshape(-1, depth, count)
+
+
+def by_rows(function: Callable[..., Tree], net: Tree, *arguments: Tree) -> Tree:
+    """Apply a function of rows in blocks of one size, so that it compiles once."""
+    leaves, structure = jax.tree.flatten(single(arguments))
+    count, blocks = len(leaves[0]), []
+    for low in range(0, count, _ROWS):
+        whole = low + _ROWS <= count
+        rows = slice(low, low + _ROWS) if whole else np.arange(low, low + _ROWS) % count
+        blocks.append(
+            compiled(function)(net, *jax.tree.unflatten(structure, [x[rows] for x in leaves]))
+        )
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *blocks)

@@ -1,0 +1,1 @@
+"""What any point process gives: its likelihood, simulation and risks."""

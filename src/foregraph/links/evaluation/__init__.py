@@ -1,0 +1,1 @@
+"""The grounds for a forecast: its backtest and its evidence."""

@@ -1,0 +1,1 @@
+"""The default link model and its features."""

@@ -1,0 +1,115 @@
+"""From a model's odds to probabilities and waiting times. The hazard is constant within a step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from foregraph.arrays import Floats
+from foregraph.errors import FitError, InputError
+from foregraph.links.data.history import History
+from foregraph.links.models.base import LinkModel
+from foregraph.links.ranking.candidates import Candidates, Pairs
+from foregraph.links.ranking.rate import forecast_rate
+from foregraph.links.ranking.sampling import unlinked_sample
+from foregraph.run import log
+
+_WIDEN_UP_TO = 2_500_000  # pairs
+
+
+def probability(hazards: Floats, horizon: float) -> Floats:
+    """P(link within `horizon` steps), from each step's integrated hazard, (pairs, steps)."""
+    exposure = np.clip(horizon - np.arange(hazards.shape[1]), 0, 1)
+    within: Floats = -np.expm1(-(hazards * exposure).sum(axis=1))
+    return within
+
+
+def expected_wait(hazards: Floats, horizon: float) -> Floats:
+    """E[T | T ≤ horizon], in steps."""
+    starts = np.arange(hazards.shape[1])
+    exposure = np.clip(horizon - starts, 0, 1)
+    spent = np.maximum(hazards * exposure, 1e-300)
+    mass = np.exp(spent - spent.cumsum(axis=1)) * -np.expm1(-spent)
+    # The mean of an exponential cut off at 1; its series, where the closed form would cancel.
+    safe = np.clip(spent, 1e-4, 500)
+    into_step = np.where(spent < 1e-4, 0.5 - spent / 12, 1 / safe - 1 / np.expm1(safe))
+    wait: Floats = (mass * (starts + exposure * into_step)).sum(axis=1) / mass.sum(axis=1)
+    return wait
+
+
+def _level(odds: Floats, at_risk: Floats, links: float) -> float:
+    """The constant c for which Σ at_risk · expit(odds + c) = links, by bisection."""
+    links = min(links, 0.99 * at_risk.sum())
+    low, high = -odds.max() - 40.0, -odds.min() + 40.0
+    while high - low > 1e-6:
+        middle = (low + high) / 2
+        low, high = (
+            (middle, high) if (at_risk * expit(odds + middle)).sum() < links else (low, middle)
+        )
+    return float(low)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The likeliest pairs, best first.
+
+    Attributes:
+        shortlisted: how many pairs were scored in full.
+        missed: an estimate of how many pairs outside the shortlist belong on the list.
+    """
+
+    pairs: Pairs
+    hazards: Floats
+    shortlisted: int
+    missed: float
+
+    @property
+    def loses_much(self) -> bool:
+        return self.missed > max(5, 0.1 * len(self.pairs))
+
+
+class Predictor:
+    """A fitted model at a history's origin, with each step's level set by the forecast rate.
+
+    The levels make the probabilities of all unlinked pairs add up to the links expected. That also
+    corrects any model for the sample that it was trained on.
+    """
+
+    def __init__(self, model: LinkModel, history: History, horizon: float) -> None:
+        if not history.present.unlinked_pairs:
+            raise InputError(
+                "Every pair of concepts is already linked, so there is nothing to forecast."
+            )
+        self.model, self.snapshot, self.rate = model, history.present, forecast_rate(history)
+        self.steps = int(np.ceil(horizon - 1e-9))
+        sample = unlinked_sample(self.snapshot, model.seed)
+        at_risk, levels = 1 / sample.chance.astype(np.float64), []
+        for odds, links in zip(self._odds(sample.pairs).T, self.rate.expected, strict=False):
+            levels.append(_level(odds, at_risk, links))
+            at_risk = at_risk * expit(-odds - levels[-1])
+        self._levels = np.array(levels)
+
+    def _odds(self, pairs: Pairs) -> Floats:
+        odds = self.model.log_odds(self.snapshot, pairs).astype(np.float64)
+        if not np.isfinite(odds).all():
+            raise FitError(f"The {self.model.name} model gave a pair no finite score.")
+        return odds[:, np.minimum(np.arange(self.steps), odds.shape[1] - 1)]
+
+    def hazards(self, pairs: Pairs) -> Floats:
+        """Each step's integrated hazard, -log(1 - p): (pairs, steps)."""
+        hazards: Floats = np.logaddexp(0, self._odds(pairs) + self._levels)
+        return hazards
+
+    def rank(self, candidates: Candidates, count: int, horizon: float) -> Ranking:
+        """Widens the shortlist until it loses little."""
+        wanted = count
+        while True:
+            shortlist = self.model.shortlist(self.snapshot, candidates, wanted)
+            hazards = self.hazards(shortlist.pairs)
+            best = np.argsort(-probability(hazards, horizon), kind="stable")[:count]
+            missed = min(float((1 / shortlist.chance[best] - 1).sum()), count)
+            ranking = Ranking(shortlist.pairs[best], hazards[best], len(hazards), missed)
+            if not ranking.loses_much or len(hazards) > _WIDEN_UP_TO:
+                return ranking
+            wanted = len(hazards)
+            log.info(f"Widening the shortlist: {wanted:,} pairs were too few")

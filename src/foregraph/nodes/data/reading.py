@@ -1,0 +1,252 @@
+"""From a user's files to `NodeData`, with all that was noticed on the way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from foregraph.arrays import Ints
+from foregraph.errors import InputError, check_choice
+from foregraph.files import PathLike
+from foregraph.graph.adjacency import symmetric_adjacency
+from foregraph.nodes.data.columns import Columns, of_usable_size
+from foregraph.nodes.data.contiguity import touching
+from foregraph.nodes.data.encoding import known_levels
+from foregraph.nodes.data.matching import Ids, without_zeros
+from foregraph.nodes.data.neighbours import ISLANDS, WEIGHTS, read_edges
+from foregraph.nodes.data.node_data import NodeData
+from foregraph.nodes.data.polygons import SHAPE_SUFFIXES, Region, read_shapes, suffix_of
+from foregraph.nodes.data.rows import is_among, is_state_total, node_rows
+from foregraph.nodes.models.base import NodeModel
+from foregraph.run import log
+from foregraph.tables.options import TableOptions
+from foregraph.tables.read import TableSource, read_table
+from foregraph.tables.table import Table
+
+
+class Reading(TypedDict, total=False):
+    """How to read the inputs. `predict`, `compare` and `simulate` take these as keywords.
+
+    Attributes:
+        classes: the target is a class, not a number.
+        features: a long table, `id,feature,value`, of features that are mostly zero.
+        shapes: polygons for the report's maps.
+        covariates: the only columns to use as features. By default all that can be are used.
+        ignore: columns not to use.
+        where: keep the rows that have these values, such as {"Year": 2008}.
+        missing: text that marks an unknown value, such as "Suppressed".
+        weights: what the edges' values are: "strength", "distance" or "none".
+        contiguity: polygons are neighbours if they share a point ("queen") or a side ("rook").
+    """
+
+    classes: bool
+    features: TableSource | None
+    shapes: PathLike | None
+    covariates: Sequence[str] | None
+    ignore: Sequence[str]
+    where: Mapping[str, object]
+    missing: Sequence[str]
+    weights: str | None
+    contiguity: str
+    options: TableOptions | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeInputs:
+    """Nodes are sorted by id, so that no result depends on the order of the rows.
+
+    Attributes:
+        file_order: the positions that put the nodes back in the order of the table.
+        totals: the states listed among counties, which stay out of the model: each one's `place`
+            in the table, its `id` and its `value`.
+        unmatched: the ids that one file has and another lacks.
+    """
+
+    data: NodeData
+    target: str
+    file_order: Ints
+    names: pl.Series | None
+    regions: list[Region] | None
+    notes: list[str]
+    totals: pl.DataFrame
+    unmatched: pl.DataFrame
+    checksums: dict[str, str]
+
+
+def read_nodes(
+    nodes: TableSource,
+    edges: TableSource,
+    target: str,
+    *,
+    fitted: NodeModel | None = None,
+    for_gaps: bool = True,
+    **reading: Unpack[Reading],
+) -> NodeInputs:
+    """Read and join the inputs. With a `fitted` model, read the columns that it needs.
+
+    A column that is blank where the target is unknown is left out. If the gaps will not be
+    predicted, turn off `for_gaps`: a few gaps, or wholly empty rows, then exclude no column.
+    """
+    for name in reading:
+        check_choice("A keyword", name, list(Reading.__annotations__))
+    check_choice("weights", reading.get("weights") or "none", WEIGHTS)
+    check_choice("contiguity", reading.get("contiguity", "queen"), ["queen", "rook"])
+    return _read(nodes, edges, target, fitted, for_gaps, reading, in_graph=[])
+
+
+def _read(
+    nodes: TableSource,
+    edges: TableSource,
+    target: str,
+    fitted: NodeModel | None,
+    for_gaps: bool,
+    reading: Reading,
+    in_graph: list[str],
+) -> NodeInputs:
+    """`in_graph` are ids that look like remarks or states, and that the graph shows to be nodes."""
+    options = reading.get("options") or TableOptions()
+    chosen = _chosen_columns(target, fitted, reading)
+    table = _read_node_table(nodes, target, list(chosen or ()), fitted is None, reading)
+    table, notes, remarks = node_rows(table, target, reading.get("where", {}), in_graph)
+    table = _with_gaps(table, target, reading.get("missing", ()))
+    is_class = reading.get("classes") or (fitted and fitted.state["classes"])
+    is_total = is_state_total(table.frame["id"]) & ~is_among(table.frame["id"], in_graph)
+    set_aside = pl.concat([remarks, table.frame["id"].filter(is_total)])
+    given = table.frame[target] if is_class else table.numbers_or_null(target)
+    totals = pl.DataFrame({"id": table.frame["id"], "value": given}).with_row_index("place")
+    if is_total.any():
+        table = table.filter(~is_total)
+        notes.append(
+            f"{is_total.sum():,} rows are states among their counties (FIPS codes that end in "
+            "000). They are neither learnt from nor filled in."
+        )
+    columns = Columns(table, _spellings(target, fitted), notes)
+    if is_class:
+        values, classes = columns.classes(target)
+    else:
+        values, classes = columns.numeric_target(target), []
+    if np.isnan(values).all() and fitted is None:
+        raise InputError(
+            f"{table.name} has no labels: {target} is blank in every row. Fill it in for the "
+            "nodes where it is known, or apply a saved model with --model."
+        )
+    others, gaps = {"id", target, *_names(reading.get("ignore", ()))}, pl.Series(np.isnan(values))
+    candidates = [column for column in table.frame.columns if column not in others]
+    if chosen is None:
+        features = columns.usable_features(candidates, gaps, for_gaps=for_gaps)
+    else:
+        features = columns.features({c: chosen[c] for c in candidates if c in chosen}, gaps)
+    names = columns.names([column for column in candidates if column not in features])
+
+    order = _sorted_order(table.frame["id"])
+    ids, checksums = Ids(table.frame["id"].gather(order), table.name), dict(table.checksums)
+    regions = None
+    if suffix_of(edges) in SHAPE_SUFFIXES:
+        regions, checksum = read_shapes(Path(edges), ids, options, ISLANDS)
+        pairs = touching(regions, reading.get("contiguity", "queen"))
+        adjacency = symmetric_adjacency(*pairs, len(table))
+    else:
+        adjacency, checksum = read_edges(edges, ids, reading.get("weights"), options)
+    mistaken = set_aside.filter(is_among(set_aside, ids.unmatched["id"].to_list()))
+    if len(mistaken) and not in_graph:
+        return _read(nodes, edges, target, fitted, for_gaps, reading, mistaken.to_list())
+    checksums |= checksum
+    if (shapes := reading.get("shapes")) and not (regions and Path(shapes) == Path(edges)):
+        regions, checksum = read_shapes(Path(shapes), ids, options, "are not drawn")
+        checksums |= checksum
+    data = NodeData(
+        adjacency=adjacency,
+        target=values[order],
+        classes=classes,
+        columns={name: column[order] for name, column in features.items()},
+        ids=ids.ids.to_list(),
+    )
+    if (source := reading.get("features")) is not None:
+        long = read_table(source, ["id", "feature", "value"], options=options, name="the features")
+        data, checksums = _with_sparse_features(data, target, long, ids), checksums | long.checksums
+    notes = columns.notes + ids.notes
+    if not data.known.any():
+        notes.append(f"The node table has no values under {target!r}, so no label is used.")
+    for note in notes:
+        log.warning(note)
+    return NodeInputs(
+        data=data,
+        target=target,
+        file_order=np.argsort(order),
+        names=None if names is None else names.gather(order),
+        regions=regions,
+        notes=notes,
+        totals=totals.filter(is_total),
+        unmatched=ids.unmatched,
+        checksums=checksums,
+    )
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _sorted_order(ids: pl.Series) -> Ints:
+    """The same whether or not the ids have kept their leading zeros."""
+    keys = pl.DataFrame({"key": without_zeros(ids), "id": ids})
+    return keys.select(pl.arg_sort_by("key", "id")).to_series().to_numpy()
+
+
+def _chosen_columns(
+    target: str, fitted: NodeModel | None, reading: Reading
+) -> dict[str, bool | None] | None:
+    """The features that a saved model or the user asks for, as `Columns.features` takes them."""
+    if fitted is None:
+        covariates = reading.get("covariates")
+        return None if covariates is None else dict.fromkeys(_names(covariates))
+    terms = fitted.state["encoding"]["terms"]
+    chosen: dict[str, bool | None] = {term["column"]: term["kind"] != "level" for term in terms}
+    if needed := sorted(set(_names(reading.get("ignore", ()))) & set(chosen)):
+        raise InputError(f"The saved model needs {needed[0]}. To ignore it, fit a new model.")
+    return chosen
+
+
+def _spellings(target: str, fitted: NodeModel | None) -> dict[str, set[str]]:
+    if fitted is None:
+        return {}
+    return known_levels(fitted.state["encoding"]) | {target: set(fitted.state["classes"])}
+
+
+def _read_node_table(
+    source: TableSource, target: str, covariates: list[str], needs_target: bool, reading: Reading
+) -> Table:
+    if target in ("id", *covariates):
+        raise InputError(f"{target} cannot be the target and also the id or a covariate.")
+    where, ignored = reading.get("where", {}), _names(reading.get("ignore", ()))
+    required = list(dict.fromkeys(["id", *[target] * needs_target, *covariates, *where, *ignored]))
+    optional, options = [target] * (not needs_target), reading.get("options")
+    return read_table(source, required, optional, options=options, name="the node table")
+
+
+def _with_gaps(table: Table, target: str, missing: Sequence[str]) -> Table:
+    """Blank the cells that are marked as `missing`, and add the target if the table lacks it."""
+    frame, cells = table.frame, pl.exclude("id")
+    if marks := [mark.strip().lower() for mark in _names(missing)]:
+        frame = frame.with_columns(pl.when(~cells.str.to_lowercase().is_in(marks)).then(cells))
+    if target not in table:
+        frame = frame.with_columns(pl.lit(None, pl.String).alias(target))
+    return replace(table, frame=frame)
+
+
+def _with_sparse_features(data: NodeData, target: str, long: Table, ids: Ids) -> NodeData:
+    names, values = long.text("feature"), of_usable_size(long, "value", long.numbers("value"))
+    taken = names.is_in(["id", target, *data.columns])
+    long.reject(taken, "feature", "the node table has a column of this name. Keep only one.")
+    rows = ids.join(long.text("id"), long.name, "have zero for all its features")
+    entries = pl.DataFrame({"row": rows, "name": names})
+    repeated = entries.select(~pl.struct(pl.all()).is_first_distinct() & (pl.col("row") >= 0))
+    long.reject(repeated[:, 0], "feature", "this node has this feature twice. Keep one row.")
+    vocabulary = names.filter(rows >= 0).unique().sort()
+    columns = names.filter(rows >= 0).cast(pl.Enum(vocabulary)).to_physical().to_numpy()
+    cells = values.to_numpy()[rows >= 0], (rows[rows >= 0], columns.astype(np.int32))
+    matrix = sp.csr_array(cells, shape=(len(data), len(vocabulary)))
+    return replace(data, sparse=matrix, sparse_names=vocabulary.to_list())

@@ -1,0 +1,1 @@
+"""A fitted model beside the baselines, and its coefficients."""

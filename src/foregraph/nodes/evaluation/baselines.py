@@ -1,0 +1,89 @@
+"""How a model did on held-out labels: beside the baselines, and whether its doubt is honest."""
+
+import numpy as np
+import polars as pl
+
+from foregraph.arrays import Bools, Floats
+from foregraph.nodes.data.problem import Problem
+from foregraph.nodes.evaluation.inference import morans_i
+from foregraph.nodes.models.registry import MODELS
+from foregraph.nodes.validation.estimate import HeldOut, skill
+
+# On a larger graph the baselines take one usual α, since trying all would outlast the model.
+_NODES_FOR_TUNING = 50_000
+_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+def scores(held: HeldOut, name: str, seed: int) -> pl.DataFrame:
+    """The model, then the baselines, each judged on the same folds."""
+    problem, folds = held.problem, held.folds
+    size, terms = problem.features.shape
+    settings = {"seed": seed} | ({"alpha": 0.9} if size > _NODES_FOR_TUNING else {})
+    baselines = [MODELS.create("lp", **settings)]
+    if terms:
+        baselines.append(MODELS.create("lr", seed=seed))
+    if terms and not problem.classes:
+        baselines.insert(0, MODELS.create("lgc-rp", **settings))
+    predictions = {name: held.value}
+    for model in baselines:
+        if model.name != name:
+            predictions[model.name] = problem.as_values(model.validate(problem, folds))
+    usual = [np.tile(f.training.labels.mean(axis=0), (len(f.rows), 1)) for f in folds.each]
+    predictions["commonest" if problem.classes else "mean"] = problem.as_values(np.vstack(usual))
+    rows = [{"model": name} | _figures(held, value) for name, value in predictions.items()]
+    return pl.DataFrame(rows).fill_nan(None)
+
+
+def _figures(held: HeldOut, value: Floats) -> dict[str, float]:
+    if held.problem.classes:
+        return {"accuracy": skill(held.observed, value, classes=True)}
+    errors = held.observed - value
+    moran = morans_i(held.problem.graph.adjacency, held.rows, errors)
+    return {
+        "r2": skill(held.observed, value, classes=False),
+        "rmse": float(np.sqrt(np.mean(errors**2))),
+        "mae": float(np.abs(errors).mean()),
+        "morans_i": moran.value,
+        "morans_p": moran.p_value,
+    }
+
+
+def unlike_any_label(problem: Problem) -> Bools:
+    """The gaps that lie beyond the labelled nodes in some feature, by more than their range."""
+    labelled = problem.features[problem.known]
+    low, high = labelled.min(axis=0), labelled.max(axis=0)
+    beyond = (problem.features < 2 * low - high) | (problem.features > 2 * high - low)
+    return np.asarray(beyond.any(axis=1))
+
+
+def coverage(held: HeldOut, level: float) -> pl.DataFrame:
+    """Promised against achieved: intervals at several levels, or classes by their probability."""
+    if held.probabilities is None:
+        levels = sorted({*_LEVELS, level})
+        achieved = [float(held.covered(each).mean()) for each in levels]
+        return pl.DataFrame({"promised": levels, "achieved": achieved, "labels": len(held.value)})
+    sure = held.probabilities.max(axis=1)
+    return (
+        pl.DataFrame({"promised": sure, "achieved": held.value == held.observed})
+        .group_by(band=(pl.col("promised") * 10).floor().clip(0, 9))
+        .agg(pl.col("promised", "achieved").mean(), labels=pl.len())
+        .sort("band")
+        .drop("band")
+    )
+
+
+def coverage_by_group(held: HeldOut, level: float) -> pl.DataFrame:
+    """Coverage can be right overall and wrong in part, so it is also given by thirds."""
+    remoteness = held.folds.gather(lambda training: training.remoteness)
+    covered, rows = held.covered(level), []
+    for by, low, high in [
+        (remoteness, "nearest to other labels", "farthest from other labels"),
+        (held.value, "lowest predictions", "highest predictions"),
+    ]:
+        first, _, last = np.array_split(np.argsort(by, kind="stable"), 3)
+        rows += [(low, first), (high, last)]
+    return pl.DataFrame(
+        [(name, len(part), float(covered[part].mean())) for name, part in rows if len(part)],
+        schema=["third_of_the_labels", "labels", "coverage"],
+        orient="row",
+    )

@@ -1,0 +1,1 @@
+"""The default node model: a stack of several predictors."""

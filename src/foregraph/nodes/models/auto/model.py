@@ -1,0 +1,275 @@
+"""The default: several predictors, blended with the weights that do best on held-out labels.
+
+Always among them are a linear model of a node's own and smoothed features, that model with its
+residuals propagated over several ranges, and label propagation. Where the labels are few, an
+exact Gaussian process joins them. Where they are many, boosted trees do, and nothing is dense.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from foregraph.arrays import Floats, Ints, Tree
+from foregraph.errors import InputError
+from foregraph.nodes.data.problem import Problem
+from foregraph.nodes.models.auto import gaussian_process as process
+from foregraph.nodes.models.auto.stacking import Members, blend, fit_blend
+from foregraph.nodes.models.base import NodeModel
+from foregraph.nodes.models.linear import propagate_labels
+from foregraph.nodes.models.regression import fit_linear, predict_linear
+from foregraph.nodes.validation.conformal import as_probabilities, skewness
+from foregraph.nodes.validation.folds import Folds
+from foregraph.run import log
+
+_RESIDUAL_RANGES = (0.5, 0.9, 0.99)
+# Below this many labels the process could overfit its weights, so each fold fits its own.
+_FEW_LABELS = 250
+_MAX_TREE_CLASSES = 8
+_MAX_TREE_ROWS = 100_000
+_LEAST_CLASS_NOISE = 0.3  # the likelihood finds none in indicators, and then predicts them badly
+
+
+@dataclass(kw_only=True)
+class Auto(NodeModel):
+    """`exact` forces the Gaussian process on or off. By default it is used where affordable."""
+
+    name: ClassVar[str] = "auto"
+    exact: bool | None = None
+
+    def _check_settings(self) -> None:
+        if self.exact not in (None, True, False):
+            raise InputError(f"exact must be true or false; got {self.exact!r}.")
+
+    @property
+    def chosen(self) -> dict[str, float | str]:
+        weights = self.state["choice"]["blend"]["weights"]
+        return {f"weight of {name}": weight for name, weight in weights.items()}
+
+    def _is_exact(self, problem: Problem) -> bool:
+        affordable = process.is_affordable(problem)
+        if self.exact and not affordable:
+            raise InputError(
+                f"exact=true is for up to {process.MAX_LABELS:,} labels, and fewer on a large "
+                "graph. Leave the setting out."
+            )
+        return affordable and self.exact is not False
+
+    def _tune(self, problem: Problem, folds: Folds) -> tuple[Tree, Floats]:
+        choice: Tree = {"basis": _learn_basis(problem), "exact": self._is_exact(problem)}
+        everything = np.arange(problem.known.sum())
+        choice["processes"] = {
+            name: self._fit_process(problem, choice, name, everything)
+            for name in (_process_names(problem) if choice["exact"] else [])
+        }
+        members = self._held_out_members(problem, folds, choice, None)
+        labels = problem.as_labels(problem.values[folds.rows])
+        choice["blend"] = fit_blend(problem, members, labels)
+        # This blend needs few labels or none, for a new table that has too few to fit its own.
+        portable = {name: rows for name, rows in members.items() if name.startswith("linear")}
+        choice["portable_blend"] = fit_blend(problem, portable, labels)
+        return choice, blend(problem, choice["blend"], members.items())
+
+    def _learn(self, problem: Problem, choice: Tree) -> Tree:
+        return fit_linear(problem, _basis(problem, choice), ridge=True)
+
+    def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
+        if not problem.known.any():
+            return predict_linear(problem, _basis(problem, choice), learnt)
+        wanted = choice["blend"]["weights"]
+
+        def members() -> Iterator[tuple[str, Floats]]:
+            yield from self._sparse_members(problem, choice, learnt, wanted)
+            for name in filter(wanted.__contains__, choice["processes"]):
+                posterior = self._posterior(problem, choice, name, choice["processes"][name])
+                yield name, _from_process(problem, name, posterior.mean)
+
+        return blend(problem, choice["blend"], members())
+
+    def _cross_validate(self, problem: Problem, folds: Folds, choice: Tree) -> Floats:
+        members = self._held_out_members(problem, folds, choice, None)
+        return blend(problem, choice["blend"], members.items())
+
+    def _carry_over(self, problem: Problem, folds: Folds | None) -> tuple[Tree, Tree]:
+        choice, learnt = dict(self.state["choice"]), self.state["learnt"]
+        choice["exact"] = choice["exact"] and process.is_affordable(problem)
+        usable = _process_names(problem) if choice["exact"] and folds else []
+        choice["processes"] = {n: p for n, p in choice["processes"].items() if n in usable}
+        choice["blend"] = choice["portable_blend"]
+        if folds:
+            choice["members"] = self._held_out_members(problem, folds, choice, learnt)
+            labels = problem.as_labels(problem.values[folds.rows])
+            choice["blend"] = fit_blend(problem, choice["members"], labels)
+        return choice, learnt
+
+    def _validate_saved(self, problem: Problem, folds: Folds, choice: Tree, learnt: Tree) -> Floats:
+        return blend(problem, choice["blend"], choice["members"].items())
+
+    def _held_out_members(
+        self, problem: Problem, folds: Folds, choice: Tree, saved: Tree | None
+    ) -> Members:
+        parts = []
+        for number, fold in enumerate(folds.each, 1):
+            log.info(f"Validating {self.name}: fold {number} of {len(folds.each)}")
+            learnt = saved or self._learn(fold.training, choice)
+            members = self._sparse_members(fold.training, choice, learnt)
+            parts.append({name: rows[fold.rows] for name, rows in members})
+        held = {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
+        labelled = np.flatnonzero(problem.known)
+        for name, fitted in choice["processes"].items():
+            means = []
+            for fold in folds.each:
+                inside = np.searchsorted(labelled, fold.rows)
+                if len(labelled) < _FEW_LABELS and saved is None:
+                    outside = np.delete(np.arange(len(labelled)), inside)
+                    fitted = self._fit_process(problem, choice, name, outside)
+                means.append(self._posterior(problem, choice, name, fitted).held_out(inside))
+            held[name] = _from_process(problem, name, np.vstack(means))
+        return held
+
+    def _sparse_members(
+        self, problem: Problem, choice: Tree, learnt: Tree, wanted: Tree | None = None
+    ) -> Iterator[tuple[str, Floats]]:
+        """Each member that needs only sparse solves, one at a time to spare memory."""
+        basis = _basis(problem, choice)
+        trends = {"linear": predict_linear(problem, basis, learnt)}
+        grows_trees = basis.shape[1] and problem.classes <= _MAX_TREE_CLASSES
+        if grows_trees and not choice["exact"] and _wants(wanted, "trees"):
+            trends["trees"] = _boosted(problem, basis, trends["linear"], self.seed)
+        for base, trend in trends.items():
+            yield base, trend
+            errors = problem.errors(trend)
+            for alpha in _RESIDUAL_RANGES:
+                if _wants(wanted, name := f"{base} + residuals {alpha}"):
+                    spread = problem.graph.extend(errors, problem.known, alpha, "laplacian")
+                    yield name, trend + spread
+        for alpha in _RESIDUAL_RANGES:
+            if _wants(wanted, name := f"labels {alpha}"):
+                spread = propagate_labels(problem, alpha, "laplacian")
+                yield name, as_probabilities(spread) if problem.classes else spread
+
+    def _kernels(self, problem: Problem, choice: Tree) -> process.Kernels:
+        def compute() -> process.Kernels:
+            log.info("Building kernels")
+            own, around = np.hsplit(_basis(problem, choice), [problem.features.shape[1]])
+            return process.Kernels(problem, own, around, self.seed)
+
+        return problem.derived("kernels", problem.known.tobytes(), compute)
+
+    def _fit_process(self, problem: Problem, choice: Tree, name: str, labels: Ints) -> Tree:
+        kernels = self._kernels(problem, choice)
+        hidden = np.ones(problem.graph.size, bool)
+        hidden[kernels.labelled[labels]] = False
+        # A feature's relevance, which stretches one kernel along it, is read off the linear model.
+        terms = problem.features.shape[1]
+        effects = np.linalg.norm(self._learn(problem.hiding(hidden), choice)["weights"], axis=1)
+        relevance = effects[:terms] + 0.1 * effects[:terms].sum() / max(terms, 1) + 1e-12
+        relevance = np.sqrt(relevance * terms / max(relevance.sum(), 1e-12))
+        noise = _LEAST_CLASS_NOISE if problem.classes else 0.0
+        y = _for_process(problem, name)[0][labels]
+        return process.fit_weights(kernels, labels, y, relevance, noise)
+
+    def _posterior(
+        self, problem: Problem, choice: Tree, name: str, fitted: Tree
+    ) -> process.Posterior:
+        def compute() -> process.Posterior:
+            y = _for_process(problem, name)[0]
+            return process.Posterior(self._kernels(problem, choice), fitted, y)
+
+        version = problem.values.tobytes(), *fitted["weights"].values()
+        return problem.derived(name, version, compute)
+
+
+def _wants(wanted: Tree | None, prefix: str) -> bool:
+    return wanted is None or any(name.startswith(prefix) for name in wanted)
+
+
+def _unscaled_basis(problem: Problem, ranges: list[float]) -> Floats:
+    def compute() -> Floats:
+        # Far outliers are drawn in, or one of them would decide every slope and distance.
+        own = problem.features if problem.features.shape[1] > 100 else _tamed(problem.features)
+        return np.hstack([own, *(problem.graph.smooth(own, a, "laplacian") for a in ranges)])
+
+    return problem.derived("unscaled basis", tuple(ranges), compute)
+
+
+def _tamed(features: Floats) -> Floats:
+    tamed: Floats = 3 * np.arcsinh(features / 3)
+    return tamed
+
+
+def _learn_basis(problem: Problem) -> Tree:
+    """The ranges at which features are smoothed, and the factors that then even out their sizes."""
+    size, terms = problem.features.shape
+    ranges = [0.5, 0.9, 0.99] if terms <= 100 else [0.5, 0.9]
+    if size * terms > 100_000_000:
+        ranges = [0.9]
+    basis = _unscaled_basis(problem, ranges)
+    variances = np.einsum("ij,ij->j", basis, basis) / size
+    if terms > 100:  # principal components keep their relative sizes
+        variances = np.repeat(variances.reshape(-1, terms).mean(axis=1), terms)
+    return {"ranges": ranges, "factors": 1 / np.sqrt(np.maximum(variances, 1e-4))}
+
+
+def _basis(problem: Problem, choice: Tree) -> Floats:
+    """A node's own features, then those features smoothed at each range."""
+    recipe = choice["basis"]
+
+    def compute() -> Floats:
+        basis = _unscaled_basis(problem, recipe["ranges"])
+        problem.forget("unscaled basis")
+        basis *= recipe["factors"].astype(basis.dtype)
+        return basis
+
+    return problem.derived("basis", recipe["factors"].tobytes(), compute)
+
+
+def _process_names(problem: Problem) -> list[str]:
+    """Positive numbers that lean to the right also get a process for their logarithm."""
+    values = problem.values[problem.known]
+    if problem.classes or values.min() <= 0 or not np.ptp(values):
+        return ["process"]
+    logs_lean_less = abs(skewness(np.log(values))) < abs(skewness(values))
+    return ["process", "process of logs"] if logs_lean_less else ["process"]
+
+
+def _for_process(problem: Problem, name: str) -> tuple[Floats, Floats, float]:
+    """The labels as a process sees them, with the centre and scale that standardise them."""
+    y = problem.labels.astype(float)
+    if name == "process of logs":
+        y = np.log(problem.values[problem.known, None])
+    centre = y.mean(axis=0)
+    scale = float((y - centre).std()) or 1.0
+    return (y - centre) / scale, centre, scale
+
+
+def _from_process(problem: Problem, name: str, mean: Floats) -> Floats:
+    y, centre, scale = _for_process(problem, name)
+    if name == "process of logs":
+        logs = centre + scale * np.minimum(mean, y.max() + 0.5)  # exp would magnify an overshoot
+        return problem.as_labels(np.exp(logs[:, 0]))
+    return (centre + scale * mean).astype(problem.features.dtype)
+
+
+def _boosted(problem: Problem, basis: Floats, trend: Floats, seed: int) -> Floats:
+    """The linear trend, plus what boosted trees can tell of its errors."""
+    from sklearn.ensemble import HistGradientBoostingRegressor  # slow to import
+
+    rows = np.flatnonzero(problem.known)
+    if len(rows) < 100:
+        return trend
+    rows = np.random.default_rng(seed).permutation(rows)[:_MAX_TREE_ROWS]
+    errors, boosted = problem.errors(trend)[rows], trend.copy()
+    # The errors of two classes mirror each other, so one set of trees serves both.
+    for column in range(1 if problem.classes == 2 else trend.shape[1]):
+        trees = HistGradientBoostingRegressor(
+            max_iter=200, max_leaf_nodes=16, max_bins=127, early_stopping=True, random_state=seed
+        )
+        trees.fit(np.column_stack([basis[rows], trend[rows, column]]), errors[:, column])
+        for start in range(0, len(basis), _MAX_TREE_ROWS):
+            part = slice(start, start + _MAX_TREE_ROWS)
+            boosted[part, column] += trees.predict(np.c_[basis[part], trend[part, column]])
+    if problem.classes == 2:
+        boosted[:, 1] = 1 - boosted[:, 0]
+    return boosted

@@ -1,0 +1,1 @@
+"""The charts, maps and pages of the node results."""

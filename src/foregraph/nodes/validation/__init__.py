@@ -1,0 +1,1 @@
+"""Held-out labels: folds, scores and conformal intervals."""
