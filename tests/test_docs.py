@@ -31,7 +31,7 @@ def commands(text, prompt):
 
 
 def write_a_users_files(folder):
-    stored = ROOT / "tests" / "stored" / "format-1"
+    stored = ROOT / "tests" / "stored" / "0.2.0"
     names = {"counties": "nodes", "neighbours": "edges", "visits": "visits", "patients": "patients"}
     for name, source in names.items():
         shutil.copy(stored / f"{source}.csv", folder / f"{name}.csv")

@@ -13,8 +13,6 @@ from foregraph.files import PathLike
 if TYPE_CHECKING:
     from foregraph.learn.model_file import StoredModel
 
-MAX_SEED = 2**32 - 1
-
 
 @dataclass(kw_only=True)
 class Model:
@@ -85,17 +83,19 @@ class Registry(Generic[M]):
         for key, value in settings.items():
             check_choice(f"A setting of {name}", key, defaults)
             settings[key] = _like(defaults[key], value, key)
-        check_range("seed", settings.get("seed", 0), 0, MAX_SEED)
+        _checked_seed(settings.get("seed", 0))
         return self[name](**settings)
 
     def resolve(self, model: M | PathLike, **settings: Any) -> M:
         """A model given by name, as itself, or by a saved one's path.
 
-        The seed and other settings go with a name; any other model keeps its own. An unfitted
-        model is copied, so that fitting the result leaves the caller's object as it was.
+        Settings go with a name, and the seed to any unfitted model that has none but 0. An
+        unfitted model is copied, so that fitting the result leaves the caller's object as it was.
         """
         if not isinstance(model, str | os.PathLike):
-            return model if model.is_fitted else replace(model)
+            if model.is_fitted:
+                return model
+            return replace(model, seed=_checked_seed(model.seed or settings.get("seed", 0)))
         if model in self._classes or (isinstance(model, str) and not Path(model).exists()):
             return self.create(str(model), **settings)
         if settings.keys() - {"seed"}:
@@ -125,8 +125,8 @@ class Registry(Generic[M]):
                 allowed |= (defaults := self[model]().settings)
                 own = {name: value for name, value in settings.items() if name in defaults}
                 model = self.create(model, **{"seed": seed} | own)
-            if model not in chosen:
-                chosen.append(replace(model))
+            if (model := self.resolve(replace(model), seed=seed)) not in chosen:
+                chosen.append(model)
         for name in settings:
             check_choice("A setting of these models", name, allowed)
         return dict(zip(_distinct_names(chosen), chosen, strict=True))
@@ -143,6 +143,11 @@ class Registry(Generic[M]):
         model = replace(self.create(stored.name, **given), **unset)
         model.state = stored.state
         return model
+
+
+def _checked_seed(seed: int) -> int:
+    check_range("seed", seed, 0, 2**32 - 1)
+    return seed
 
 
 def _like(default: Any, value: Any, name: str) -> Any:

@@ -58,7 +58,7 @@ def forecast(
         pairs: a table (`source,target`) to score in place of the ranking.
         as_of: forecast from this date, knowing nothing later.
         model: a name, a model, or a saved model's path. A fitted model is used as it is.
-        seed: for a model given by name; any other keeps its own.
+        seed: for a model that has none of its own.
     """
     check_range("top", top, 1, MAX_TOP)
     types = [types] if isinstance(types, str) else list(types)

@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 
 from foregraph.errors import InputError, check_range
-from foregraph.learn.model import MAX_SEED
 from foregraph.nodes.data.node_data import NodeData
 from foregraph.nodes.data.reading import Reading
 from foregraph.nodes.inputs import read_inputs
@@ -100,7 +99,6 @@ def compare(
     targets = [target] if isinstance(target, str) else list(dict.fromkeys(target))
     if not targets:
         raise InputError("Give at least one target.")
-    check_range("seed", seed, 0, MAX_SEED)
     chosen = MODELS.several(models or USUAL_MODELS, settings or {}, seed)
     asked = {"target": targets, "models": list(chosen), "splits": splits, "labelled": labelled}
     run = RunRecord("nodes compare", seed, asked | dict(settings or {}))
