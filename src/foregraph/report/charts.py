@@ -1,75 +1,128 @@
 """One look for every chart, and charts as SVG that needs no script or network."""
 
-import sys
-from collections.abc import Sequence
-from functools import cache
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-import altair as alt
-import polars as pl
-import vl_convert
+import matplotlib as mpl
 from markupsafe import Markup
-
-from foregraph.run import log
-
-Chart = alt.Chart | alt.LayerChart | alt.HConcatChart | alt.VConcatChart | alt.FacetChart
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 ACCENT = "#0b5cad"
 MUTED = "#8a94a0"
 # Told apart by people with the common kinds of colour blindness; the model comes first.
 PALETTE = [ACCENT, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", MUTED, "#332288",
            "#999933", "#882255", "#44aa99", "#222222"]  # fmt: skip
-# The renderer's JavaScript engine reserves 64 GB of addresses, and uses few of them.
-_ADDRESS_SPACE = 100 * 2**30
-_WHY_NOT_DRAWN = "Charts need `ulimit -v` to be 100 GB or more, although they use little memory."
-_STYLE: dict[str, Any] = {
-    "font": "Helvetica, Arial, sans-serif",
-    "background": "transparent",
-    "view": {"stroke": None, "continuousWidth": 400, "continuousHeight": 260},
-    "axis": {
-        "gridColor": "#e8ebef",
-        "labelFontSize": 11,
-        "titleFontSize": 12,
-        "titleFontWeight": "normal",
-    },
-    "legend": {"labelFontSize": 11, "labelLimit": 240},
-    "mark": {"color": ACCENT},
-    "range": {"category": PALETTE},
+_PIXELS_AN_INCH = 96
+_STYLE: dict[Any, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": MUTED,
+    "axes.grid": True,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": "medium",
+    "font.size": 9,
+    "grid.color": "#e8ebef",
+    "legend.frameon": False,
+    "lines.markersize": 4,
+    # Text stays text, in the browser's own fonts, and a user's dollar signs are no formula.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "foregraph",
+    "text.parse_math": False,
 }
 
 
-def series_colour(column: str, order: Sequence[str]) -> alt.Color:
-    """Colour by a column, giving the accent to the first of `order`."""
+class Chart(Figure):
+    """A Matplotlib figure that a notebook shows without pyplot, whose state is the host's."""
+
+    def _repr_svg_(self) -> str:
+        return str(svg(self))
+
+
+@contextmanager
+def panels(
+    rows: int, columns: int, width: int, height: int, **shared: Any
+) -> Iterator[tuple[Chart, list[Axes]]]:
+    """A grid of axes to draw on within the block. The size is the whole chart's, in pixels."""
+    with mpl.rc_context(_STYLE):
+        size = width / _PIXELS_AN_INCH, height / _PIXELS_AN_INCH
+        chart = Chart(figsize=size, layout="constrained")
+        yield chart, list(chart.subplots(rows, columns, squeeze=False, **shared).flat)
+
+
+@contextmanager
+def drawing(
+    x: str = "", y: str = "", width: int = 480, height: int = 310
+) -> Iterator[tuple[Chart, Axes]]:
+    """One pair of axes with these titles."""
+    with panels(1, 1, width, height) as (chart, (axes,)):
+        axes.set(xlabel=x, ylabel=y)
+        yield chart, axes
+
+
+def series_colour(column: str, order: Sequence[str]) -> Any:
+    import altair as alt
+
     return alt.Color(f"{column}:N", title=None, scale=alt.Scale(domain=list(order), range=PALETTE))
 
 
-def diagonal(low: float, high: float) -> alt.Chart:
-    """The dashed line on which predicted equals observed."""
-    ends = pl.DataFrame({"x": [float(low), float(high)]})
-    line: alt.Chart = (
-        alt.Chart(ends).mark_line(color=MUTED, strokeDash=[4, 4]).encode(x="x:Q", y="x:Q")
-    )
-    return line
+def diagonal(low: float, high: float) -> Any:
+    import altair as alt
+
+    ends = alt.Chart({"values": [{"x": float(low)}, {"x": float(high)}]})
+    return ends.mark_line(color=MUTED, strokeDash=[4, 4]).encode(x="x:Q", y="x:Q")
 
 
-@cache
-def _can_draw() -> bool:
-    """Under a cap on address space, as on many shared servers, the renderer kills the process."""
-    if sys.platform == "win32":
-        return True
-    import resource
+def identity_line(axes: Axes) -> None:
+    """The dashed line on which predicted equals observed, over what has been drawn."""
+    ends = *axes.get_xlim(), *axes.get_ylim()
+    span = min(ends), max(ends)
+    axes.plot(span, span, color=MUTED, linestyle="--", linewidth=1, zorder=1)
+    axes.set(xlim=span, ylim=span)
 
-    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    if is_too_low := 0 <= cap < _ADDRESS_SPACE:
-        log.warning(f"Reports will have no charts. {_WHY_NOT_DRAWN}")
-    return not is_too_low
+
+def log_scale(axes: Axes, along: str) -> None:
+    """Make "x", "y" or "xy" logarithmic, with plain numbers where Matplotlib writes formulas."""
+    for name in along:
+        axes.set(**{f"{name}scale": "log"})
+        axis = axes.xaxis if name == "x" else axes.yaxis
+        low, high = axis.get_view_interval()
+        steps = (1,) if high > 300 * low else (1, 2, 5) if high > 4 * low else range(1, 10)
+        axis.set_major_locator(LogLocator(subs=steps))
+        axis.set_major_formatter("{x:,.10g}")
+        axis.set_minor_locator(NullLocator())
+
+
+def intervals(
+    axes: Axes, labels: Sequence[str], value: Any, lower: Any = None, upper: Any = None
+) -> None:
+    """A forest plot: a row for each label, from the top, with a dot and any interval."""
+    rows = range(len(labels))
+    if lower is not None:
+        axes.hlines(rows, lower, upper, color=ACCENT)
+    axes.plot(value, rows, "o", color=ACCENT)
+    axes.set_yticks(rows, labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
 
 
 def svg(chart: Chart) -> Markup:
-    """A chart as inline SVG. Vega escapes all text, and may fetch nothing."""
-    if not _can_draw():
-        return Markup("<p><em>Not drawn. {}</em></p>").format(_WHY_NOT_DRAWN)
-    with alt.data_transformers.disable_max_rows():
-        spec = chart.to_dict(validate=False)
-    spec["config"] = _STYLE
-    return Markup(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
+    """A chart as inline SVG, in which Matplotlib has escaped all text."""
+    if not isinstance(chart, Figure):
+        import altair as alt
+        import vl_convert
+
+        with alt.data_transformers.disable_max_rows():
+            return Markup(vl_convert.vegalite_to_svg(chart.to_dict(validate=False)))
+    file = io.StringIO()
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        # The font here only measures the text.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        chart.savefig(file, format="svg", transparent=True, metadata=no_metadata)
+    text = file.getvalue()
+    return Markup(text[text.index("<svg") :])
