@@ -4,6 +4,7 @@ from .demo import simulate_literature as simulate_literature
 from .evaluation.backtest import Backtest as Backtest
 from .explaining import Explanation as Explanation
 from .explaining import explain as explain
+from .forecasting import Forecast as Forecast
 from .forecasting import forecast as forecast
 from .models.base import LinkModel as LinkModel
 from .models.gcn import Gcn as Gcn
@@ -18,4 +19,3 @@ from .models.heuristics import PreferentialAttachment as PreferentialAttachment
 from .models.heuristics import ResourceAllocation as ResourceAllocation
 from .models.node2vec import Node2Vec as Node2Vec
 from .models.registry import MODELS as MODELS
-from .report.forecast import Forecast as Forecast

@@ -1,35 +1,193 @@
 """`links forecast`: the pairs likeliest to link, with evidence and a backtest."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from foregraph.arrays import Floats, Ints
 from foregraph.corpus.corpus import Corpus
+from foregraph.corpus.features.dated import count_until
 from foregraph.corpus.store.folder import read_corpus
 from foregraph.errors import InputError, check_range
 from foregraph.files import PathLike
+from foregraph.learn.model_file import MODEL_FILE
 from foregraph.links.data.calendar import Step, iso
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import DateLike, History, read_history
 from foregraph.links.evaluation.backtest import Backtest, run_backtest
-from foregraph.links.evaluation.evidence import Evidence, EvidenceFinder
+from foregraph.links.evaluation.evidence import (
+    Evidence,
+    EvidenceFinder,
+    evidence_table,
+    with_bridges,
+)
 from foregraph.links.models.base import LinkModel
-from foregraph.links.models.heuristics import CommonNeighbours
 from foregraph.links.models.registry import MODELS
 from foregraph.links.ranking.candidates import Pairs
+from foregraph.links.ranking.listing import link_table
 from foregraph.links.ranking.query import candidates, given_pairs
-from foregraph.links.ranking.survival import Predictor, expected_wait, probability
-from foregraph.links.report.forecast import Forecast
+from foregraph.links.ranking.rate import Rate
+from foregraph.links.ranking.survival import Predictor, Ranking
+from foregraph.report.page import render
+from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
-from foregraph.tables.durations import DAYS_PER_YEAR
+from foregraph.tables.dates import day_date
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
+from foregraph.tables.write import ID_COLUMNS, write_csv
+
+if TYPE_CHECKING:
+    from foregraph.report.charts import Chart
 
 MAX_TOP = 5_000_000
 EVIDENCE_ROWS = 100
+
+
+@dataclass(kw_only=True, repr=False)
+class Forecast(Result):
+    """`table` is links.csv.
+
+    Attributes:
+        horizons: each horizon as typed, with its length in the history's steps.
+        ranking: None when the pairs were given.
+        evidence: for the table's leading rows.
+        generic: the names of the concepts left out as too generic.
+        backtest: made when the model was fitted; None if none was made on these data.
+    """
+
+    table_file = "links.csv"
+    files = (table_file, "evidence.csv", MODEL_FILE, REPORT_FILE)
+    model: LinkModel
+    is_reused: bool
+    corpus: Corpus
+    history: History
+    horizons: dict[str, float]
+    rate: Rate
+    ranking: Ranking | None
+    evidence: list[Evidence]
+    generic: list[str]
+    backtest: Backtest | None
+
+    @property
+    def origin(self) -> str:
+        """The day from which the horizons count."""
+        return iso(self.history.origin)
+
+    def counts(self) -> dict[str, int]:
+        snapshot, corpus = self.history.present, self.history.corpus
+        counts = (
+            {"papers": count_until(corpus.paper_day, snapshot.day)} if len(corpus.papers) else {}
+        )
+        return counts | {
+            "concepts": snapshot.size,
+            "links": len(snapshot.links),
+            "unlinked pairs": snapshot.unlinked_pairs,
+        }
+
+    def notes(self) -> list[str]:
+        """What was dropped, moved or assumed on the way to the table."""
+        notes = [*self.history.all_notes(), *self.model.state.get("notes", [])]
+        if self.is_reused:
+            notes.append(
+                f"The model was fitted earlier, on data up to {iso(self.model.state['origin'])}."
+            )
+        if self.ranking and self.ranking.loses_much:
+            notes.append(
+                f"About {self.ranking.missed:,.0f} pairs that belong on the list were not among "
+                f"the {self.ranking.shortlisted:,} scored in full. --set shortlisted=N scores more."
+            )
+        if "linked_since" in self.table.columns:
+            notes.append(
+                f"{self.table['linked_since'].count():,} of the pairs are already linked, and have "
+                "no probability."
+            )
+        if self.table.is_empty():
+            notes.append("No unlinked pair meets the conditions given.")
+        return notes
+
+    def without_backtest(self) -> str:
+        if self.is_reused:
+            return "No backtest: the saved model was not tested on these data."
+        if not self.run.settings["backtest"]:
+            return "No backtest was asked for."
+        return "No backtest: the history is too short for one, or holds too few new links."
+
+    def rate_summary(self) -> str:
+        horizon, steps = next(iter(self.horizons.items()))
+        low, expected, high = self.rate.within(steps)
+        return (
+            f"About {expected:,.0f} new links are expected within {horizon} (80% interval "
+            f"{low:,.0f} to {high:,.0f}); every probability rises or falls with that number."
+        )
+
+    def facts(self) -> dict[str, Any]:
+        """The summary in run.json."""
+        return {
+            "origin": self.origin,
+            "step": self.history.step.label(),
+            **self.counts(),
+            "dropped": self.history.corpus.dropped,
+            "generic": self.generic,
+            "expected_new_links": {
+                horizon: dict(
+                    zip(("low", "expected", "high"), self.rate.within(steps), strict=True)
+                )
+                for horizon, steps in self.horizons.items()
+            },
+            "shortlist": self.ranking
+            and {
+                "scored": self.ranking.shortlisted,
+                "estimated_missed": round(self.ranking.missed),
+            },
+            "backtest": self.backtest
+            and {k: v for k, v in self.backtest.to_plain().items() if k != "curves"},
+            "notes": self.notes(),
+        }
+
+    def summary(self) -> str:
+        counted = ", ".join(f"{count:,} {name}" for name, count in self.counts().items())
+        tested = self.backtest.summary() if self.backtest else self.without_backtest()
+        lines = [
+            f"{counted}. Forecast by {self.model.name} from {self.origin}.",
+            self.caption,
+            *self.notes(),
+        ]
+        return "\n".join(filter(None, [*lines, self.rate_summary(), tested]))
+
+    def check_novelty(self) -> None:
+        """Count PubMed's records outside the corpus, up to the origin, for each leading pair."""
+        from foregraph.corpus.services.novelty import count_elsewhere
+
+        with self.run.stage("Asking PubMed"):
+            counts = count_elsewhere(
+                self.corpus, self.table.head(len(self.evidence)), day_date(self.history.origin)
+            )
+        self.table = self.table.with_columns(
+            pubmed_elsewhere=counts.extend_constant(None, len(self.table) - len(counts))
+        )
+
+    def plot(self) -> "Chart":
+        from foregraph.links.report.charts import leading_links
+
+        return leading_links(self.table.head(20), f"p_{next(iter(self.horizons))}")
+
+    def report(self) -> str:
+        from foregraph.links.report import charts
+
+        return render(
+            "links/report/templates/forecast.html", result=self, run=self.run, charts=charts
+        )
+
+    def write_extras(self, folder: Path) -> None:
+        write_csv(self.evidence_table, folder / "evidence.csv", ids=[*ID_COLUMNS, "bridge"])
+        self.model.save(folder / MODEL_FILE)
+
+    @property
+    def evidence_table(self) -> pl.DataFrame:
+        return evidence_table(self.evidence)
 
 
 def forecast(
@@ -104,7 +262,7 @@ def forecast(
             source, target = np.where(in_order, v, u), np.where(in_order, u, v)
         else:
             hazards = predictor.hazards(Pairs.of(source, target))
-        table = _table(history, source, target, hazards, steps)
+        table = link_table(history, source, target, hazards, steps)
     with run.stage("Collecting evidence"):
         find = EvidenceFinder(concepts)
         evidence = [find(*ends) for ends in table.select("u", "v").head(EVIDENCE_ROWS).iter_rows()]
@@ -124,7 +282,7 @@ def forecast(
     is_own_past = model.state["graph_size"] == [then.size, len(then.links)]
     stored = model.state.get("backtest") if is_own_past else None
     result = Forecast(
-        table=_with_evidence(table.drop("u", "v"), evidence),
+        table=with_bridges(table.drop("u", "v"), evidence),
         run=run,
         model=model,
         is_reused=is_reused,
@@ -163,42 +321,3 @@ def _horizon_steps(history: History, horizons: Sequence[str]) -> dict[str, float
     """Each horizon as typed, with its length in steps."""
     defaults = [history.step.label(steps) for steps in range(1, min(history.span, 3) + 1)]
     return {horizon: history.horizon_steps(horizon) for horizon in horizons or defaults}
-
-
-def _table(
-    history: History, source: Ints, target: Ints, hazards: Floats, steps: dict[str, float]
-) -> pl.DataFrame:
-    """The result's rows, likeliest first. A pair that is already linked has no probability."""
-    concepts, links, pairs = history.corpus.concepts, history.corpus.links, Pairs.of(source, target)
-    wait = expected_wait(hazards, max(steps.values())) * history.step.length / DAYS_PER_YEAR
-    table = pl.DataFrame(
-        {
-            "source": concepts["id"].gather(source),
-            "target": concepts["id"].gather(target),
-            "source_name": concepts["name"].gather(source),
-            "target_name": concepts["name"].gather(target),
-            **{f"p_{horizon}": probability(hazards, length) for horizon, length in steps.items()},
-            "expected_wait_years": wait,
-            "shared_neighbours": CommonNeighbours().values(history.present, pairs).astype(np.int64),
-            "u": source,
-            "v": target,
-        }
-    )
-    forecasts = pl.col(pl.Float64)
-    if pairs.isin(Pairs(links.source, links.target)).any():
-        days = pl.Series(links.day).cast(pl.Date)
-        since = pl.Series(pairs.keys).replace_strict(
-            Pairs(links.source, links.target).keys, days, default=None
-        )
-        table = table.with_columns(pl.when(since.is_null()).then(forecasts), linked_since=since)
-    ordered = table.sort(
-        f"p_{next(iter(steps))}", descending=True, nulls_last=True, maintain_order=True
-    )
-    return ordered.with_columns(forecasts.round_sig_figs(6))
-
-
-def _with_evidence(table: pl.DataFrame, evidence: list[Evidence]) -> pl.DataFrame:
-    names = ["; ".join(bridge.name for bridge in pair.bridges) or None for pair in evidence]
-    return table.with_columns(
-        bridges=pl.Series(names, dtype=pl.String).extend_constant(None, len(table) - len(names))
-    )

@@ -155,3 +155,10 @@ def evidence_table(evidence: list[Evidence]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row").with_columns(
         pl.col("bridge_share").round_sig_figs(3)
     )
+
+
+def with_bridges(table: pl.DataFrame, evidence: list[Evidence]) -> pl.DataFrame:
+    names = ["; ".join(bridge.name for bridge in pair.bridges) or None for pair in evidence]
+    return table.with_columns(
+        bridges=pl.Series(names, dtype=pl.String).extend_constant(None, len(table) - len(names))
+    )
