@@ -11,7 +11,8 @@ from harness import public_data
 from foregraph.learn.metrics import average_precision
 from foregraph.links import Hazard, MultiTaskRecurrentGcn
 from foregraph.links.data.history import read_history
-from foregraph.links.ranking.candidates import Candidates, Pairs
+from foregraph.links.data.pairs import Pairs
+from foregraph.links.ranking.candidates import Candidates
 from foregraph.links.ranking.survival import Predictor
 
 

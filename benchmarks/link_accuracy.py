@@ -9,8 +9,9 @@ from harness import public_data
 from foregraph.learn.metrics import average_precision
 from foregraph.links import Hazard
 from foregraph.links.data.history import History, read_history
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.heuristics import HEURISTICS
-from foregraph.links.ranking.candidates import Candidates, Pairs, best_pairs
+from foregraph.links.ranking.candidates import Candidates, best_pairs
 from foregraph.links.ranking.survival import Predictor, probability
 
 CUTOFFS = {

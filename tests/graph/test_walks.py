@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foregraph.graph.cooccurrence import cooccurrence
-from foregraph.graph.similarity import leading_directions, nearest, strongest, unit_rows
-from foregraph.graph.walks import RowWalks, layered, pair_walks
+from foregraph.graph.similarity import nearest, strongest, unit_rows
+from foregraph.graph.svd import truncated_svd
+from foregraph.graph.walks import RowWalks, multiplex, pair_walks
 
 seeds = st.integers(0, 1000)
 
@@ -40,7 +41,7 @@ def test_walks_of_pairs_and_of_rows(seed):
     rng = np.random.default_rng(seed)
     left, right, (u, v) = sparse(rng, 8, 30), sparse(rng, 8, 30), rng.integers(8, size=(2, 40))
     ours = pair_walks(
-        layered(left, [left.data] * 8), layered(right, [right.data * k for k in range(8)]), u, v
+        multiplex(left, [left.data] * 8), multiplex(right, [right.data * k for k in range(8)]), u, v
     )
     np.testing.assert_allclose(
         ours, np.outer(range(8), (left @ right.T).toarray()[u, v]), atol=1e-4
@@ -82,9 +83,9 @@ def test_a_search_among_similar_rows_finds_nearly_all_of_the_nearest():
     assert not found.diagonal().any()
 
 
-def test_leading_directions_recover_a_low_rank_matrix():
+def test_truncated_svd_recover_a_low_rank_matrix():
     rng = np.random.default_rng(0)
     dense = (rng.normal(size=(40, 3)) @ rng.normal(size=(3, 25))).astype(np.float32)
-    directions, values = leading_directions(sp.csr_array(dense), 6, seed=0)
+    directions, values = truncated_svd(sp.csr_array(dense), 6, seed=0)
     np.testing.assert_allclose(values, np.linalg.svd(dense)[1][:6], atol=1e-2)
     np.testing.assert_allclose(directions @ directions.T @ dense, dense, atol=1e-3)

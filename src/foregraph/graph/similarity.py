@@ -1,4 +1,4 @@
-"""Nodes as vectors: low-rank embeddings, their products, and nearest neighbours."""
+"""Nodes as vectors: their products and nearest neighbours."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
 from foregraph.graph.compiled import kernel
-from foregraph.parallel import one_blas_thread, thread_map
+from foregraph.parallel import thread_map
 
 _CELLS_A_BLOCK = 500_000
 _GROUP = 128  # rows, on average
@@ -18,29 +18,6 @@ def unit_rows(vectors: Floats) -> Floats:
     """Rows scaled to length 1; a zero row stays zero."""
     scale = reciprocal(np.linalg.norm(vectors, axis=1, keepdims=True))
     return np.ascontiguousarray(vectors * scale, np.float32)
-
-
-@one_blas_thread()
-def leading_directions(matrix: sp.csr_array, rank: int, seed: int) -> tuple[Floats, Floats]:
-    """Approximate leading left singular vectors and values, with zeros past the matrix's rank.
-
-    Randomised subspace iteration (Halko, Martinsson and Tropp 2011). Whitening by the small Gram
-    matrix stands in for QR, which would take most of the time.
-    """
-
-    def whitened(block: Floats) -> Floats:
-        energy, axes = np.linalg.eigh((block.T @ block).astype(np.float64))
-        scale = np.sqrt(reciprocal(np.where(energy > 1e-6 * energy[-1], energy, 0)))
-        white: Floats = block @ (axes * scale).astype(np.float32)
-        return white
-
-    start = np.random.default_rng(seed).standard_normal((matrix.shape[1], rank), np.float32)
-    basis = whitened(matrix @ start)
-    basis = whitened(matrix @ whitened(matrix.T @ basis))
-    image = matrix.T @ basis
-    energy, axes = np.linalg.eigh((image.T @ image).astype(np.float64))
-    values = np.sqrt(np.maximum(energy[::-1], 0)).astype(np.float32)
-    return basis @ axes[:, ::-1].astype(np.float32), values
 
 
 @kernel

@@ -1,7 +1,6 @@
 """The one sparse solver: conjugate gradients on diag(d) - cA, run to a tolerance."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
@@ -11,8 +10,8 @@ import scipy.sparse as sp
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError
 from foregraph.graph.compiled import kernel
-from foregraph.graph.lanes import LINE_BYTES, empty_rows, load, prefetch, store
-from foregraph.parallel import cores
+from foregraph.graph.simd import LINE_BYTES, empty_rows, load, prefetch, store
+from foregraph.parallel import cores, thread_map
 
 # The relative residual at which a solve stops, by the size of its numbers in bytes.
 TOLERANCE = {4: 1e-5, 8: 1e-9}
@@ -56,15 +55,14 @@ def solve(
     blocks = [columns[:, start : start + width] for start in range(0, columns.shape[1], width)]
     # Threads share the rows of a large graph, and the blocks of columns of a middling one.
     is_middling = size <= _RUN and adjacency.nnz + 8 * size >= _WORTH_A_THREAD
-    teams = min(cores(), len(blocks)) if is_middling else 1
-    with ThreadPoolExecutor(cores()) as threads:
+    shares = min(cores(), len(blocks)) if is_middling else 1
 
-        def solve_share(team: int) -> None:
-            system = _System(adjacency, diagonal, coupling, fixed, columns, threads)
-            for block in blocks[team::teams]:
-                system.solve(block, tolerance or TOLERANCE[values.itemsize], max_steps)
+    def solve_share(share: int) -> None:
+        system = _System(adjacency, diagonal, coupling, fixed, columns)
+        for block in blocks[share::shares]:
+            system.solve(block, tolerance or TOLERANCE[values.itemsize], max_steps)
 
-        list((threads.map if teams > 1 else map)(solve_share, range(teams)))
+    list((thread_map if shares > 1 else map)(solve_share, range(shares)))
     return solution
 
 
@@ -78,10 +76,9 @@ class _System:
         coupling: float,
         fixed: Bools | None,
         columns: Floats,
-        threads: ThreadPoolExecutor,
     ) -> None:
         size, dtype, wide = len(columns), columns.dtype, columns.shape[1] > 1
-        self.fixed, self.threads = fixed, threads
+        self.fixed = fixed
         # The Jacobi preconditioner. A zero marks a fixed row, which no step then changes.
         self.inverse = (1 / diagonal if fixed is None else ~fixed / diagonal).astype(dtype)
         edges = adjacency.indptr, adjacency.indices, adjacency.data
@@ -105,13 +102,15 @@ class _System:
         def work(run: int) -> None:
             loop(*self.runs[run], run, self.sums, *arrays)
 
-        list(self.threads.map(work, range(len(self.runs))))
+        list(thread_map(work, range(len(self.runs))))
         total: Floats = np.add.reduce(self.sums, axis=0, dtype=np.float64, keepdims=True)
         return total
 
-    def _advance(self, step: Floats | float) -> Floats:
+    def _update_residual(self, step: Floats | float) -> Floats:
         self.factor[:] = step
-        return self._each_run(_advance, self.factor, self.inverse, self.image, self.residual)
+        return self._each_run(
+            _update_residual, self.factor, self.inverse, self.image, self.residual
+        )
 
     def _start(self, block: Floats) -> Floats:
         """Set x to zero but for the fixed rows, and return the size of its residual."""
@@ -121,7 +120,7 @@ class _System:
         if self.fixed is not None:
             np.copyto(x, residual, where=self.fixed[:, None])
             self._each_run(_multiply, *self.matrix, self.x, self.image)
-        return self._advance(1.0)
+        return self._update_residual(1.0)
 
     def solve(self, block: Floats, tolerance: float, max_steps: int) -> None:
         first = error = self._start(block)
@@ -132,14 +131,14 @@ class _System:
         for steps in range(max_steps + 1):
             step_taken[:], self.factor[:] = step, keep
             vectors = self.inverse, self.residual, self.direction, self.x
-            self._each_run(_turn, step_taken, self.factor, *vectors)
+            self._each_run(_update_direction, step_taken, self.factor, *vectors)
             # A column stops when it converges, so its answer does not depend on its neighbours.
             active = error > goal
             if steps == max_steps or not active.any():
                 break
             curvature = self._each_run(_multiply, *self.matrix, self.direction, self.image)
             step = error * active / (curvature + _TINY)
-            previous, error = error, self._advance(step)
+            previous, error = error, self._update_residual(step)
             keep = error * active / (previous + _TINY)
         if active.any() or not np.isfinite(error).all():
             raise FitError(
@@ -184,7 +183,7 @@ def _multiply(
 
 
 @kernel
-def _advance(
+def _update_residual(
     start: int,
     stop: int,
     run: int,
@@ -205,7 +204,7 @@ def _advance(
 
 
 @kernel
-def _turn(
+def _update_direction(
     start: int,
     stop: int,
     run: int,

@@ -8,17 +8,17 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.compiled import kernel
-from foregraph.graph.lanes import load, store
+from foregraph.graph.simd import load, store
 
 # Every entry carries this many weights, so that one pass over the graph serves them all.
-LANES = 8
+MAX_LAYERS = 8
 # Past this share of all pairs, a dense product is the faster.
 _DENSE = 0.2
-_ROW = (2, 4)  # the shape that `lanes` loads as one vector of eight
+_ROW = (2, 4)  # the shape that `simd` loads as one vector of eight
 
 
-class Layered(NamedTuple):
-    """Up to `LANES` sparse matrices with one pattern."""
+class Multiplex(NamedTuple):
+    """Up to `MAX_LAYERS` sparse matrices with one pattern: the layers of a multiplex graph."""
 
     starts: Ints
     columns: Ints
@@ -26,24 +26,24 @@ class Layered(NamedTuple):
     width: int
 
 
-def layered(pattern: sp.csr_array, layers: Iterable[Floats]) -> Layered:
-    values, filled = np.zeros((pattern.nnz, LANES), np.float32), list(layers)
+def multiplex(pattern: sp.csr_array, layers: Iterable[Floats]) -> Multiplex:
+    values, filled = np.zeros((pattern.nnz, MAX_LAYERS), np.float32), list(layers)
     # A stretch at a time, so that the strided writes stay in the processor's cache.
     for start in range(0, pattern.nnz, 8192):
-        for lane, layer in enumerate(filled):
-            values[start : start + 8192, lane] = layer[start : start + 8192]
+        for index, layer in enumerate(filled):
+            values[start : start + 8192, index] = layer[start : start + 8192]
     columns = pattern.indices.astype(np.int32, copy=False)
-    return Layered(
+    return Multiplex(
         pattern.indptr.astype(np.int64), columns, values.reshape(-1, *_ROW), pattern.shape[1]
     )
 
 
-def pair_walks(left: Layered, right: Layered, u: Ints, v: Ints) -> Floats:
-    """Each layer's walk for each pair: (LANES, pairs).
+def pair_walks(left: Multiplex, right: Multiplex, u: Ints, v: Ints) -> Floats:
+    """Each layer's walk for each pair: (MAX_LAYERS, pairs).
 
     Pairs with one u share the cost of left's row, so put the longer rows on the left.
     """
-    sums = np.empty((len(u), LANES), np.float32)
+    sums = np.empty((len(u), MAX_LAYERS), np.float32)
     u, v = u.astype(np.int32, copy=False), v.astype(np.int32, copy=False)
     order = _grouped(u, len(left.starts) - 1)
     _pair_walks(*left, *right[:3], u[order], v[order], order, sums.reshape(-1, *_ROW))

@@ -4,14 +4,23 @@ With the largest eigenvalue taken as 2, the scaled Laplacian is -S, where S = D^
 """
 
 from collections.abc import Sequence
+from typing import TypedDict
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from foregraph.arrays import Tree
+from foregraph.arrays import Floats
 from foregraph.graph.product import SymmetricOperator, multiply
-from foregraph.learn.layers import dense, glorot
+from foregraph.learn.layers import Array, Dense, dense, glorot
+
+
+class GraphLstm(TypedDict):
+    """The four gates' weights lie side by side: input, forget, candidate, output."""
+
+    input: Dense
+    hidden: Array  # (order * hidden, 4 * hidden)
+    peephole: Array  # (3, hidden)
 
 
 def chebyshev_basis(adjacency: SymmetricOperator, x: jax.Array, order: int) -> jax.Array:
@@ -24,28 +33,25 @@ def chebyshev_basis(adjacency: SymmetricOperator, x: jax.Array, order: int) -> j
     return jnp.concatenate(terms, axis=1)
 
 
-def init_chebyshev(rng: np.random.Generator, inputs: int, outputs: int, order: int) -> Tree:
+def init_chebyshev(rng: np.random.Generator, inputs: int, outputs: int, order: int) -> Dense:
     """A Chebyshev convolution is `dense` applied to `chebyshev_basis`; these are its weights."""
     weight = np.concatenate([glorot(rng, inputs, outputs) for _ in range(order)])
     return {"weight": weight, "bias": np.zeros(outputs, np.float32)}
 
 
-def init_graph_lstm(rng: np.random.Generator, inputs: int, hidden: int, order: int) -> Tree:
-    """The four gates' weights lie side by side: input, forget, candidate, output."""
-
-    def gates(width: int) -> Tree:
-        each = [init_chebyshev(rng, width, hidden, order) for _ in range(4)]
-        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *each)
+def init_graph_lstm(rng: np.random.Generator, inputs: int, hidden: int, order: int) -> GraphLstm:
+    def gates(width: int) -> Floats:
+        return np.hstack([init_chebyshev(rng, width, hidden, order)["weight"] for _ in range(4)])
 
     return {
-        "input": gates(inputs),
-        "hidden": gates(hidden)["weight"],
+        "input": {"weight": gates(inputs), "bias": np.zeros(4 * hidden, np.float32)},
+        "hidden": gates(hidden),
         "peephole": glorot(rng, 3, hidden),
     }
 
 
 def graph_lstm(
-    params: Tree, snapshots: Sequence[tuple[SymmetricOperator, jax.Array]], nodes: jax.Array
+    params: GraphLstm, snapshots: Sequence[tuple[SymmetricOperator, jax.Array]], nodes: jax.Array
 ) -> jax.Array:
     """The last hidden state of some nodes, from each snapshot's adjacency and feature basis.
 

@@ -28,11 +28,12 @@ from foregraph.links.data.examples import (
     paper_protocol,
 )
 from foregraph.links.data.history import DateLike, History, read_history
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.evaluation.backtest import DEPTH, ranking_scores
 from foregraph.links.models.base import LinkModel, ScoreModel, class_probabilities
 from foregraph.links.models.gcn import MultiTaskRecurrentGcn
 from foregraph.links.models.registry import MODELS
-from foregraph.links.ranking.candidates import Candidates, Pairs
+from foregraph.links.ranking.candidates import Candidates
 from foregraph.links.ranking.survival import Predictor, expected_wait
 from foregraph.parallel import cluster_map
 from foregraph.report.page import render

@@ -17,6 +17,7 @@ from foregraph.learn.model_file import MODEL_FILE
 from foregraph.links.data.calendar import Step, iso
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import DateLike, History, read_history
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.evaluation.backtest import Backtest, run_backtest
 from foregraph.links.evaluation.evidence import (
     Evidence,
@@ -26,7 +27,6 @@ from foregraph.links.evaluation.evidence import (
 )
 from foregraph.links.models.base import LinkModel
 from foregraph.links.models.registry import MODELS
-from foregraph.links.ranking.candidates import Pairs
 from foregraph.links.ranking.listing import link_table
 from foregraph.links.ranking.query import candidates, given_pairs
 from foregraph.links.ranking.rate import Rate

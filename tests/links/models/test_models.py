@@ -14,8 +14,9 @@ from foregraph.learn import checkpointing
 from foregraph.learn.metrics import roc_auc
 from foregraph.learn.training import Trained
 from foregraph.links.data.history import read_history
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.neural import joint_loss
-from foregraph.links.ranking.candidates import Candidates, Pairs
+from foregraph.links.ranking.candidates import Candidates
 from foregraph.run import log
 
 QUICK = {"updates": 100, "epochs": 5, "samples": 12_000, "walks": 2, "spacing": "3m"}

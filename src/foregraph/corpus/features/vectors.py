@@ -12,7 +12,7 @@ from foregraph.arrays import Floats
 from foregraph.corpus.features.text import Words, inverse_frequency, tf_idf
 from foregraph.errors import InputError, import_extra
 from foregraph.graph.adjacency import reciprocal
-from foregraph.graph.similarity import leading_directions
+from foregraph.graph.svd import truncated_svd
 
 LSA = "lsa"
 _DOWNLOAD = "gensim:"
@@ -63,7 +63,7 @@ def fit_encoder(
         )
     counts, idf, vocabulary = counts[:, used], idf[used], words.vocabulary.gather(used)
     if source == LSA:
-        vectors, _ = leading_directions(sp.csr_array(tf_idf(counts, idf).T), _LSA_RANK, seed)
+        vectors, _ = truncated_svd(sp.csr_array(tf_idf(counts, idf).T), _LSA_RANK, seed)
     else:
         vectors = _pretrained(source, vocabulary.to_list())
         found = np.abs(vectors).sum(axis=1) > 0

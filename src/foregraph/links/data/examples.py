@@ -10,7 +10,7 @@ from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
 from foregraph.links.data.calendar import DAY, MONTH, Step, iso
 from foregraph.links.data.history import History, words_of
-from foregraph.links.ranking.candidates import Pairs
+from foregraph.links.data.pairs import Pairs
 from foregraph.tables.durations import DAYS_PER_YEAR, duration_days
 
 PAPER_LEADS, PAPER_SPACING, PAPER_SAMPLES = ("1m", "12m", "24m", "36m"), "12m", 45_922

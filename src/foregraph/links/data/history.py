@@ -28,7 +28,7 @@ from foregraph.links.data.calendar import (
     unit_name,
     wave,
 )
-from foregraph.links.ranking.candidates import Pairs
+from foregraph.links.data.pairs import Pairs
 from foregraph.tables.dates import day_number, parse_day
 from foregraph.tables.durations import duration_days
 from foregraph.tables.options import TableOptions

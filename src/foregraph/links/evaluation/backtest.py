@@ -13,9 +13,10 @@ from foregraph.learn.metrics import average_precision, precision_by_rank
 from foregraph.links.data.calendar import iso
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import History
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.base import LinkModel
 from foregraph.links.models.heuristics import HEURISTICS
-from foregraph.links.ranking.candidates import Candidates, Pairs, best_pairs
+from foregraph.links.ranking.candidates import Candidates, best_pairs
 from foregraph.links.ranking.survival import Predictor, probability
 
 DEPTH = 10_000

@@ -13,7 +13,8 @@ from foregraph.learn.model import Model
 from foregraph.links.data.calendar import iso
 from foregraph.links.data.examples import Examples, Predictions, Study
 from foregraph.links.data.history import TRAINING_STEPS, DateLike, History, Snapshot, read_history
-from foregraph.links.ranking.candidates import BlockScores, Candidates, Pairs, Sample, best_pairs
+from foregraph.links.data.pairs import Pairs
+from foregraph.links.ranking.candidates import BlockScores, Candidates, Sample, best_pairs
 from foregraph.links.ranking.sampling import Outcome, outcomes
 from foregraph.tables.read import TableSource
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
-from foregraph.graph.walks import RowWalks, layered, pair_walks
+from foregraph.graph.walks import RowWalks, multiplex, pair_walks
 from foregraph.links.data.examples import Study
 from foregraph.links.data.history import Snapshot
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.base import ScoreModel
-from foregraph.links.ranking.candidates import BlockScores, Pairs
+from foregraph.links.ranking.candidates import BlockScores
 
 
 @dataclass(kw_only=True)
@@ -33,7 +34,7 @@ class Heuristic(ScoreModel):
         graph, degree = snapshot.adjacency, snapshot.degree
         weight, shared = self.bridge_weight(degree), np.zeros(len(pairs), np.float32)
         if weight is not None:
-            half = layered(graph, [np.sqrt(weight)[graph.indices]])
+            half = multiplex(graph, [np.sqrt(weight)[graph.indices]])
             shared = pair_walks(half, half, *snapshot.by_degree(pairs))[0]
         return self.combine(shared, degree[pairs.u], degree[pairs.v])
 

@@ -27,8 +27,9 @@ from foregraph.links.data.examples import (
     study_of_the_past,
 )
 from foregraph.links.data.history import History, Snapshot
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.base import ScoreModel
-from foregraph.links.ranking.candidates import BlockScores, Pairs
+from foregraph.links.ranking.candidates import BlockScores
 from foregraph.run import log
 
 # A head's outputs for each pair: the link's log odds, the wait in years, then the lead classes.

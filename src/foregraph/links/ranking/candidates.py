@@ -10,49 +10,12 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.graph.compiled import kernel
+from foregraph.links.data.pairs import Pairs
 from foregraph.parallel import cluster_map, cluster_threads, thread_map
 
 # (rows, width) to the scores of those concepts against the first `width` concepts
 BlockScores = Callable[[Ints, int], Floats]
 _CELLS_A_BLOCK = 500_000
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """Pairs of concept numbers, with u > v."""
-
-    u: Ints
-    v: Ints
-
-    @classmethod
-    def of(cls, first: Ints, second: Ints) -> "Pairs":
-        ends = np.maximum(first, second), np.minimum(first, second)
-        return cls(*(end.astype(np.int32) for end in ends))
-
-    @classmethod
-    def from_keys(cls, keys: Ints) -> "Pairs":
-        return cls((keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32))
-
-    @property
-    def keys(self) -> Ints:
-        """One number a pair."""
-        return self.u.astype(np.int64) << 32 | self.v
-
-    def __len__(self) -> int:
-        return len(self.u)
-
-    def __getitem__(self, rows: Ints | Bools | slice) -> "Pairs":
-        return Pairs(self.u[rows], self.v[rows])
-
-    def isin(self, other: "Pairs") -> Bools:
-        if not len(other):
-            return np.zeros(len(self), bool)
-        keys, sought = np.sort(other.keys), self.keys
-        found: Bools = keys[np.searchsorted(keys[:-1], sought)] == sought
-        return found
-
-    def __add__(self, other: "Pairs") -> "Pairs":
-        return Pairs(np.concatenate([self.u, other.u]), np.concatenate([self.v, other.v]))
 
 
 @dataclass(frozen=True)

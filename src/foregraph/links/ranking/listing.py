@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from foregraph.arrays import Floats, Ints
-from foregraph.graph.walks import layered, pair_walks
+from foregraph.graph.walks import multiplex, pair_walks
 from foregraph.links.data.history import History, Snapshot
-from foregraph.links.ranking.candidates import Pairs
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.ranking.survival import expected_wait, probability
 from foregraph.tables.durations import DAYS_PER_YEAR
 
@@ -44,6 +44,6 @@ def link_table(
 
 
 def shared_neighbours(snapshot: Snapshot, pairs: Pairs) -> Ints:
-    graph = layered(snapshot.adjacency, [snapshot.adjacency.data])
+    graph = multiplex(snapshot.adjacency, [snapshot.adjacency.data])
     counts: Ints = pair_walks(graph, graph, *snapshot.by_degree(pairs))[0].astype(np.int64)
     return counts

@@ -11,7 +11,8 @@ from foregraph.corpus.features.dated import count_until
 from foregraph.graph.adjacency import normalised, reciprocal
 from foregraph.graph.compiled import kernel
 from foregraph.graph.cooccurrence import cooccurrence
-from foregraph.graph.similarity import leading_directions, pair_dots
+from foregraph.graph.similarity import pair_dots
+from foregraph.graph.svd import truncated_svd
 from foregraph.graph.walks import RowWalks
 from foregraph.links.data.history import TRAINING_STEPS, History, Snapshot
 from foregraph.links.ranking.candidates import Candidates, Sample, sample_pairs
@@ -63,7 +64,7 @@ class Screen:
         self._three_steps = None
         if self._two_steps < 1:
             operator = normalised(self.recent)
-            basis, _ = leading_directions(operator, 64, seed=0)
+            basis, _ = truncated_svd(operator, 64, seed=0)
             values, axes = np.linalg.eigh(basis.T @ (operator @ basis))
             vectors = np.ascontiguousarray(np.sqrt(strength)[:, None] * (basis @ axes), np.float32)
             self._three_steps = vectors * ((1 - self._two_steps) * values**3), vectors

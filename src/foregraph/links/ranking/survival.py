@@ -1,20 +1,33 @@
 """From a model's odds to probabilities and waiting times. The hazard is constant within a step."""
 
 from dataclasses import dataclass
+from typing import ClassVar, Protocol
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit
 
 from foregraph.arrays import Floats
 from foregraph.errors import FitError, InputError
-from foregraph.links.data.history import History
-from foregraph.links.models.base import LinkModel
-from foregraph.links.ranking.candidates import Candidates, Pairs
+from foregraph.links.data.history import History, Snapshot
+from foregraph.links.data.pairs import Pairs
+from foregraph.links.ranking.candidates import Candidates, Sample
 from foregraph.links.ranking.rate import forecast_rate
 from foregraph.links.ranking.sampling import unlinked_sample
 from foregraph.run import log
 
 _WIDEN_UP_TO = 2_500_000  # pairs
+
+
+class PairScorer(Protocol):
+    """What a ranking needs of a fitted model."""
+
+    name: ClassVar[str]
+    seed: int
+
+    def log_odds(self, snapshot: Snapshot, pairs: Pairs) -> Floats: ...
+
+    def shortlist(self, snapshot: Snapshot, candidates: Candidates, count: int) -> Sample: ...
 
 
 def probability(hazards: Floats, horizon: float) -> Floats:
@@ -37,16 +50,11 @@ def expected_wait(hazards: Floats, horizon: float) -> Floats:
     return wait
 
 
-def _level(odds: Floats, at_risk: Floats, links: float) -> float:
-    """The constant c for which Σ at_risk · expit(odds + c) = links, by bisection."""
+def _intercept(odds: Floats, at_risk: Floats, links: float) -> float:
+    """The constant c for which Σ at_risk · expit(odds + c) = links."""
     links = min(links, 0.99 * at_risk.sum())
-    low, high = -odds.max() - 40.0, -odds.min() + 40.0
-    while high - low > 1e-6:
-        middle = (low + high) / 2
-        low, high = (
-            (middle, high) if (at_risk * expit(odds + middle)).sum() < links else (low, middle)
-        )
-    return float(low)
+    bracket = -odds.max() - 60, -odds.min() + 40
+    return float(brentq(lambda c: np.log(at_risk @ expit(odds + c) / links), *bracket, xtol=1e-7))
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,7 @@ class Predictor:
     corrects any model for the sample that it was trained on.
     """
 
-    def __init__(self, model: LinkModel, history: History, horizon: float) -> None:
+    def __init__(self, model: PairScorer, history: History, horizon: float) -> None:
         if not history.present.unlinked_pairs:
             raise InputError(
                 "Every pair of concepts is already linked, so there is nothing to forecast."
@@ -85,7 +93,7 @@ class Predictor:
         sample = unlinked_sample(self.snapshot, model.seed)
         at_risk, levels = 1 / sample.chance.astype(np.float64), []
         for odds, links in zip(self._odds(sample.pairs).T, self.rate.expected, strict=False):
-            levels.append(_level(odds, at_risk, links))
+            levels.append(_intercept(odds, at_risk, links))
             at_risk = at_risk * expit(-odds - levels[-1])
         self._levels = np.array(levels)
 

@@ -11,10 +11,11 @@ from foregraph.corpus.features.dated import count_until
 from foregraph.corpus.features.text import inverse_frequency, tf_idf
 from foregraph.graph.adjacency import reciprocal, scaled
 from foregraph.graph.cooccurrence import cooccurrence
-from foregraph.graph.similarity import leading_directions, nearest, pair_dots, strongest, unit_rows
-from foregraph.graph.walks import layered, pair_walks
+from foregraph.graph.similarity import nearest, pair_dots, strongest, unit_rows
+from foregraph.graph.svd import truncated_svd
+from foregraph.graph.walks import multiplex, pair_walks
 from foregraph.links.data.history import Snapshot, words_of
-from foregraph.links.ranking.candidates import Pairs
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.ranking.sampling import Screen, decayed, record_weights
 from foregraph.parallel import thread_map
 
@@ -69,9 +70,7 @@ class _GraphFeatures:
         ones, freshness = np.ones_like(ever), decayed(ages, 1)[found.first]
         strength = _row_sums(graph, by_slow)
         expected = _by_row(graph, strength / strength.sum()) * strength[graph.indices]
-        surprise = np.maximum(
-            np.log(by_slow / expected), 0
-        )  # positive pointwise mutual information
+        ppmi = np.maximum(np.log(by_slow / expected), 0)  # positive pointwise mutual information
         layers: dict[str, Callable[[], Floats]] = {
             "common neighbours": lambda: ones,
             "resource allocation": lambda: _walk_layer(graph, ones),
@@ -80,19 +79,19 @@ class _GraphFeatures:
             "latest walk": lambda: _walk_layer(graph, by_fast),
             "recent walk": lambda: _walk_layer(graph, shared_out),
             "screen": lambda: _walk_layer(graph, graph.data),
-            "profile cosine": lambda: _cosine_layer(graph, surprise),
+            "profile cosine": lambda: _cosine_layer(graph, ppmi),
         }
         self.walk_names, self.layers = (
             list(layers),
-            layered(graph, (make() for make in layers.values())),
+            multiplex(graph, (make() for make in layers.values())),
         )
-        directions, values = leading_directions(_with_values(graph, surprise), RANK, seed)
+        directions, values = truncated_svd(_with_values(graph, ppmi), RANK, seed)
         self.embedding = unit_rows(directions * np.sqrt(values))
         latest = np.zeros(snapshot.size, np.intp)
         latest[members.indices] = np.repeat(np.arange(len(ages)), np.diff(members.indptr))
         by_concept = members.T
         self.momentum = (by_concept @ fast) * reciprocal(by_concept @ slow)
-        affinity = surprise * np.sqrt(by_slow)
+        affinity = ppmi * np.sqrt(by_slow)
         self.concepts = {
             "degree": snapshot.degree,
             "records": by_concept @ weights,
@@ -107,7 +106,7 @@ class _GraphFeatures:
             "links seen once": _row_sums(graph, ever <= 1),
             "age": snapshot.ages(snapshot.corpus.concept_day),
             "idle time": ages[latest],
-            "specificity": _row_sums(graph, surprise * by_slow) * reciprocal(strength),
+            "specificity": _row_sums(graph, ppmi * by_slow) * reciprocal(strength),
             "neighbours' momentum": (_with_values(graph, affinity) @ self.momentum)
             * reciprocal(_row_sums(graph, affinity)),
         }
@@ -130,38 +129,41 @@ def _each_end(concepts: dict[str, Floats], u: Ints, v: Ints) -> Columns:
         yield f"{name}, smaller end", values[v]
 
 
-class _Likeness:
-    """Whether concepts like one end already link to the other, for one notion of likeness."""
+class _NearestNeighbours:
+    """Whether one end's nearest neighbours in an embedding already link to the other end."""
 
     def __init__(self, name: str, embedding: Floats, graph: _GraphFeatures) -> None:
         self.name, self.embedding, self.graph = name, embedding, graph
         alike = nearest(embedding, _NEIGHBOURS, least=1e-3).power(3)
         alike = scaled(alike, reciprocal(alike.sum(axis=1)), np.ones(len(embedding), np.float32))
-        self.alike = layered(alike, [alike.data] * len(graph.walk_names))
-        self.company = unit_rows(graph.recent @ embedding)
+        self.alike = multiplex(alike, [alike.data] * len(graph.walk_names))
+        self.neighbourhood = unit_rows(graph.recent @ embedding)
         self.concepts = {
             f"{name} look-alikes' momentum": alike @ graph.momentum,
             f"{name} look-alikes' records": np.exp(
                 alike @ np.log(graph.concepts["recent records"] + 0.05)
             ),
-            f"{name} cosine to own neighbours": (self.company * embedding).sum(axis=1),
+            f"{name} cosine to own neighbours": (self.neighbourhood * embedding).sum(axis=1),
         }
 
     def columns(self, u: Ints, v: Ints) -> Columns:
         yield f"{self.name} cosine", pair_dots(self.embedding, self.embedding, u, v)
         for end, (this, other) in (("larger", (u, v)), ("smaller", (v, u))):
             walks = pair_walks(self.graph.layers, self.alike, this, other)
-            for lane in (0, 3, 5):
+            for layer in (0, 3, 5):
                 yield (
-                    f"{self.name} look-alikes' {self.graph.walk_names[lane]} to the {end} end",
-                    walks[lane],
+                    f"{self.name} look-alikes' {self.graph.walk_names[layer]} to the {end} end",
+                    walks[layer],
                 )
             yield (
                 f"{self.name} cosine to the {end} end's neighbours",
-                pair_dots(self.company, self.embedding, this, other),
+                pair_dots(self.neighbourhood, self.embedding, this, other),
             )
         yield from _each_end(self.concepts, u, v)
-        yield f"{self.name} cosine of neighbours", pair_dots(self.company, self.company, u, v)
+        yield (
+            f"{self.name} cosine of neighbours",
+            pair_dots(self.neighbourhood, self.neighbourhood, u, v),
+        )
 
 
 class _TextFeatures:
@@ -178,18 +180,18 @@ class _TextFeatures:
         used = np.flatnonzero(idf)
         papers = strongest(tf_idf(counts, idf), _WORDS_A_PAPER)[:, used]
         mentioned = corpus.mentions[: len(ages), : snapshot.size].T.tocsr()
-        directions, values = leading_directions(papers, RANK, seed)
+        directions, values = truncated_svd(papers, RANK, seed)
         topics = unit_rows(directions * values)
         self.embedding = unit_rows(mentioned @ (topics - topics.sum(axis=0) / max(len(topics), 1)))
         recency = decayed(ages, 3)
         profile = _with_values(mentioned, recency[mentioned.indices]) @ papers
         totals = papers.T @ recency
         through = reciprocal(_with_values(profile, np.sqrt(profile.data)).sum(axis=0))
-        self.profiles = layered(
+        self.profiles = multiplex(
             profile, [np.sqrt(profile.data), _cosine_layer(profile, profile.data), profile.data]
         )
         keywords = strongest(profile, _WORDS_A_CONCEPT)
-        self.keywords = layered(
+        self.keywords = multiplex(
             keywords,
             [
                 np.sqrt(keywords.data) * through[keywords.indices],
@@ -197,13 +199,13 @@ class _TextFeatures:
             ],
         )
         names = tf_idf(words.names[: snapshot.size], idf**2)[:, used].power(2)
-        self.names = layered(
+        self.names = multiplex(
             names, [names.data, names.data, names.data * reciprocal(totals)[names.indices]]
         )
         self.concepts = {"name in text": names @ totals, "recent papers": mentioned @ recency}
         self.mentioned = None
         if corpus.links_from == "relations":
-            self.mentioned = layered(mentioned, [mentioned.data, recency[mentioned.indices]])
+            self.mentioned = multiplex(mentioned, [mentioned.data, recency[mentioned.indices]])
 
     def columns(self, u: Ints, v: Ints) -> Columns:
         walks = pair_walks(self.profiles, self.keywords, u, v)
@@ -211,8 +213,8 @@ class _TextFeatures:
         yield "word cosine", walks[1]
         for end, (this, other) in (("larger", (u, v)), ("smaller", (v, u))):
             walks = pair_walks(self.profiles, self.names, this, other)
-            for lane, measure in enumerate(("count", "cosine", "share")):
-                yield f"name's {measure} in the {end} end's papers", walks[lane]
+            for layer, measure in enumerate(("count", "cosine", "share")):
+                yield f"name's {measure} in the {end} end's papers", walks[layer]
         yield from _each_end(self.concepts, u, v)
         if self.mentioned:
             yield from zip(
@@ -235,8 +237,10 @@ class PairFeatures:
             kinds.append(_TextFeatures)
         parts = list(thread_map(lambda kind: kind(snapshot, seed), kinds))
         graph = cast(_GraphFeatures, parts[0])
-        self._parts: list[_GraphFeatures | _TextFeatures | _Likeness] = [*parts]
-        self._parts += thread_map(lambda part: _Likeness(part.name, part.embedding, graph), parts)
+        self._parts: list[_GraphFeatures | _TextFeatures | _NearestNeighbours] = [*parts]
+        self._parts += thread_map(
+            lambda part: _NearestNeighbours(part.name, part.embedding, graph), parts
+        )
 
     @classmethod
     def of(cls, snapshot: Snapshot, seed: int) -> "PairFeatures":

@@ -16,9 +16,10 @@ from foregraph.learn.layers import init_mlp, mlp
 from foregraph.learn.training import Step, in_fixed_chunks, make_step, train
 from foregraph.links.data.examples import Study
 from foregraph.links.data.history import TRAINING_STEPS, History, Snapshot
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.base import LinkModel
 from foregraph.links.models.hazard.features import PairFeatures
-from foregraph.links.ranking.candidates import Candidates, Pairs, Sample, sample_pairs
+from foregraph.links.ranking.candidates import Candidates, Sample, sample_pairs
 from foregraph.links.ranking.sampling import Screen, outcomes, unlinked_sample
 from foregraph.parallel import thread_map
 from foregraph.run import log

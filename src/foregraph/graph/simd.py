@@ -34,22 +34,22 @@ def empty_rows(rows: int, dtype: DTypeLike, *, wide: bool) -> Floats:
     return memory[start : start + rows * LINE_BYTES].view(dtype).reshape(rows, -1)
 
 
-class _Lanes(types.Type):
+class _Vector(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
-        super().__init__(f"Lanes({dtype}, {count})")
+        super().__init__(f"SimdVector({dtype}, {count})")
 
 
-@register_model(_Lanes)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
 
 
-def _row_type(array: Any) -> _Lanes:
+def _row_type(array: Any) -> _Vector:
     line = 8 * LINE_BYTES // array.dtype.bitwidth
-    return _Lanes(array.dtype, 1 if array.ndim == 1 else line // (array.ndim - 1))
+    return _Vector(array.dtype, 1 if array.ndim == 1 else line // (array.ndim - 1))
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -93,10 +93,10 @@ def _broadcast(_: Any, value: Any, like: Any) -> Any:
         if value == like:
             return args[0]
         scalar = context.cast(builder, args[0], value, like.dtype)
-        lanes = ir.Constant(args[1].type, ir.Undefined)
+        vector = ir.Constant(args[1].type, ir.Undefined)
         for lane in range(like.count):
-            lanes = builder.insert_element(lanes, scalar, cgutils.int32_t(lane))
-        return lanes
+            vector = builder.insert_element(vector, scalar, cgutils.int32_t(lane))
+        return vector
 
     return like(value, like), emit
 
@@ -113,7 +113,7 @@ def _define(operation: Any, instruction: str) -> None:
 
     @overload(operation)
     def resolve(left, right):  # type: ignore[no-untyped-def]  # must match the lambda's signature
-        if isinstance(right, _Lanes):
+        if isinstance(right, _Vector):
             return lambda left, right: apply(_broadcast(left, right), right)
         return None
 
