@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foregraph import InputError
+from foregraph import InputError, TableOptions
 from foregraph.tables import content
 from foregraph.tables.read import read_batches, read_table
 
@@ -53,6 +53,32 @@ def test_a_file_of_many_blocks_reads_as_a_clean_one(saved, form):
     assert pl.concat(batch.frame for batch in batches).rows() == whole.frame.rows() == ROWS
     first = 4 if "title" in form else 2
     assert pl.concat(batch.rows for batch in batches).to_list() == list(range(first, first + 40))
+
+
+def test_another_encoding_is_named_once_and_can_be_chosen(saved, caplog):
+    path = saved(("id\n" + "plain\n" * 100 + "Łódź\n" * 100).encode("cp1250"))
+    read_table(path, ["id"])
+    (warning,) = caplog.messages
+    assert "read as Windows-1252" in warning
+    assert "--encoding" in warning
+    options = TableOptions(encoding="windows-1250")
+    assert list(read_batches(path, ["id"], options=options))[-1].text("id")[-1] == "Łódź"
+    with pytest.raises(InputError, match="got 'hex'"):
+        TableOptions(encoding="hex")
+
+
+@pytest.mark.parametrize(("rows", "encoding"), [(2, "utf-8"), (200, None)])
+def test_a_stray_byte_in_utf8_is_found(saved, rows, encoding):
+    path = saved(("id\n" + "IL-1β\n" * rows).encode() + b"caf\xe9\n")
+    with pytest.raises(InputError, match=f"line {rows + 2}: this is not (utf|UTF)-8"):
+        read_table(path, ["id"], options=TableOptions(encoding=encoding))
+
+
+@given(st.text("aβ€😀\n", min_size=150), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_a_block_may_end_inside_a_character(text, encoding):
+    text = f"Sjögren and Ménière\n{text}"
+    stream = io.BytesIO(text.replace("\n", "\r\n").encode(encoding))
+    assert "".join(content.decoded_blocks(stream, "t")) == text
 
 
 typed = st.sampled_from(["a", '5"', 'a "b" c', '"a,b"', '"a\nb"', '"a""b"', ' "a"', "", '""'])

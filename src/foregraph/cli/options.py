@@ -57,8 +57,16 @@ def _table_options(
             metavar=".|,", help="The decimal mark, if 1,234 is ambiguous.", rich_help_panel=_READING
         ),
     ] = None,
+    encoding: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The encoding of text files, such as utf-8 or windows-1250.",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
 ) -> TableOptions:
-    return TableOptions(assignments("--column", columns), date_order, decimal)
+    return TableOptions(assignments("--column", columns), date_order, decimal, encoding)
 
 
 def _model_settings(

@@ -4,8 +4,9 @@ import codecs
 import gzip
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,6 +21,7 @@ MAX_RECORD_BYTES = 64_000_000
 MAX_UNPACKED_BYTES = 2_000_000_000  # of a file that is held in memory
 MAX_PACKING = 200  # times its own size, of one that is not; PubMed's files reach about 10
 _GZIP = b"\x1f\x8b"
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 
 
 @contextmanager
@@ -99,58 +101,84 @@ def too_long(place: str) -> InputError:
     )
 
 
-def decode(content: bytes, name: str) -> str:
-    """Text from UTF-8, UTF-16 or Windows-1252."""
+def _detected(block: bytes, following: bytes, name: str) -> str:
+    """The encoding of a file, from the first of its blocks that is not plain ASCII."""
+    # The block may end inside a character, and none is unfinished after an aligned ASCII pair.
+    ends = (end for end in range(2, len(following), 2) if following[end - 2 : end].isascii())
+    sample = block + following[: next(ends, None)]
     matches = charset_normalizer.from_bytes(
-        content,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=10,
-        preemptive_behaviour=False,
+        sample, cp_isolation=list(_ENCODINGS), threshold=10, preemptive_behaviour=False
     )
     # Nearly any bytes are valid Windows-1252, so it is the last choice and not a rival.
     match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None:
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(match)
+        raise InputError(
+            f"{name} is not text in UTF-8, UTF-16 or Windows-1252, so it is cut short or damaged, "
+            "or has another encoding. Save it as UTF-8, or give --encoding NAME."
+        )
+    encoding = _ENCODINGS.get(match.encoding, "UTF-8")
+    if encoding != "UTF-8":
+        log.warning(
+            f"{name} is not UTF-8, and is read as {encoding}. If its accents or Greek letters come "
+            "out wrong, give --encoding NAME. --encoding utf-8 finds a stray byte."
+        )
+    return encoding
 
 
-def decoded_blocks(stream: BinaryIO, name: str) -> Iterator[str]:
-    """Text in blocks of whole lines, whose ends have become line feeds."""
-    stream = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)  # type: ignore[type-var]
-    # Only UTF-16 must be decoded before its lines can be found. Latin-1 leaves bytes as they are.
-    is_wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    done = 0
-    with io.TextIOWrapper(stream, "utf-16" if is_wide else "latin-1", newline="") as lines:
+def _decoded(blocks: Iterable[bytes], name: str, encoding: str | None) -> Iterator[str]:
+    decoder, unfinished, line = None, "", 1
+    for block, following in pairwise(chain(blocks, [b""])):
+        if decoder is None and (encoding or not block.isascii()):
+            encoding = encoding or _detected(block, following, name)
+            decoder = codecs.getincrementaldecoder(encoding)()
         try:
-            while block := lines.read(BLOCK_BYTES):
-                block += lines.readline(MAX_RECORD_BYTES)
-                if len(block) >= BLOCK_BYTES + MAX_RECORD_BYTES:
-                    raise too_long(f"{name}, after {done:,} characters")
-                done += len(block)
-                if not (is_wide or block.isascii()):
-                    block = decode(block.encode("latin-1"), name)
-                yield re.sub(r"\r+\n|\r", "\n", block) if "\r" in block else block
+            text = decoder.decode(block, not following) if decoder else block.decode("ascii")
         except UnicodeError as error:
+            line += block[: getattr(error, "start", 0)].count(b"\n")
             raise InputError(
-                f"{name} is cut short or damaged (it is not whole UTF-16). Get a fresh copy."
+                f"{name}, line {line:,}: this is not {encoding} text. Retype the odd character "
+                "or give --encoding NAME, unless the file is cut short or damaged."
             ) from error
+        text = unfinished + text
+        # A carriage return at the very end may be half of a line's end.
+        end = max(text.rfind("\n"), text.rstrip("\r").rfind("\r")) + 1 if following else len(text)
+        text, unfinished = text[:end], text[end:]
+        if len(unfinished) > MAX_RECORD_BYTES:
+            raise too_long(f"{name}, line {line:,}")
+        if text:
+            text = re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
+            yield text.removeprefix("\ufeff")
+            line += text.count("\n")
 
 
-def text_blocks(path: Path) -> Iterator[str]:
+def decoded_blocks(stream: BinaryIO, name: str, encoding: str | None = None) -> Iterator[str]:
+    """Text in blocks of whole lines, whose ends have become line feeds.
+
+    One encoding serves the whole file. If none is given, it is UTF-8, UTF-16 or Windows-1252.
+    """
+    return _decoded(iter(lambda: stream.read(BLOCK_BYTES), b""), name, encoding)
+
+
+def decode(content: bytes, name: str, encoding: str | None = None) -> str:
+    """The text of a file that is in memory already, whose lines may be of any length."""
+    return "".join(_decoded([content], name, encoding))
+
+
+def text_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
     with opened(path) as stream:
-        yield from decoded_blocks(stream, str(path))
+        yield from decoded_blocks(stream, str(path), encoding)
 
 
-def text_lines(path: Path) -> Iterator[str]:
+def text_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
     """A text file's lines; each ends in a line feed, unless the file ends without one."""
-    for block in text_blocks(path):
+    for block in text_blocks(path, encoding):
         yield from io.StringIO(block)
 
 
-def record_lines(path: Path) -> Iterator[str]:
+def record_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
     """The lines of a format that programs write, and so always end."""
     line = "\n"
-    for line in text_lines(path):
+    for line in text_lines(path, encoding):
         yield line
     if line.strip() and not line.endswith("\n"):
         log.warning(f"{path} stops without ending its last line. Check that it is not cut short.")

@@ -74,7 +74,7 @@ def read_batches(
         yield read_table(path, required, optional, options=options, allow_empty=True)
         return
     header = Header(str(path), required, optional, options or TableOptions())
-    yield from Delimited(text_blocks(path), header).parts()
+    yield from Delimited(text_blocks(path, header.options.encoding), header).parts()
 
 
 def _from_frame(frame: TableSource, header: Header) -> Table:
@@ -114,7 +114,8 @@ def _from_file(path: Path, header: Header) -> Table:
         elif suffix == ".xlsx":
             table = _from_workbook(content, header)
         else:
-            table = Delimited(decoded_blocks(io.BytesIO(content), header.name), header).whole()
+            blocks = decoded_blocks(io.BytesIO(content), header.name, header.options.encoding)
+            table = Delimited(blocks, header).whole()
     except (pl.exceptions.PolarsError, fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         reason = str(error).strip().partition("\n")[0][:200]
         raise InputError(
