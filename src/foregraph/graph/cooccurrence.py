@@ -18,11 +18,14 @@ class Cooccurrence(NamedTuple):
     starts: Ints
     columns: Ints
     weights: Floats  # (entries, kinds of weight)
-    first: Ints  # each entry's first group
+    first: Ints  # each entry's first group, or the one with which it reached `least`; else -1
 
 
-def cooccurrence(groups: sp.csr_array, weights: Floats) -> Cooccurrence:
-    """Gᵀ diag(w) G off the diagonal, for each column w of `weights`, in one pass."""
+def cooccurrence(groups: sp.csr_array, weights: Floats, least: float = 0) -> Cooccurrence:
+    """Gᵀ diag(w) G off the diagonal, for each column w of `weights`, in one pass.
+
+    `least` is a threshold on the sums of the first column.
+    """
     memberships = groups.tocsc()
     arrays = memberships.indptr, memberships.indices, groups.indptr, groups.indices
     node_starts, node_groups, group_starts, members = (
@@ -36,7 +39,7 @@ def cooccurrence(groups: sp.csr_array, weights: Floats) -> Cooccurrence:
             "fewer concepts, such as each paper's main ones, or fewer papers."
         )
     weights = np.ascontiguousarray(weights, np.float32)
-    return Cooccurrence(starts, *_project(*both_ways, starts, weights))
+    return Cooccurrence(starts, *_project(*both_ways, starts, weights, float(least)))
 
 
 @kernel
@@ -62,7 +65,7 @@ def _row_starts(
 @kernel
 def _project(
     node_starts: Ints, node_groups: Ints, group_starts: Ints, members: Ints,
-    starts: Ints, weights: Floats,
+    starts: Ints, weights: Floats, least: float,
 ) -> tuple[Ints, Floats, Ints]:  # fmt: skip
     size = len(node_starts) - 1
     columns, first = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int32)
@@ -77,8 +80,10 @@ def _project(
                     continue
                 if last_met[other] != node:
                     last_met[other] = node
-                    columns[ends[other]], first[ends[other]] = node, group
+                    columns[ends[other]], first[ends[other]] = node, -1 if least else group
                     ends[other] += 1
                 for kind in range(weights.shape[1]):
                     sums[ends[other] - 1, kind] += weights[group, kind]
+                if least and first[ends[other] - 1] < 0 and sums[ends[other] - 1, 0] >= least:
+                    first[ends[other] - 1] = group
     return columns, sums, first

@@ -15,8 +15,9 @@ from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.features.dated import DatedCorpus, Edges, count_until, date_corpus
 from foregraph.corpus.features.text import Words, count_words
 from foregraph.corpus.store.folder import read_corpus
-from foregraph.errors import InputError
+from foregraph.errors import InputError, check_range
 from foregraph.graph.adjacency import symmetric_adjacency
+from foregraph.graph.cooccurrence import cooccurrence
 from foregraph.links.data.calendar import (
     STEPS,
     YEAR,
@@ -119,6 +120,8 @@ class History:
     Attributes:
         unit: the resolution of the dates.
         notes: what a reader should know about how the origin was chosen.
+        min_papers: how many papers must join a pair for it to count as a new link. A pair stops
+            being a candidate at its first paper all the same.
     """
 
     corpus: DatedCorpus
@@ -127,6 +130,7 @@ class History:
     unit: Step
     notes: tuple[str, ...] = ()
     memo: Memo = field(default_factory=Memo)
+    min_papers: int = 1
 
     def all_notes(self) -> list[str]:
         """The notes, and what the cleaning rules dropped."""
@@ -160,10 +164,17 @@ class History:
         return sum(self.day(back) >= self.first_useful_day for back in range(1, MAX_STEPS + 1))
 
     def new_links(self, known: int, after: int, until: int) -> Edges:
-        """The links first made in (after, until] between concepts that were seen by `known`."""
-        links = self.corpus.links.between(after, min(until, self.origin))
-        seen = links.source < self.at(known).size
-        return Edges(links.source[seen], links.target[seen], links.day[seen])
+        """The links that reached `min_papers` in (after, until].
+
+        Their concepts were seen by `known`, and were then unlinked.
+        """
+        links, first_day = self.corpus.links, self.corpus.links.day
+        if self.min_papers > 1:
+            key = "taken up", self.min_papers
+            links, first_day = self.memo.get(key, lambda: _taken_up(self.corpus, self.min_papers))
+        rows = np.arange(*(count_until(links.day, day) for day in (after, min(until, self.origin))))
+        rows = rows[(links.source[rows] < self.at(known).size) & (first_day[rows] > known)]
+        return Edges(links.source[rows], links.target[rows], links.day[rows])
 
     def new_pairs(self, steps_back: int, period: int) -> Pairs:
         """The pairs of a past snapshot that linked in the step `period` (from 0) after it."""
@@ -186,6 +197,22 @@ class History:
                 f"{self.step.label(self.span)}. Ask for a shorter horizon, or add older data."
             )
         return min(days / self.step.length, self.span)
+
+
+def _taken_up(corpus: DatedCorpus, papers: int) -> tuple[Edges, Ints]:
+    """The links that reach so many papers, dated by the last of those; and their first days.
+
+    An edge that names no paper stands for as many as its count.
+    """
+    records = corpus.records
+    counts = np.where(records.paper < 0, records.weight, 1)[:, None]
+    pairs = cooccurrence(records.concepts, counts, least=papers)
+    source = np.repeat(np.arange(len(corpus.concepts), dtype=np.int32), np.diff(pairs.starts))
+    once = np.flatnonzero((source > pairs.columns) & (pairs.first >= 0))
+    once = once[np.argsort(pairs.first[once], kind="stable")]
+    first = cooccurrence(records.concepts, counts).first[once]
+    links = Edges(source[once], pairs.columns[once], records.day[pairs.first[once]])
+    return links, records.day[first]
 
 
 def _left_out(corpus: DatedCorpus) -> list[str]:
@@ -228,8 +255,10 @@ def read_history(
     links_from: str | None = None,
     options: TableOptions | None = None,
     require_text: bool = False,
+    min_papers: int = 1,
 ) -> History:
     """Clean a corpus, then choose the origin and the longest step that fits twice."""
+    check_range("min_papers", min_papers, 1, 1_000_000)
     until = parse_as_of(as_of, options)
     dated = linked_corpus(read_corpus(data, options), links_from, until, require_text)
     unit = resolution(dated.records)
@@ -237,7 +266,7 @@ def read_history(
     if unit == YEAR:
         unit = wave(dated.records.day[: count_until(dated.records.day, origin)])
     steps = [step for step in STEPS if step.length >= unit.length] or [unit]
-    histories = [History(dated, origin, step, unit, notes) for step in steps]
+    histories = [History(dated, origin, step, unit, notes, min_papers=min_papers) for step in steps]
     history = next((h for h in histories if h.span >= 2), histories[-1])
     if not history.span:
         raise InputError(

@@ -31,25 +31,30 @@ class LinkModel(Model, ABC):
         *,
         as_of: DateLike | None = None,
         links_from: str | None = None,
+        min_papers: int = 1,
     ) -> Self:
         """Learn from a corpus, its folder or an edge table, up to `as_of`."""
         history = (
             data
             if isinstance(data, History)
-            else read_history(data, as_of=as_of, links_from=links_from)
+            else read_history(data, as_of=as_of, links_from=links_from, min_papers=min_papers)
         )
         check_range("seed", self.seed, 0, 2**31 - 1)
         recent = range(1, min(history.span, TRAINING_STEPS) + 1)
         if not any(len(history.new_pairs(back, 0)) for back in recent):
+            papers, advice = "", "Check the dates, or give --as-of"
+            if history.min_papers > 1:
+                papers, advice = f" of {history.min_papers} papers", "Lower --min-papers"
             raise InputError(
-                f"No new link joined two known concepts in the {history.step.label(len(recent))} "
-                f"up to {iso(history.origin)}, so there is nothing to learn from. Check the dates, "
-                "or give --as-of."
+                f"No new link{papers} joined two known concepts in the "
+                f"{history.step.label(len(recent))} up to {iso(history.origin)}, so there is "
+                f"nothing to learn from. {advice}."
             )
         self.state = {
             "origin": history.origin,
             "step": asdict(history.step),
             "links_from": history.corpus.links_from,
+            "min_papers": history.min_papers,
             "graph_size": [history.present.size, len(history.present.links)],
             **self._learn(history),
         }

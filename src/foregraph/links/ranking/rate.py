@@ -112,7 +112,10 @@ def forecast_rate(history: History) -> Rate:
         counts.link_yield(period + 1, period) / counts.link_yield(period + 1)
         for period in range(span)
     ]
-    expected = first * growth * np.minimum.accumulate(np.clip(ageing, 0.5**periods, 1))
+    ageing = np.maximum(ageing, 0.5**periods)
+    if history.min_papers == 1:  # else papers add up, and later steps may yield more than the first
+        ageing = np.minimum.accumulate(ageing)
+    expected = first * growth * ageing
     errors = np.array(
         [
             np.log(counts.links(back) / counts.next_step(back)[0])

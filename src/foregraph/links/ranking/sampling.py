@@ -60,9 +60,10 @@ class Screen:
         activity = (strength + 0.02 * strength.mean()) * np.sqrt(0.3 / strength.sum())
         self._activity = activity.astype(np.float32)
         self._two_steps = float(np.clip(self._closure() / _CLOSED, 0.02, 1))
+        self.closes_triangles = self._two_steps == 1
         self._walks = RowWalks(self.recent, self._two_steps * self._through)
         self._three_steps = None
-        if self._two_steps < 1:
+        if not self.closes_triangles:
             operator = normalised(self.recent)
             basis, _ = truncated_svd(operator, 64, seed=0)
             values, axes = np.linalg.eigh(basis.T @ (operator @ basis))

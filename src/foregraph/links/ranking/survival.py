@@ -11,6 +11,7 @@ from foregraph.arrays import Floats
 from foregraph.errors import FitError, InputError
 from foregraph.links.data.history import History, Snapshot
 from foregraph.links.data.pairs import Pairs
+from foregraph.links.ranking.activity import activity_effects
 from foregraph.links.ranking.candidates import Candidates, Sample
 from foregraph.links.ranking.rate import forecast_rate
 from foregraph.links.ranking.sampling import unlinked_sample
@@ -90,12 +91,15 @@ class Predictor:
             )
         self.model, self.snapshot, self.rate = model, history.present, forecast_rate(history)
         self.steps = int(np.ceil(horizon - 1e-9))
-        sample = unlinked_sample(self.snapshot, model.seed)
-        at_risk, levels = 1 / sample.chance.astype(np.float64), []
-        for odds, links in zip(self._odds(sample.pairs).T, self.rate.expected, strict=False):
+        self._history, self._sample = history, unlinked_sample(self.snapshot, model.seed)
+        self._levels = self._intercepts(self._odds(self._sample.pairs))
+
+    def _intercepts(self, sample_odds: Floats) -> Floats:
+        at_risk, levels = 1 / self._sample.chance.astype(np.float64), []
+        for odds, links in zip(sample_odds.T, self.rate.expected, strict=False):
             levels.append(_intercept(odds, at_risk, links))
             at_risk = at_risk * expit(-odds - levels[-1])
-        self._levels = np.array(levels)
+        return np.array(levels)
 
     def _odds(self, pairs: Pairs) -> Floats:
         odds = self.model.log_odds(self.snapshot, pairs).astype(np.float64)
@@ -106,6 +110,16 @@ class Predictor:
     def hazards(self, pairs: Pairs) -> Floats:
         """Each step's integrated hazard, -log(1 - p): (pairs, steps)."""
         hazards: Floats = np.logaddexp(0, self._odds(pairs) + self._levels)
+        return hazards
+
+    def activity_hazards(self, pairs: Pairs) -> Floats:
+        """The hazards that the two ends' activity alone predicts, for the same total of links."""
+        effects = activity_effects(self._history)
+
+        def odds(of: Pairs) -> Floats:
+            return np.outer(effects[of.u] + effects[of.v], np.ones(self.steps))
+
+        hazards: Floats = np.logaddexp(0, odds(pairs) + self._intercepts(odds(self._sample.pairs)))
         return hazards
 
     def rank(self, candidates: Candidates, count: int, horizon: float) -> Ranking:
