@@ -62,7 +62,7 @@ class Comparison(Result):
         """Every split's figure, by model and outcome."""
         from foregraph.nodes.report import charts
 
-        return charts.comparison_chart(self)
+        return charts.comparison_chart(self.splits, self.metric, self.metric_words)
 
     def report(self) -> str:
         from foregraph.report.page import render

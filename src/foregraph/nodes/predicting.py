@@ -12,14 +12,14 @@ from foregraph.errors import InputError
 from foregraph.learn.model_file import MODEL_FILE
 from foregraph.nodes.data.encoding import term_names, unseen_levels
 from foregraph.nodes.data.reading import NodeInputs, Reading
-from foregraph.nodes.evaluation import baselines as checks
+from foregraph.nodes.evaluation import baselines
 from foregraph.nodes.evaluation.inference import Coefficients, Moran, coefficients
 from foregraph.nodes.inputs import ModelSource, read_inputs
 from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.gmrf.model import GaussianMRF
 from foregraph.nodes.models.registry import MODELS
 from foregraph.nodes.validation.estimate import Estimate, check_level
-from foregraph.nodes.validation.folds import ENOUGH_EVIDENCE
+from foregraph.nodes.validation.folds import MIN_HELD_OUT
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.tables.read import TableSource
@@ -96,12 +96,14 @@ class Prediction(Result):
         """Held-out predictions against the observed values."""
         from foregraph.nodes.report import charts
 
-        return charts.main_chart(self)
+        return charts.main_chart(self.estimate, self.table["prediction"])
 
     def report(self) -> str:
         from foregraph.nodes.report import charts
 
-        return charts.prediction_page(self)
+        return charts.prediction_page(
+            self.inputs, self.estimate, self.level, run=self.run, result=self
+        )
 
     def write_extras(self, folder: Path) -> None:
         self.model.save(folder / MODEL_FILE)
@@ -154,7 +156,7 @@ def predict(
         table = _table(inputs, model, estimate, level, exceeds)
     with run.stage("Checking"):
         held = estimate.held_out
-        scores = checks.scores(held, model.name, seed) if held else None
+        scores = baselines.scores(held, model.name, seed) if held else None
         terms = None if is_saved else coefficients(model, data)
     notes = _notes(estimate, level)
     if unseen := unseen_levels(model.state["encoding"], data):
@@ -189,7 +191,7 @@ def predict(
         level=level,
         notes=inputs.notes + notes,
         scores=scores,
-        coverage=checks.coverage(held, level) if held else None,
+        coverage=baselines.coverage(held, level) if held else None,
         coefficients=_coefficient_table(terms, level) if terms else None,
         residual_moran=terms.residual_moran if terms else None,
     )
@@ -240,17 +242,17 @@ def _notes(estimate: Estimate, level: float) -> list[str]:
             f"Gaps in a category that no labelled node has are given as less sure: {count:,}. If a "
             "column only marks the gaps, leave it out with --ignore."
         )
-    if held and (count := (checks.unlike_any_label(held.problem) & ~estimate.widened).sum()):
+    if held and (count := (baselines.extrapolated(held.problem) & ~estimate.widened).sum()):
         notes.append(
             "Gaps that are unlike every label, in a category or far outside a feature's range, are "
             f"extrapolated: {count:,}."
         )
     if held is None:
         notes.append(
-            f"This table has fewer than {ENOUGH_EVIDENCE} labels that are new to the saved model, "
+            f"This table has fewer than {MIN_HELD_OUT} labels that are new to the saved model, "
             "so its stated uncertainty comes from the data of its fit and is not checked here."
         )
-    elif len(held.rows) < (ENOUGH_EVIDENCE if estimate.classes else 2 / (1 - level) - 1e-6):
+    elif len(held.rows) < (MIN_HELD_OUT if estimate.classes else 2 / (1 - level) - 1e-6):
         notes.append(f"{len(held.rows)} labels are too few to check the stated uncertainty.")
     return notes
 

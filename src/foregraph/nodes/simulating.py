@@ -49,7 +49,7 @@ class Simulation(Result):
         """The distribution of the first draws beside that of the known values."""
         from foregraph.nodes.report import charts
 
-        return charts.draws_chart(self)
+        return charts.draws_chart(self.inputs, self.table[:, -1].to_numpy())
 
     def report(self) -> str:
         from foregraph.report.page import render

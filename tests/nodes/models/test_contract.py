@@ -103,8 +103,8 @@ def test_fitting_again_forgets_the_first_fit(region):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_classes(variant, region):
-    thirds = (region.truth["rate"].rank("ordinal") - 1) * 3 // len(region.truth)
-    truth = pl.Series(["low", "middle", "high"]).gather(thirds)
+    terciles = (region.truth["rate"].rank("ordinal") - 1) * 3 // len(region.truth)
+    truth = pl.Series(["low", "middle", "high"]).gather(terciles)
     table = region.nodes.with_columns(rate=pl.when(pl.col("rate").is_not_null()).then(truth))
     if variant == "gmrf":
         with pytest.raises(InputError, match="model of numbers"):

@@ -16,10 +16,10 @@ from foregraph.nodes import (
     LinearRegression,
     NodeData,
     read_nodes,
-    validation,
 )
 from foregraph.nodes.evaluation.inference import coefficients, morans_i
-from foregraph.nodes.validation.conformal import score_chance, score_quantile
+from foregraph.nodes.validation import folds
+from foregraph.nodes.validation.conformal import score_cdf, score_quantile
 from foregraph.nodes.validation.estimate import skill
 
 
@@ -71,7 +71,7 @@ def test_regional_gaps_are_covered_where_scattered_folds_would_fail(
     share, region_size = coverage()
     assert 0.86 < share < 0.97
     assert region_size >= 16
-    monkeypatch.setattr(validation, "_MARGIN", np.inf)
+    monkeypatch.setattr(folds, "_MARGIN", np.inf)
     assert coverage()[0] < share - 0.04
 
 
@@ -126,7 +126,7 @@ def test_labels_that_a_saved_model_was_fitted_to_never_test_it(region):
 @given(st.lists(st.integers(-999, 999), min_size=2, unique=True), st.floats(1e-6, 1 - 1e-6))
 def test_exceedance_and_intervals_agree(scores, chance):
     scores = np.sort(np.array(scores, float))
-    assert score_chance(scores, score_quantile(scores, chance)) == pytest.approx(chance, abs=1e-8)
+    assert score_cdf(scores, score_quantile(scores, chance)) == pytest.approx(chance, abs=1e-8)
 
 
 def test_coefficients_are_those_of_least_squares_in_the_users_units(lattice):

@@ -1,4 +1,4 @@
-"""How a model did on held-out labels: beside the baselines, and whether its doubt is honest."""
+"""How a model did on held-out labels: beside the baselines, and its intervals' coverage."""
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ _LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def scores(held: HeldOut, name: str, seed: int) -> pl.DataFrame:
-    """The model, then the baselines, each judged on the same folds."""
+    """The model, then the baselines, each scored on the same folds."""
     problem, folds = held.problem, held.folds
     size, terms = problem.features.shape
     settings = {"seed": seed} | ({"alpha": 0.9} if size > _NODES_FOR_TUNING else {})
@@ -48,7 +48,7 @@ def _figures(held: HeldOut, value: Floats) -> dict[str, float]:
     }
 
 
-def unlike_any_label(problem: Problem) -> Bools:
+def extrapolated(problem: Problem) -> Bools:
     """The gaps that lie beyond the labelled nodes in some feature, by more than their range."""
     labelled = problem.features[problem.known]
     low, high = labelled.min(axis=0), labelled.max(axis=0)
@@ -73,7 +73,7 @@ def coverage(held: HeldOut, level: float) -> pl.DataFrame:
 
 
 def coverage_by_group(held: HeldOut, level: float) -> pl.DataFrame:
-    """Coverage can be right overall and wrong in part, so it is also given by thirds."""
+    """Coverage can be right overall and wrong in part, so it is also given by tercile."""
     remoteness = held.folds.gather(lambda training: training.remoteness)
     covered, rows = held.covered(level), []
     for by, low, high in [

@@ -13,7 +13,7 @@ from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.gmrf.model import GaussianMRF
 from foregraph.nodes.models.linear import Regression
 from foregraph.nodes.models.regression import has_labels_for_least_squares
-from foregraph.nodes.validation.folds import regions
+from foregraph.nodes.validation.folds import spatial_blocks
 
 _REGIONS = 20
 
@@ -114,9 +114,9 @@ def _of_regression(model: Regression, data: NodeData) -> Coefficients:
     residuals = y - x @ beta
 
     rng = np.random.default_rng(model.seed)
-    groups = regions(problem.graph, _REGIONS, rng)[rows]
+    groups = spatial_blocks(problem.graph, _REGIONS, rng)[rows]
     if len(np.unique(groups)) < 5:  # the labels lie close together, so smaller regions are needed
-        groups = regions(problem.graph, _REGIONS * len(data) // len(rows), rng)[rows]
+        groups = spatial_blocks(problem.graph, _REGIONS * len(data) // len(rows), rng)[rows]
     groups = np.unique(groups, return_inverse=True)[1] % (10 * _REGIONS)
     shifts = np.array(
         [

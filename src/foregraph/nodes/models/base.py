@@ -8,23 +8,29 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypedDict, cast
 
 import numpy as np
+from typing_extensions import TypeVar
 
-from foregraph.arrays import Bools, Floats, Tree
+from foregraph.arrays import Bools, Floats
 from foregraph.errors import InputError
 from foregraph.learn.model import Model
 from foregraph.nodes.data.encoding import check_cells, encode, learn_encoding, term_names
 from foregraph.nodes.data.graph import Graph
 from foregraph.nodes.data.node_data import NodeData
 from foregraph.nodes.data.problem import Problem
-from foregraph.nodes.models.regression import fit_linear, predict_linear
-from foregraph.nodes.validation.categories import learn_doubts, node_doubts
+from foregraph.nodes.models.regression import LinearFit, fit_linear, predict_linear
+from foregraph.nodes.validation.categories import (
+    LabelledLevels,
+    added_variances,
+    fit_added_variances,
+)
 from foregraph.nodes.validation.estimate import Estimate, HeldOut
-from foregraph.nodes.validation.fingerprint import fingerprint, is_same, new_labels
+from foregraph.nodes.validation.fingerprint import Fingerprint, fingerprint, is_same, new_labels
 from foregraph.nodes.validation.folds import FOLDS, Folds, choose_folds
 from foregraph.nodes.validation.uncertainty import (
+    Calibration,
     calibrate,
     estimate,
     held_out_loss,
@@ -34,44 +40,61 @@ from foregraph.run import log
 
 _FLOAT64_CELLS = 4_000_000
 
+Choice = TypeVar("Choice", default=Any)  # the hyperparameters that validation chooses
+Learnt = TypeVar("Learnt", default=Any)  # the parameters that are learnt with them
+
+
+class Standardisation(TypedDict):
+    encoding: Any
+    classes: list[str]
+    centre: float
+    scale: float
+
+
+class State(Standardisation, Generic[Choice, Learnt]):
+    choice: Choice
+    learnt: Learnt
+    features_only: LinearFit  # the fallback, for nodes that no path joins to a label
+    calibration: Calibration
+    categories: list[LabelledLevels]
+    never_negative: bool
+    fitted_on: Fingerprint
+
 
 @dataclass(kw_only=True)
-class NodeModel(Model, ABC):
-    """`state` holds:
-
-    encoding, classes, centre, scale: how features and the target are standardised.
-    choice, learnt: the settings that validation chose, and what was learnt with them.
-    features_only: a linear model for the nodes that no path joins to a label.
-    calibration: what held-out errors say about the uncertainty.
-    categories, never_negative: what widens it, and cuts it off at zero. A file may lack these.
-    fitted_on: checksums that tell the data of the fit from new data.
-    """
+class NodeModel(Model, ABC, Generic[Choice, Learnt]):
+    """The base class of the models of numbers and classes, with validation and intervals."""
 
     task: ClassVar[str] = "nodes"
     predicts_classes: ClassVar[bool] = True
     uses_features: ClassVar[bool] = True
-    # How many folds judge each choice, and how many then measure the chosen one's errors.
+    # How many folds score each choice, and how many then measure the chosen one's errors.
     screening_folds: ClassVar[int] = FOLDS
     measuring_folds: ClassVar[int] = FOLDS
+
+    @property
+    def fitted(self) -> State[Choice, Learnt]:
+        """`state`, with its type."""
+        return cast(State[Choice, Learnt], self.state)
 
     def _check_settings(self) -> None:
         """Refuse settings that cannot be used."""
 
-    def _choices(self, problem: Problem) -> list[Tree]:
+    def _choices(self, problem: Problem) -> list[Choice]:
         """The alternatives among which validation chooses."""
-        return [{}]
+        return [cast(Choice, {})]
 
     @abstractmethod
-    def _learn(self, problem: Problem, choice: Tree) -> Tree: ...
+    def _learn(self, problem: Problem, choice: Choice) -> Learnt: ...
 
     @abstractmethod
-    def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
+    def _predict(self, problem: Problem, choice: Choice, learnt: Learnt) -> Floats:
         """A row for every node. The known nodes' rows are ignored, and there may be none."""
 
-    def _cross_validate(self, problem: Problem, folds: Folds, choice: Tree) -> Floats:
+    def _cross_validate(self, problem: Problem, folds: Folds, choice: Choice) -> Floats:
         return folds.gather(lambda part: self._predict(part, choice, self._learn(part, choice)))
 
-    def _tune(self, problem: Problem, folds: Folds) -> tuple[Tree, Floats]:
+    def _tune(self, problem: Problem, folds: Folds) -> tuple[Choice, Floats]:
         """The best choice, with its held-out predictions for the first few of the folds."""
         choices, screening = self._choices(problem), folds.first(self.screening_folds)
         labels = problem.as_labels(problem.values[screening.rows])
@@ -82,11 +105,13 @@ class NodeModel(Model, ABC):
         best = int(np.argmin([held_out_loss(problem, held, labels) for held in tried]))
         return choices[best], tried[best]
 
-    def _carry_over(self, problem: Problem, folds: Folds | None) -> tuple[Tree, Tree]:
+    def _transfer(self, problem: Problem, folds: Folds | None) -> tuple[Choice, Learnt]:
         """The choice and what was learnt, made ready for data other than that of the fit."""
-        return self.state["choice"], self.state["learnt"]
+        return self.fitted["choice"], self.fitted["learnt"]
 
-    def _validate_saved(self, problem: Problem, folds: Folds, choice: Tree, learnt: Tree) -> Floats:
+    def _validate_saved(
+        self, problem: Problem, folds: Folds, choice: Choice, learnt: Learnt
+    ) -> Floats:
         return folds.gather(lambda part: self._predict(part, choice, learnt))
 
     def validate(self, problem: Problem, folds: Folds) -> Floats:
@@ -121,45 +146,51 @@ class NodeModel(Model, ABC):
             raise InputError(f"At least 2 nodes need a known value; found {len(labels)}.")
         if data.classes and not self.predicts_classes:
             raise InputError(f"{self.name} is a model of numbers. For classes, choose another.")
-        state = {
-            "encoding": learn_encoding(data, self.seed),
-            "classes": list(data.classes),
-            "centre": labels.mean(dtype=float),
-            "scale": labels.std(dtype=float) if np.ptp(labels) else 1.0,
-            "never_negative": not data.classes and is_never_negative(labels),
-        }
-        problem = _problem(state, data)
+        standardisation = Standardisation(
+            encoding=learn_encoding(data, self.seed),
+            classes=list(data.classes),
+            centre=float(labels.mean(dtype=float)),
+            scale=float(labels.std(dtype=float)) if np.ptp(labels) else 1.0,
+        )
+        problem = _problem(standardisation, data)
         folds = choose_folds(problem, self.seed)
         choice, held = self._tune(problem, folds)
         folds = folds.first(self.measuring_folds if intervals else self.screening_folds)
         if left := folds.each[self.screening_folds :]:
             held = np.vstack([held, self._cross_validate(problem, Folds(left), choice)])
         log.info(f"Fitting {self.name}")
-        state |= {"choice": choice, "learnt": self._learn(problem, choice)}
-        state["features_only"] = _fit_features_only(problem)
-        state["calibration"], held_out = calibrate(problem, folds, held, _held_out_alone(folds))
+        calibration, held_out = calibrate(problem, folds, held, _held_out_fallback(folds))
+        state: State[Choice, Learnt] = {
+            **standardisation,
+            "choice": choice,
+            "learnt": self._learn(problem, choice),
+            "features_only": _fit_features_only(problem),
+            "calibration": calibration,
+            "categories": [],
+            "never_negative": not data.classes and is_never_negative(labels),
+            "fitted_on": fingerprint(data, problem),
+        }
         if intervals:
             validate = partial(self._validate_choice, problem, choice)
-            state["categories"] = learn_doubts(
-                data, problem, state["calibration"], validate, self.seed
+            state["categories"] = fit_added_variances(
+                data, problem, calibration, validate, self.seed
             )
-        state["fitted_on"] = fingerprint(data, problem)
-        self.state = state
+        self.state = dict(state)
         self._last_fit = data, problem, held_out
         return self
 
     def _validate_choice(
-        self, problem: Problem, choice: Tree, folds: Folds
+        self, problem: Problem, choice: Choice, folds: Folds
     ) -> tuple[Folds, Floats]:
         folds = folds.first(self.measuring_folds)
         cut_off = folds.gather(lambda part: part.cut_off)[:, None]
         held = self._cross_validate(problem, folds, choice)
-        return folds, np.where(cut_off, _held_out_alone(folds), held)
+        return folds, np.where(cut_off, _held_out_fallback(folds), held)
 
     def problem(self, data: NodeData) -> Problem:
         """The data as this fitted model standardises it."""
         last = getattr(self, "_last_fit", None)
-        return last[1] if last and last[0] is data else _problem(self.state, data)
+        return last[1] if last and last[0] is data else _problem(self.fitted, data)
 
     def predict(self, data: NodeData) -> Estimate:
         """Fill the gaps of the data that the model was fitted on, or of a new table and graph.
@@ -167,48 +198,52 @@ class NodeModel(Model, ABC):
         On new data, what the model learnt about features is kept. The new labels, if there are
         enough, set the target's level and spread, and the intervals are calibrated on them.
         """
-        state, problem = self.state, self.problem(data)
+        state, problem = self.fitted, self.problem(data)
         held_out = None
         if not is_same(state["fitted_on"], problem):
             state, problem, held_out = self._adapt(data, problem)
         elif hasattr(self, "_last_fit"):
             held_out = self._last_fit[2]
+        prediction = fallback = _features_only(problem, state["features_only"])
         if self.uses_features or problem.known.any():
             prediction = self._predict(problem, state["choice"], state["learnt"])
-        else:
-            prediction = _features_only(problem, state["features_only"])
-        doubt = node_doubts(state.get("categories", []), data)
-        return estimate(state, problem, prediction, held_out, doubt)
+        added = added_variances(state["categories"], data)
+        found = estimate(state["calibration"], problem, prediction, fallback, added)
+        if state["never_negative"] and not (problem.values < 0).any():
+            found = replace(found, value=np.maximum(found.value, 0), floor=0.0)
+        return replace(found, held_out=held_out, classes=tuple(state["classes"]))
 
     def _aligned(self, data: NodeData, problem: Problem) -> tuple[Problem, Bools]:
         """The problem with its target rescaled if its labels are new, and which of them are."""
-        new = new_labels(self.state["fitted_on"], data, problem)
+        new = new_labels(self.fitted["fitted_on"], data, problem)
         if new.any() and not problem.classes:
-            problem = _realigned(problem, _features_only(problem, self.state["features_only"]))
+            problem = _realigned(problem, _features_only(problem, self.fitted["features_only"]))
         return problem, new
 
-    def _adapt(self, data: NodeData, problem: Problem) -> tuple[Tree, Problem, HeldOut | None]:
-        state, (problem, new) = dict(self.state), self._aligned(data, problem)
+    def _adapt(
+        self, data: NodeData, problem: Problem
+    ) -> tuple[State[Choice, Learnt], Problem, HeldOut | None]:
+        state, (problem, new) = self.fitted.copy(), self._aligned(data, problem)
         # A label that the model was fitted to cannot test it.
         folds = choose_folds(problem, self.seed, new) if new.any() else None
-        state["choice"], state["learnt"] = self._carry_over(problem, folds)
+        state["choice"], state["learnt"] = self._transfer(problem, folds)
         if folds is None:
             return state, problem, None
         held = self._validate_saved(problem, folds, state["choice"], state["learnt"])
-        alone = _features_only(problem, state["features_only"])[folds.rows]
-        state["calibration"], held_out = calibrate(problem, folds, held, alone)
+        fallback = _features_only(problem, state["features_only"])[folds.rows]
+        state["calibration"], held_out = calibrate(problem, folds, held, fallback)
         return state, problem, held_out
 
 
-def _problem(state: Tree, data: NodeData) -> Problem:
+def _problem(state: Standardisation, data: NodeData) -> Problem:
     classes, values = state["classes"], data.target.astype(float)
     if data.known.any() and bool(classes) != bool(data.classes):
         kinds = ["numbers", "classes"]
         raise InputError(
             f"The model predicts {kinds[bool(classes)]}, and the target holds {kinds[not classes]}."
         )
-    if strangers := sorted(set(data.classes) - set(classes)):
-        raise InputError(f"The model knows no class {strangers[0]!r}. Fit a new model.")
+    if unknown := sorted(set(data.classes) - set(classes)):
+        raise InputError(f"The model knows no class {unknown[0]!r}. Fit a new model.")
     if data.classes:
         position = np.array([classes.index(name) for name in data.classes])
         values[data.known] = position[values[data.known].astype(int)]
@@ -229,13 +264,13 @@ def _realigned(problem: Problem, trend: Floats) -> Problem:
     return replace(problem, centre=labels.mean() - scale * trend.mean(), scale=scale)
 
 
-def _fit_features_only(problem: Problem) -> Tree:
+def _fit_features_only(problem: Problem) -> LinearFit:
     return fit_linear(problem, problem.features, ridge=True)
 
 
-def _held_out_alone(folds: Folds) -> Floats:
+def _held_out_fallback(folds: Folds) -> Floats:
     return folds.gather(lambda part: _features_only(part, _fit_features_only(part)))
 
 
-def _features_only(problem: Problem, fitted: Tree) -> Floats:
+def _features_only(problem: Problem, fitted: LinearFit) -> Floats:
     return predict_linear(problem, problem.features, fitted)

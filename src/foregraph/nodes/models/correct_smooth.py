@@ -1,22 +1,38 @@
-"""Correct & Smooth (Huang et al. 2021): a model that ignores the graph, then two propagations."""
+"""A model that ignores the graph, with its errors and then its predictions propagated."""
 
 from dataclasses import dataclass
 from itertools import product
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypedDict
 
 import numpy as np
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.errors import InputError, check_choice, check_range
 from foregraph.nodes.data.graph import NORMALISATIONS, Graph, correct
 from foregraph.nodes.data.problem import Problem
 from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.linear import check_alpha
-from foregraph.nodes.models.regression import fit_linear, predict_linear
+from foregraph.nodes.models.regression import LinearFit, fit_linear, predict_linear
 from foregraph.nodes.validation.folds import Folds
+
+if TYPE_CHECKING:
+    from foregraph.nodes.models.networks import Layers
 
 _CORRECT_ALPHAS = (0.5, 0.9, 0.99)
 _SMOOTH_ALPHAS = (0.0, 0.5, 0.8)
+
+
+class Alphas(TypedDict):
+    correct_alpha: float
+    smooth_alpha: float
+
+
+class BaseModel(TypedDict, total=False):
+    """Either `mlp`, or `linear` with the checksum of the graph that it was fitted on."""
+
+    mlp: "Layers"
+    linear: LinearFit
+    graph: str
 
 
 def spectral_features(graph: Graph, count: int, seed: int) -> Floats:
@@ -30,6 +46,7 @@ def spectral_features(graph: Graph, count: int, seed: int) -> Floats:
         return image
 
     # Subspace iteration. Adding the identity keeps the most negative eigenvalues from leading.
+    # A saved model's weights refer to these very vectors, signs included, which rules out eigsh.
     for _ in range(8):
         for _ in range(6):
             vectors += apply(vectors)
@@ -40,8 +57,10 @@ def spectral_features(graph: Graph, count: int, seed: int) -> Floats:
 
 
 @dataclass(kw_only=True)
-class CorrectSmooth(NodeModel):
-    """Attributes:
+class CorrectSmooth(NodeModel[Alphas, BaseModel]):
+    """Correct & Smooth (Huang et al. 2021): a base model Z, then two propagations.
+
+    Z + s G⁻¹(y - Z)_L is smoothed by a second G⁻¹, after the known labels are put back.
 
     base: "linear", "spectral" (linear, with `eigenvectors` of the graph too) or "mlp".
     scaling: "auto" or "fixed", the latter by `scale`. By default, auto for classes and fixed for
@@ -49,6 +68,12 @@ class CorrectSmooth(NodeModel):
     correct_alpha, smooth_alpha: how far each step spreads. By default they are validated.
     correct_with, smooth_with: each step's normalisation: symmetric, row, column or laplacian.
     hidden, epochs: the width of the MLP, and the most epochs that it runs.
+
+    >>> from foregraph import nodes
+    >>> region = nodes.simulated_region(across=16)
+    >>> result = nodes.predict(region.nodes, region.edges, target="rate", model="correct-smooth")
+    >>> result.model.chosen
+    {'correct_alpha': 0.99, 'smooth_alpha': 0.0}
     """
 
     name: ClassVar[str] = "correct-smooth"
@@ -75,7 +100,7 @@ class CorrectSmooth(NodeModel):
         for name in ("eigenvectors", "hidden", "epochs"):
             check_range(name, self.settings[name], 1, 4096)
 
-    def _choices(self, problem: Problem) -> list[Tree]:
+    def _choices(self, problem: Problem) -> list[Alphas]:
         if self.base == "mlp" and not problem.features.shape[1]:
             raise InputError("base=mlp needs features, and there are none. Use base=spectral.")
         correcting = _CORRECT_ALPHAS if self.correct_alpha is None else [self.correct_alpha]
@@ -92,12 +117,10 @@ class CorrectSmooth(NodeModel):
 
         return problem.derived("spectral features", None, compute)
 
-    def _learn(self, problem: Problem, choice: Tree) -> Tree:
-        def compute() -> Tree:
+    def _learn(self, problem: Problem, choice: Alphas) -> BaseModel:
+        def compute() -> BaseModel:
             if self.base == "mlp":
-                from foregraph.nodes.models.networks import (
-                    fit_perceptron,  # only this base needs JAX
-                )
+                from foregraph.nodes.models.networks import fit_perceptron  # it imports JAX
 
                 return {"mlp": fit_perceptron(problem, self.hidden, self.epochs, self.seed)}
             fitted = fit_linear(problem, self._design(problem), ridge=True)
@@ -106,15 +129,15 @@ class CorrectSmooth(NodeModel):
         # The base model is the same for every choice, so each fold fits it once.
         return problem.derived(f"base {hash(problem.known.tobytes())}", None, compute)
 
-    def _carry_over(self, problem: Problem, folds: Folds | None) -> tuple[Tree, Tree]:
-        if self.base == "spectral" and problem.graph.checksum != self.state["learnt"]["graph"]:
+    def _transfer(self, problem: Problem, folds: Folds | None) -> tuple[Alphas, BaseModel]:
+        if self.base == "spectral" and problem.graph.checksum != self.fitted["learnt"]["graph"]:
             raise InputError(
                 "A model with base=spectral learnt from the eigenvectors of one graph, and this "
                 "is another. Fit it again, or use base=linear."
             )
-        return super()._carry_over(problem, folds)
+        return super()._transfer(problem, folds)
 
-    def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
+    def _predict(self, problem: Problem, choice: Alphas, learnt: BaseModel) -> Floats:
         if self.base == "mlp":
             from foregraph.nodes.models.networks import predict_perceptron
 

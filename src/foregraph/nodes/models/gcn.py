@@ -1,23 +1,36 @@
 """The graph neural network that the linear models are measured against."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypedDict
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.errors import InputError, check_range
 from foregraph.nodes.data.problem import Problem
 from foregraph.nodes.models.base import NodeModel
-from foregraph.nodes.models.networks import fit_gcn, predict_gcn
+from foregraph.nodes.models.networks import Layers, fit_gcn, predict_gcn
+
+
+class Depth(TypedDict):
+    layers: int
 
 
 @dataclass(kw_only=True)
-class GCN(NodeModel):
-    """Chebyshev graph convolutions of the features. Labels reach it only through training.
+class GCN(NodeModel[Depth, Layers]):
+    """A graph convolutional network of the features. Labels reach it only through training.
+
+    Each layer is relu(H W₀ + D^-1/2 A D^-1/2 H W₁ + b), a first-order Chebyshev filter (Defferrard,
+    Bresson and Vandergheynst 2016).
 
     Attributes:
         layers: the depths among which validation chooses.
         dropout: by default 0.5 for classes and none for numbers.
         epochs: the most that are run, of ten steps each; training stops when it stops helping.
+
+    >>> from foregraph import nodes
+    >>> region = nodes.simulated_region(across=20)
+    >>> data = nodes.read_nodes(region.nodes, region.edges, "rate").data
+    >>> nodes.GCN(layers=(2,), epochs=8).fit(data, intervals=False).chosen
+    {'layers': 2}
     """
 
     name: ClassVar[str] = "gcn"
@@ -41,12 +54,12 @@ class GCN(NodeModel):
         check_range("dropout", self.dropout or 0, 0, 0.95)
         check_range("epochs", self.epochs, 1)
 
-    def _choices(self, problem: Problem) -> list[Tree]:
+    def _choices(self, problem: Problem) -> list[Depth]:
         if not problem.features.shape[1]:
             raise InputError("gcn needs features, and there are none. Use lp or auto.")
         return [{"layers": depth} for depth in self.layers]
 
-    def _learn(self, problem: Problem, choice: Tree) -> Tree:
+    def _learn(self, problem: Problem, choice: Depth) -> Layers:
         usual_rate = 0.5 if problem.classes else 0.0
         return fit_gcn(
             problem,
@@ -58,5 +71,5 @@ class GCN(NodeModel):
             seed=self.seed,
         )
 
-    def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
+    def _predict(self, problem: Problem, choice: Depth, learnt: Layers) -> Floats:
         return predict_gcn(problem, learnt)

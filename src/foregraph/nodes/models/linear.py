@@ -1,27 +1,25 @@
 """The linear models of Jia and Benson (2021), each a conditional mean of the Gaussian MRF.
 
-With G = I + α/(1 - α) · (I - D^-1/2 A D^-1/2), labelled nodes L and the rest U:
-
-    LP      the labels' mean, plus -G_UU⁻¹ G_UL (y_L - mean)
-    LR      X β, by least squares
-    LGC     G⁻¹X β, by least squares
-    LGC/RP  LGC, plus -G_UU⁻¹ G_UL (its residuals on L)
-
+Below, G = I + α/(1 - α) · (I - D^-1/2 A D^-1/2), L are the labelled nodes and U the rest.
 For classes, y has a column a class and the regression is logistic.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypedDict
 
 import numpy as np
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.errors import check_range
 from foregraph.nodes.data.problem import Problem
-from foregraph.nodes.models.base import NodeModel
-from foregraph.nodes.models.regression import fit_linear, predict_linear
+from foregraph.nodes.models.base import Learnt, NodeModel
+from foregraph.nodes.models.regression import LinearFit, fit_linear, predict_linear
 
 ALPHAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99, 0.999)
+
+
+class Alpha(TypedDict):
+    alpha: float
 
 
 def check_alpha(name: str, alpha: float | None) -> None:
@@ -30,7 +28,7 @@ def check_alpha(name: str, alpha: float | None) -> None:
 
 
 @dataclass(kw_only=True)
-class _Smoothing(NodeModel):
+class _Smoothing(NodeModel[Alpha, Learnt]):
     """`alpha`, from 0 to just under 1, is how far values spread. By default it is validated."""
 
     alpha: float | None = None
@@ -38,21 +36,30 @@ class _Smoothing(NodeModel):
     def _check_settings(self) -> None:
         check_alpha("alpha", self.alpha)
 
-    def _choices(self, problem: Problem) -> list[Tree]:
+    def _choices(self, problem: Problem) -> list[Alpha]:
         return [{"alpha": alpha} for alpha in (ALPHAS if self.alpha is None else [self.alpha])]
 
 
 @dataclass(kw_only=True)
-class LabelPropagation(_Smoothing):
-    """Each gap becomes an average of its neighbours (Zhu, Ghahramani and Lafferty 2003)."""
+class LabelPropagation(_Smoothing[dict[str, None]]):
+    """Label propagation: each gap becomes an average of its neighbours.
+
+    y_U = mean - G_UU⁻¹ G_UL (y_L - mean) (Zhu, Ghahramani and Lafferty 2003).
+
+    >>> from foregraph import nodes
+    >>> region = nodes.simulated_region(across=16)
+    >>> result = nodes.predict(region.nodes, region.edges, target="rate", model="lp")
+    >>> result.model.chosen
+    {'alpha': 0.95}
+    """
 
     name: ClassVar[str] = "lp"
     uses_features: ClassVar[bool] = False
 
-    def _learn(self, problem: Problem, choice: Tree) -> Tree:
+    def _learn(self, problem: Problem, choice: Alpha) -> dict[str, None]:
         return {}
 
-    def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
+    def _predict(self, problem: Problem, choice: Alpha, learnt: dict[str, None]) -> Floats:
         return propagate_labels(problem, choice["alpha"])
 
 
@@ -66,43 +73,70 @@ def propagate_labels(problem: Problem, alpha: float, normalisation: str = "symme
 
 
 @dataclass(kw_only=True)
-class Regression(NodeModel):
+class Regression(NodeModel[Alpha, LinearFit]):
     """A linear model of the columns of `design`."""
 
-    def design(self, problem: Problem, choice: Tree) -> Floats:
+    def design(self, problem: Problem, choice: Alpha) -> Floats:
         return problem.features
 
-    def _learn(self, problem: Problem, choice: Tree) -> Tree:
+    def _learn(self, problem: Problem, choice: Alpha) -> LinearFit:
         return fit_linear(problem, self.design(problem, choice))
 
-    def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
+    def _predict(self, problem: Problem, choice: Alpha, learnt: LinearFit) -> Floats:
         return predict_linear(problem, self.design(problem, choice), learnt)
 
 
 @dataclass(kw_only=True)
 class LinearRegression(Regression):
-    """A regression on the node's own features, without the graph."""
+    """Ordinary least squares on the node's own features, without the graph.
+
+    y = Xβ; a ridge regression (Hoerl and Kennard 1970) with three labels a term or fewer.
+
+    >>> from foregraph import nodes
+    >>> region = nodes.simulated_region(across=16)
+    >>> result = nodes.predict(region.nodes, region.edges, target="rate", model="lr")
+    >>> result.coefficients["term"].to_list()
+    ['intercept', 'poverty', 'median_age', 'setting=urban']
+    """
 
     name: ClassVar[str] = "lr"
 
 
 @dataclass(kw_only=True)
-class LGC(Regression, _Smoothing):
-    """Linear graph convolution: a regression on smoothed features."""
+class LGC(Regression, _Smoothing[LinearFit]):
+    """Linear graph convolution: a regression on smoothed features.
+
+    y = G⁻¹Xβ (Jia and Benson 2021). It is the mean of a spatial lag model.
+
+    >>> from foregraph import nodes
+    >>> region = nodes.simulated_region(across=16)
+    >>> result = nodes.predict(region.nodes, region.edges, target="rate", model="lgc")
+    >>> result.model.chosen
+    {'alpha': 0.0}
+    """
 
     name: ClassVar[str] = "lgc"
 
-    def design(self, problem: Problem, choice: Tree) -> Floats:
+    def design(self, problem: Problem, choice: Alpha) -> Floats:
         alpha = choice["alpha"]
         return problem.derived("lgc", alpha, lambda: problem.graph.smooth(problem.features, alpha))
 
 
 @dataclass(kw_only=True)
 class LGCRP(LGC):
-    """Linear graph convolution, with its residuals propagated from the labelled nodes."""
+    """Linear graph convolution with residual propagation, a kind of regression kriging.
+
+    y_U = (G⁻¹Xβ)_U - G_UU⁻¹ G_UL (y - G⁻¹Xβ)_L (Jia and Benson 2021).
+
+    >>> from foregraph import nodes
+    >>> region = nodes.simulated_region(across=16)
+    >>> result = nodes.predict(region.nodes, region.edges, target="rate", model="lgc-rp")
+    >>> result.model.chosen
+    {'alpha': 0.6}
+    """
 
     name: ClassVar[str] = "lgc-rp"
 
-    def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
+    def _predict(self, problem: Problem, choice: Alpha, learnt: LinearFit) -> Floats:
         trend = super()._predict(problem, choice, learnt)
         return trend + problem.graph.extend(problem.errors(trend), problem.known, choice["alpha"])

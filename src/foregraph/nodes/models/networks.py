@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from scipy.special import softmax
 
-from foregraph.arrays import Floats, Ints, Tree
+from foregraph.arrays import Bools, Floats, Ints
 from foregraph.graph.product import SymmetricOperator, as_operator
 from foregraph.learn.graph_layers import chebyshev_basis, init_chebyshev
 from foregraph.learn.layers import dense, dropout, init_mlp, mlp
@@ -22,6 +22,9 @@ _ORDER = 2  # each graph layer sees a node and its neighbours
 _STEPS_AN_EPOCH = 10
 _BATCH = 512
 _ROWS_AT_ONCE = 200_000
+
+Layers = list[dict[str, Any]]  # each with a weight and a bias, as NumPy or JAX arrays
+_GraphInputs = tuple[SymmetricOperator, jax.Array]
 
 
 def _row_losses(outputs: jax.Array, labels: jax.Array, classes: bool) -> jax.Array:
@@ -38,16 +41,18 @@ def _as_prediction(problem: Problem, outputs: Floats) -> Floats:
 def _split(problem: Problem, rng: np.random.Generator) -> tuple[Ints, Ints]:
     """Labelled nodes to train on, and others that say when to stop."""
     rows = rng.permutation(np.flatnonzero(problem.known))
-    watched = max(1, min(len(rows) // 7, 10_000))
-    return rows[watched:] if len(rows) > 1 else rows, rows[:watched]
+    validation = max(1, min(len(rows) // 7, 10_000))
+    return rows[validation:] if len(rows) > 1 else rows, rows[:validation]
 
 
-def _scorer(problem: Problem, rows: Ints, outputs: Callable[[Tree], Floats]) -> Tree:
+def _scorer(
+    problem: Problem, rows: Ints, outputs: Callable[[Layers], Floats]
+) -> Callable[[Layers], float]:
     labels = problem.as_labels(problem.values[rows])
     return lambda params: -float(np.mean((_as_prediction(problem, outputs(params)) - labels) ** 2))
 
 
-def _identity(problem: Problem) -> Tree:
+def _identity(problem: Problem) -> tuple[Floats, Bools, Floats]:
     """What tells one fold's checkpoint from another's."""
     return problem.features, problem.known, problem.labels
 
@@ -62,26 +67,28 @@ def _training(
     return {"loss": bound, "optimiser": optimiser, "step": make_step(bound, optimiser)}
 
 
-def _perceptron_loss(params: Tree, batch: Tree, key: jax.Array, classes: bool) -> jax.Array:
+def _perceptron_loss(
+    params: Layers, batch: tuple[jax.Array, jax.Array], key: jax.Array, classes: bool
+) -> jax.Array:
     return _row_losses(mlp(params, batch[0]), batch[1], classes).mean()
 
 
 _perceptron = jax.jit(mlp)
 
 
-def fit_perceptron(problem: Problem, hidden: int, epochs: int, seed: int) -> Tree:
+def fit_perceptron(problem: Problem, hidden: int, epochs: int, seed: int) -> Layers:
     """Two hidden layers, trained on batches of labelled nodes."""
     rng, features = np.random.default_rng(seed), problem.features
-    rows, watched = _split(problem, rng)
+    rows, validation = _split(problem, rng)
     steps = int(np.clip(len(rows) // _BATCH, _STEPS_AN_EPOCH, 100))
 
-    def batches(rng: np.random.Generator) -> Iterator[Tree]:
+    def batches(rng: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
         for batch in rng.choice(rows, (steps, _BATCH)):
             yield features[batch], problem.as_labels(problem.values[batch])
 
     sizes = [features.shape[1], hidden, hidden, max(problem.classes, 1)]
-    score = _scorer(problem, watched, lambda p: np.asarray(_perceptron(p, features[watched])))
-    return train(
+    score = _scorer(problem, validation, lambda p: np.asarray(_perceptron(p, features[validation])))
+    trained: Layers = train(
         **_training(_perceptron_loss, 3e-3, classes=bool(problem.classes)),
         params=init_mlp(rng, sizes),
         batches=batches,
@@ -92,15 +99,18 @@ def fit_perceptron(problem: Problem, hidden: int, epochs: int, seed: int) -> Tre
         patience=5,
         label="MLP",
     ).params
+    return trained
 
 
-def predict_perceptron(problem: Problem, params: Tree) -> Floats:
+def predict_perceptron(problem: Problem, params: Layers) -> Floats:
     parts = np.split(problem.features, range(_ROWS_AT_ONCE, problem.graph.size, _ROWS_AT_ONCE))
     return np.vstack([_as_prediction(problem, np.asarray(_perceptron(params, x))) for x in parts])
 
 
 @partial(jax.jit, static_argnames="rate")
-def _gcn(params: Tree, inputs: Tree, rate: float = 0.0, key: jax.Array | None = None) -> jax.Array:
+def _gcn(
+    params: Layers, inputs: _GraphInputs, rate: float = 0.0, key: jax.Array | None = None
+) -> jax.Array:
     """Graph layers, then a linear one. The first layer's basis has no parameters, so is given."""
     adjacency, x = inputs
     for depth, layer in enumerate(params[:-1]):
@@ -110,13 +120,19 @@ def _gcn(params: Tree, inputs: Tree, rate: float = 0.0, key: jax.Array | None = 
     return dense(params[-1], x)
 
 
-def _gcn_loss(params: Tree, batch: Tree, key: jax.Array, rate: float, classes: bool) -> jax.Array:
+def _gcn_loss(
+    params: Layers,
+    batch: tuple[_GraphInputs, jax.Array, jax.Array],
+    key: jax.Array,
+    rate: float,
+    classes: bool,
+) -> jax.Array:
     inputs, labels, weights = batch
     return jnp.dot(weights, _row_losses(_gcn(params, inputs, rate, key), labels, classes))
 
 
-def _gcn_inputs(problem: Problem) -> tuple[SymmetricOperator, jax.Array]:
-    def compute() -> tuple[SymmetricOperator, jax.Array]:
+def _gcn_inputs(problem: Problem) -> _GraphInputs:
+    def compute() -> _GraphInputs:
         adjacency = as_operator(problem.graph.normalised)
         features = jnp.asarray(problem.features, jnp.float32)
         return adjacency, chebyshev_basis(adjacency, features, _ORDER)
@@ -133,10 +149,10 @@ def fit_gcn(
     learning_rate: float,
     epochs: int,
     seed: int,
-) -> Tree:
+) -> Layers:
     """Trained on the whole graph at each step, with dropout at `rate`."""
     rng, inputs = np.random.default_rng(seed), _gcn_inputs(problem)
-    rows, watched = _split(problem, rng)
+    rows, validation = _split(problem, rng)
     # Weights on all nodes, not a list of rows, let every fold share one compilation.
     weights = np.bincount(rows, minlength=problem.graph.size) / len(rows)
     labels = problem.on_known(problem.labels)
@@ -145,18 +161,21 @@ def fit_gcn(
     widths = [problem.features.shape[1], *[hidden] * layers]
     start = [init_chebyshev(rng, *pair, _ORDER) for pair in pairwise(widths)]
     start += init_mlp(rng, [hidden, labels.shape[1]])
-    return train(
+    trained: Layers = train(
         **_training(_gcn_loss, learning_rate, rate=rate, classes=bool(problem.classes)),
         params=start,
         batches=lambda _: [batch] * _STEPS_AN_EPOCH,
         epochs=epochs,
         seed=seed,
         identity=(*_identity(problem), problem.graph.adjacency, rate, learning_rate),
-        score=_scorer(problem, watched, lambda params: np.asarray(_gcn(params, inputs))[watched]),
+        score=_scorer(
+            problem, validation, lambda params: np.asarray(_gcn(params, inputs))[validation]
+        ),
         patience=5,
         label="GCN",
     ).params
+    return trained
 
 
-def predict_gcn(problem: Problem, params: Tree) -> Floats:
+def predict_gcn(problem: Problem, params: Layers) -> Floats:
     return _as_prediction(problem, np.asarray(_gcn(params, _gcn_inputs(problem))))

@@ -2,11 +2,12 @@
 
 import warnings
 from contextlib import nullcontext
+from typing import TypedDict
 
 import numpy as np
 from scipy.special import softmax
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.nodes.data.problem import Problem
 from foregraph.parallel import one_blas_thread
 
@@ -14,12 +15,17 @@ _ABSENT = -20.0  # the logit of a class that no training node has
 _WORTH_THREADS = 10_000_000  # labels × terms
 
 
+class LinearFit(TypedDict):
+    weights: Floats  # (terms, 1 or classes)
+    intercept: Floats
+
+
 def has_labels_for_least_squares(labels: int, terms: int) -> bool:
     return labels > 3 * terms
 
 
-def fit_linear(problem: Problem, features: Floats, *, ridge: bool = False) -> Tree:
-    """Weights and an intercept. Numbers get no penalty unless it is asked for or labels are few."""
+def fit_linear(problem: Problem, features: Floats, *, ridge: bool = False) -> LinearFit:
+    """Numbers get no penalty unless it is asked for or labels are few."""
     x, y = features[problem.known].astype(float), problem.labels.astype(float)
     centre, level = x.mean(axis=0), y.mean(axis=0)
     x -= centre
@@ -79,7 +85,7 @@ def _fit_logistic(x: Floats, y: Floats, penalty: float) -> tuple[Floats, Floats]
     return weights, intercept
 
 
-def predict_linear(problem: Problem, features: Floats, fitted: Tree) -> Floats:
+def predict_linear(problem: Problem, features: Floats, fitted: LinearFit) -> Floats:
     """Standardised numbers, or class probabilities."""
     scores: Floats = features @ fitted["weights"].astype(features.dtype)
     scores += fitted["intercept"]

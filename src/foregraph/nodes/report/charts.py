@@ -1,22 +1,19 @@
 """The charts of the three results, and the page that shows a prediction."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import altair as alt
 import numpy as np
 import polars as pl
 
+from foregraph.arrays import Floats
 from foregraph.nodes.data.graph import Graph
-from foregraph.nodes.evaluation import baselines as checks
+from foregraph.nodes.data.reading import NodeInputs
+from foregraph.nodes.evaluation import baselines
 from foregraph.nodes.report import drawing, maps
-from foregraph.nodes.validation.estimate import HeldOut
+from foregraph.nodes.validation.estimate import Estimate, HeldOut
 from foregraph.report.charts import ACCENT, MUTED, Chart, diagonal
 from foregraph.report.page import render
-
-if TYPE_CHECKING:
-    from foregraph.nodes.comparing import Comparison
-    from foregraph.nodes.predicting import Prediction
-    from foregraph.nodes.simulating import Simulation
 
 _MAX_POINTS = 2000
 _MAX_CLASSES = 20
@@ -61,12 +58,12 @@ def _confusion(held: HeldOut, classes: tuple[str, ...]) -> Chart:
     return chart
 
 
-def main_chart(result: "Prediction") -> Chart:
+def main_chart(estimate: Estimate, predictions: pl.Series) -> Chart:
     """With no held-out labels to show, the distribution of the predictions."""
-    held, classes = result.estimate.held_out, result.estimate.classes
+    held, classes = estimate.held_out, estimate.classes
     if held:
         return _confusion(held, classes) if classes else _against_observed(held)
-    sample = result.table.select("prediction").gather_every(1 + len(result.table) // _MAX_POINTS)
+    sample = predictions.gather_every(1 + len(predictions) // _MAX_POINTS).to_frame("prediction")
     x = alt.X("prediction:N") if classes else alt.X("prediction:Q", bin=alt.Bin(maxbins=30))
     chart: Chart = alt.Chart(sample).mark_bar().encode(x=x, y="count()")
     return chart
@@ -87,44 +84,43 @@ def _coverage(table: pl.DataFrame, classes: bool) -> Chart:
     return chart
 
 
-def prediction_page(result: "Prediction") -> str:
-    inputs, estimate, held = result.inputs, result.estimate, result.estimate.held_out
+def prediction_page(inputs: NodeInputs, estimate: Estimate, level: float, **context: Any) -> str:
+    held = estimate.held_out
     if inputs.regions and len(inputs.regions) <= drawing.MAX_REGIONS:
         page = drawing.draw_regions(inputs.regions)
     else:
         page = drawing.draw_graph(held.problem.graph if held else Graph(inputs.data.adjacency))
-    shadings, values = maps.shadings(estimate, page.nodes, inputs.target, result.level)
+    choropleths, values = maps.choropleths(estimate, page.nodes, inputs.target, level)
     names = pl.Series(inputs.data.ids)
     names = (names if inputs.names is None else inputs.names.fill_null(names)).gather(page.nodes)
     is_class = bool(estimate.classes)
     return render(
         "nodes/report/templates/prediction.html",
-        run=result.run,
-        result=result,
+        **context,
         drawing=page,
-        shadings=shadings,
+        choropleths=choropleths,
         tips=[f"{name}: {value}" for name, value in zip(names, values, strict=True)],
         marks=page.centres[~estimate.known[page.nodes]].tolist(),
-        coverage=None if result.coverage is None else _coverage(result.coverage, is_class),
-        thirds=checks.coverage_by_group(held, result.level) if held and not is_class else None,
+        coverage=_coverage(baselines.coverage(held, level), is_class) if held else None,
+        terciles=baselines.coverage_by_group(held, level) if held and not is_class else None,
     )
 
 
-def comparison_chart(result: "Comparison") -> Chart:
-    figure = alt.X(f"{result.metric}:Q", title=result.metric_words, scale=_FREE)
-    base = alt.Chart(result.splits, width=280).encode(
-        y=alt.Y("model:N", title=None, sort=result.table.columns[1:])
-    )
+def comparison_chart(splits: pl.DataFrame, metric: str, title: str) -> Chart:
+    figure = alt.X(f"{metric}:Q", title=title, scale=_FREE)
+    base = alt.Chart(splits, width=280).encode(y=alt.Y("model:N", title=None, sort=None))
     dots = base.mark_circle(color=MUTED, opacity=0.6).encode(x=figure)
     means = base.mark_tick(color=ACCENT, thickness=3).encode(x=figure.aggregate("mean"))
-    outcome = alt.Facet("outcome:N", title=None, sort=result.table["outcome"].to_list())
+    outcome = alt.Facet(
+        "outcome:N", title=None, sort=splits["outcome"].unique(maintain_order=True).to_list()
+    )
     chart: Chart = (dots + means).facet(outcome, columns=3).resolve_scale(x="independent")
     return chart
 
 
-def draws_chart(result: "Simulation") -> Chart:
-    data, shares = result.inputs.data, np.linspace(0.005, 0.995, 100)
-    draws = result.table[:, -1].to_numpy().reshape(-1, len(data))[:20]
+def draws_chart(inputs: NodeInputs, values: Floats) -> Chart:
+    data, shares = inputs.data, np.linspace(0.005, 0.995, 100)
+    draws = values.reshape(-1, len(data))[:20]
     series = {f"draw {number}": values for number, values in enumerate(draws, 1)}
     if data.known.any():
         series["known values"] = data.target[data.known]
@@ -137,7 +133,7 @@ def draws_chart(result: "Simulation") -> Chart:
         alt.Chart(curves)
         .mark_line()
         .encode(
-            x=alt.X("value:Q", title=result.inputs.target, scale=_FREE),
+            x=alt.X("value:Q", title=inputs.target, scale=_FREE),
             y=alt.Y("share:Q", title="Share of nodes below", axis=alt.Axis(format="%")),
             color=alt.Color("kind:N", title=None, scale=colours),
             detail="series:N",

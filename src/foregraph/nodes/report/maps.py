@@ -12,12 +12,12 @@ from foregraph.report.page import number
 
 # Both ramps darken steadily, so they read in grey and with any colour blindness.
 _VALUES = ["#fbf3b8", "#cfe8a5", "#93d3a8", "#56b9b3", "#3197b7", "#2a70ab", "#2b4a92", "#22265f"]
-_DOUBTS = ["#fde3b6", "#fcbd7e", "#f58f55", "#df5f43", "#b3353f", "#751a3a"]
+_UNCERTAINTY = ["#fde3b6", "#fcbd7e", "#f58f55", "#df5f43", "#b3353f", "#751a3a"]
 _PLAIN = "#e4e7eb"
 
 
 @dataclass(frozen=True)
-class Shading:
+class Choropleth:
     """A colour for each drawn node, and the legend's colours with what they mean."""
 
     title: str
@@ -25,7 +25,7 @@ class Shading:
     legend: list[tuple[str, str]]
 
 
-def _by_quantile(title: str, values: Floats, ramp: Sequence[str]) -> Shading:
+def _by_quantile(title: str, values: Floats, ramp: Sequence[str]) -> Choropleth:
     """NaN is left plain."""
     shown = values[~np.isnan(values)]
     limits = np.unique(np.quantile(shown, np.linspace(0, 1, len(ramp) + 1)))
@@ -34,41 +34,41 @@ def _by_quantile(title: str, values: Floats, ramp: Sequence[str]) -> Shading:
     bands = np.searchsorted(limits[1:-1], values)
     words = [number(limit) for limit in limits.tolist()]
     legend = [(colour, f"{words[i]} to {words[i + 1]}") for i, colour in enumerate(colours)]
-    return Shading(
+    return Choropleth(
         title, np.where(np.isnan(values), _PLAIN, np.take(colours, bands)).tolist(), legend
     )
 
 
-def _by_class(title: str, positions: Floats, classes: Sequence[str]) -> Shading:
+def _by_class(title: str, positions: Floats, classes: Sequence[str]) -> Choropleth:
     commonest = np.argsort(-np.bincount(positions.astype(int)), kind="stable")[: len(PALETTE) - 1]
     colour = dict(zip(commonest.tolist(), PALETTE, strict=False))
     legend = [(shade, classes[position]) for position, shade in colour.items()]
     colours = [colour.get(int(position), _PLAIN) for position in positions]
-    return Shading(title, colours, legend + [(_PLAIN, "other")] * (_PLAIN in colours))
+    return Choropleth(title, colours, legend + [(_PLAIN, "other")] * (_PLAIN in colours))
 
 
-def shadings(
+def choropleths(
     estimate: Estimate, nodes: np.ndarray, target: str, level: float
-) -> tuple[list[Shading], list[str]]:
+) -> tuple[list[Choropleth], list[str]]:
     """The estimate and, if anything was filled in, its uncertainty; and each node's tooltip."""
     value, known = estimate.value[nodes], estimate.known[nodes]
     if estimate.probabilities is not None:
         maps = [_by_class(target, value, estimate.classes)]
-        doubt, title = (
+        uncertainty, title = (
             (1 - estimate.probabilities[nodes].max(axis=1).astype(float)).round(2),
             "Chance that the class is wrong",
         )
         words = [estimate.classes[int(position)] for position in value]
-        ranges = [f"probability {1 - chance:.2f}" for chance in doubt]
+        ranges = [f"probability {1 - chance:.2f}" for chance in uncertainty]
     else:
         maps = [_by_quantile(target, value, _VALUES)]
         lower, upper = (bound[nodes] for bound in estimate.interval(level))
-        doubt, title = upper - lower, f"Width of the {100 * level:g}% interval"
+        uncertainty, title = upper - lower, f"Width of the {100 * level:g}% interval"
         words = [number(each) for each in value.tolist()]
         pairs = zip(lower.tolist(), upper.tolist(), strict=True)
         ranges = [f"{number(low)} to {number(high)}" for low, high in pairs]
     if not known.all():
-        maps.append(_by_quantile(title, np.where(known, np.nan, doubt), _DOUBTS))
+        maps.append(_by_quantile(title, np.where(known, np.nan, uncertainty), _UNCERTAINTY))
         maps[-1].legend.append((_PLAIN, "known"))
     rows = zip(words, ranges, known, strict=True)
     return maps, [word if is_known else f"{word} ({span})" for word, span, is_known in rows]

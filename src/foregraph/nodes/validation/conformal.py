@@ -1,25 +1,40 @@
 """From held-out errors to intervals, exceedance probabilities and class probabilities.
 
-For numbers, an error is divided by its expected size, which depends on the node's circumstances.
+For numbers, an error is divided by its expected size, a log-linear function of a few covariates.
 The distribution of those scores over held-out labels then serves as the predictive distribution
 (a conformal predictive system), so nothing assumes that errors are Gaussian.
 """
+
+from typing import TypedDict
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import softmax
 
-from foregraph.arrays import Floats, Ints, Tree
+from foregraph.arrays import Floats, Ints
 from foregraph.nodes.data.problem import Problem
 
 _MAX_SCORES = 4001
-_SHRINKAGE = 20  # the prior precision of each circumstance's effect on the log of an error's size
-_MOST_UNSEEN = 0.025
+_SHRINKAGE = 20  # the prior precision of each covariate's effect on the log of an error's scale
+_MAX_TAIL = 0.025
 _TINY = 1e-12
 _FLOOR = 1e-3  # the share of probability that is spread evenly before taking logs
 
 
-def circumstances(problem: Problem, prediction: Floats, rows: Ints) -> Floats:
+class ErrorModel(TypedDict):
+    """An error is one of the sorted `scores` times exp(slopes · (covariates - centre)).
+
+    The covariates are first clipped to `low` and `high`.
+    """
+
+    centre: Floats
+    slopes: Floats
+    low: Floats
+    high: Floats
+    scores: Floats
+
+
+def scale_covariates(problem: Problem, prediction: Floats, rows: Ints) -> Floats:
     """(rows, 4): remoteness from labels, degree, how unusual the features are, the prediction."""
     features = problem.features
     unusual = problem.derived("unusual", None, lambda: np.einsum("ij,ij->i", features, features))
@@ -29,39 +44,39 @@ def circumstances(problem: Problem, prediction: Floats, rows: Ints) -> Floats:
     )
 
 
-def fit_errors(errors: Floats, about: Floats, together: float = 1.0) -> Tree:
-    """The distribution of errors, given each one's circumstances (a row of `about`).
+def fit_errors(errors: Floats, covariates: Floats, cluster_size: float = 1.0) -> ErrorModel:
+    """The distribution of errors, given each one's row of `covariates`.
 
-    Labels that were hidden `together` in one region err alike, so they are fewer pieces of
-    evidence than their count. More room is then left for errors beyond those seen.
+    Labels that were hidden in one region, `cluster_size` at a time, err alike, which lowers the
+    effective sample size. More room is then left for errors beyond those seen.
     """
-    centre, spread = about.mean(axis=0), about.std(axis=0)
+    centre, spread = covariates.mean(axis=0), covariates.std(axis=0)
     spread = np.where(spread > 1e-6, spread, np.inf)
-    design, size = (about - centre) / spread, np.abs(errors) + _TINY
+    design, size = (covariates - centre) / spread, np.abs(errors) + _TINY
 
     def laplace_loss(effects: Floats) -> tuple[float, Floats]:
         ratios = size * np.exp(-design @ effects)
-        prior = _SHRINKAGE * np.sqrt(together) * effects / len(size)
+        prior = _SHRINKAGE * np.sqrt(cluster_size) * effects / len(size)
         return np.log(ratios.mean()) + prior @ effects / 2, prior - ratios @ design / ratios.sum()
 
-    effects = np.zeros(about.shape[1])
+    effects = np.zeros(covariates.shape[1])
     if len(effects):
         # Being far from labels is never taken to make a node easier.
         bounds = [(0, 2)] + [(-2, 2)] * (len(effects) - 1)
         effects = minimize(laplace_loss, effects, jac=True, bounds=bounds).x
-    low, high = about.min(axis=0), about.max(axis=0)
+    low, high = covariates.min(axis=0), covariates.max(axis=0)
     high[:1] = np.inf  # remoteness alone is extrapolated
-    recipe = {"centre": centre, "slopes": effects / spread, "low": low, "high": high}
-    scores = np.sort(errors / error_size(recipe, about))
-    unseen = max(1 / (len(scores) + 1), min(0.5 * together / len(scores), _MOST_UNSEEN))
+    model = ErrorModel(centre=centre, slopes=effects / spread, low=low, high=high, scores=errors)
+    scores = np.sort(errors / error_scale(model, covariates))
+    tail = max(1 / (len(scores) + 1), min(0.5 * cluster_size / len(scores), _MAX_TAIL))
     grid = _ranks(min(len(scores), _MAX_SCORES))
-    return recipe | {"scores": score_quantile(scores, grid, unseen)}
+    return model | {"scores": score_quantile(scores, grid, tail)}
 
 
-def error_size(recipe: Tree, about: Floats) -> Floats:
+def error_scale(model: ErrorModel, covariates: Floats) -> Floats:
     """What a node's score is multiplied by."""
-    within = np.clip(about, recipe["low"], recipe["high"])
-    size: Floats = np.exp((within - recipe["centre"]) @ recipe["slopes"])
+    within = np.clip(covariates, model["low"], model["high"])
+    size: Floats = np.exp((within - model["centre"]) @ model["slopes"])
     return size
 
 
@@ -74,19 +89,19 @@ def _ranks(count: int) -> Floats:
     return np.arange(1, count + 1) / (count + 1)
 
 
-def score_quantile(scores: Floats, chance: Floats | float, unseen: float | None = None) -> Floats:
+def score_quantile(scores: Floats, chance: Floats | float, tail: float | None = None) -> Floats:
     """The score below which a new one falls with this chance.
 
-    Beyond each end of the scores lies an exponential tail, whose chance is `unseen`.
+    Beyond each end of the scores lies an exponential tail, whose probability is `tail`.
     """
-    unseen = unseen or 1 / (len(scores) + 1)
-    within = np.interp(chance, np.linspace(unseen, 1 - unseen, len(scores)), scores)
-    beyond = np.maximum(np.log(unseen / np.minimum(chance, 1 - chance)), 0)
+    tail = tail or 1 / (len(scores) + 1)
+    within = np.interp(chance, np.linspace(tail, 1 - tail, len(scores)), scores)
+    beyond = np.maximum(np.log(tail / np.minimum(chance, 1 - chance)), 0)
     quantile: Floats = within + np.sign(chance - 0.5) * np.abs(scores).mean() * beyond
     return quantile
 
 
-def score_chance(scores: Floats, values: Floats) -> Floats:
+def score_cdf(scores: Floats, values: Floats) -> Floats:
     """The chance that a new score falls below each value: the inverse of `score_quantile`."""
     ranks, tail = _ranks(len(scores)), np.abs(scores).mean() + _TINY
     beyond = values - np.clip(values, scores[0], scores[-1])
@@ -107,13 +122,13 @@ def log_probabilities(scores: Floats) -> Floats:
     return logs
 
 
-def sharpened(scores: Floats, power: Floats | float) -> Floats:
-    """Probabilities raised to a power, which leaves the likeliest class as it is."""
+def temperature_scaled(scores: Floats, power: Floats | float) -> Floats:
+    """Temperature scaling (Guo et al. 2017); `power` is the inverse temperature."""
     probabilities: Floats = softmax(power * log_probabilities(scores), axis=1)
     return probabilities
 
 
-def fit_power(scores: Floats, labels: Floats) -> float:
+def fit_inverse_temperature(scores: Floats, labels: Floats) -> float:
     """The power under which held-out classes are likeliest, drawn towards 1 when they are few."""
     logs = log_probabilities(scores.astype(float))
 

@@ -7,7 +7,7 @@ import numpy as np
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
 from foregraph.nodes.data.problem import Problem
-from foregraph.nodes.validation.conformal import score_chance, score_quantile
+from foregraph.nodes.validation.conformal import score_cdf, score_quantile
 from foregraph.nodes.validation.folds import Folds
 
 
@@ -23,8 +23,8 @@ class HeldOut:
     Attributes:
         value: a number, or the position of a class.
         probabilities: for classes, (nodes, classes).
-        chance: for numbers, the chance of a value below the observed one, by a calibration that
-            saw no error from the same fold. It is uniform if the intervals are right.
+        pit: for numbers, the probability integral transform of the observed value, by a calibration
+            that saw no error from the same fold. It is uniform if the intervals are right.
     """
 
     problem: Problem
@@ -32,7 +32,7 @@ class HeldOut:
     observed: Floats
     value: Floats
     probabilities: Floats | None = None
-    chance: Floats | None = None
+    pit: Floats | None = None
 
     @property
     def rows(self) -> Ints:
@@ -40,21 +40,21 @@ class HeldOut:
 
     def covered(self, level: float) -> Bools:
         """Whether each label lies in its interval."""
-        assert self.chance is not None
-        inside: Bools = np.abs(self.chance - 0.5) <= level / 2
+        assert self.pit is not None
+        inside: Bools = np.abs(self.pit - 0.5) <= level / 2
         return inside
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A prediction for every node. A known label is returned as it was given, with no doubt.
+    """A prediction for every node. A known label is returned as it was given.
 
     Attributes:
         value: a number, or the position of the likeliest of `classes`.
         from_features: the nodes that no path joins to a label, where features alone were used.
         widened: the gaps that are less sure because no label shares one of their categories.
         held_out: None if the model was not validated on this data.
-        error_size: for numbers, what each node's score is multiplied by to give its error.
+        error_scale: for numbers, what each node's score is multiplied by to give its error.
         scores: for numbers, sorted held-out scores: the model's, then those from features alone.
         floor: no value or bound lies below this.
     """
@@ -63,17 +63,17 @@ class Estimate:
     known: Bools
     from_features: Bools
     widened: Bools
-    held_out: HeldOut | None
+    held_out: HeldOut | None = None
     classes: tuple[str, ...] = ()
     probabilities: Floats | None = None
-    error_size: Floats | None = None
+    error_scale: Floats | None = None
     scores: tuple[Floats, Floats] | None = None
     floor: float = -np.inf
 
     def _errors(self) -> tuple[Floats, tuple[Floats, Floats]]:
-        if self.error_size is None or self.scores is None:
+        if self.error_scale is None or self.scores is None:
             raise InputError("Intervals need a numeric target and a model fitted with validation.")
-        return self.error_size, self.scores
+        return self.error_scale, self.scores
 
     def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper bounds that hold the true value with this chance."""
@@ -93,7 +93,7 @@ class Estimate:
         """The chance that each node's value is above a threshold."""
         size, (usual, alone) = self._errors()
         needed = (threshold - self.value) / size
-        chances = score_chance(alone, needed), score_chance(usual, needed)
+        chances = score_cdf(alone, needed), score_cdf(usual, needed)
         above = 1 - np.where(self.from_features, *chances)
         return np.where(self.known | (threshold < self.floor), self.value > threshold, above)
 

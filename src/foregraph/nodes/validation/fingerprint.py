@@ -2,33 +2,40 @@
 
 import hashlib
 import zlib
+from typing import TypedDict
 
 import numpy as np
 
-from foregraph.arrays import Bools, Floats, Ints, Tree
+from foregraph.arrays import Bools, Floats, Ints
 from foregraph.nodes.data.node_data import NodeData
 from foregraph.nodes.data.problem import Problem
-from foregraph.nodes.validation.folds import ENOUGH_EVIDENCE
+from foregraph.nodes.validation.folds import MIN_HELD_OUT
 
 
-def fingerprint(data: NodeData, problem: Problem) -> Tree:
-    """What a model keeps of the data of its fit."""
+class Fingerprint(TypedDict):
+    """Checksums of the data of a fit as a whole, and of each labelled node."""
+
+    data: str
+    nodes: Ints
+
+
+def fingerprint(data: NodeData, problem: Problem) -> Fingerprint:
     return {"data": _checksum(problem), "nodes": _node_checksums(data, problem)}
 
 
-def is_same(fitted_on: Tree, problem: Problem) -> bool:
+def is_same(fitted_on: Fingerprint, problem: Problem) -> bool:
     """Whether the graph, the labels and the labelled nodes' features are those of the fit."""
     return bool(_checksum(problem) == fitted_on["data"])
 
 
-def new_labels(fitted_on: Tree, data: NodeData, problem: Problem) -> Bools:
+def new_labels(fitted_on: Fingerprint, data: NodeData, problem: Problem) -> Bools:
     """The labels that the fit did not see; none, if they are too few to learn from."""
     new = problem.known.copy()
     if problem.features.shape[1]:  # without features, no label can have been memorised
         new[new] = ~np.isin(_node_checksums(data, problem), fitted_on["nodes"])
         if _have_moved(problem, problem.known & ~new, len(fitted_on["nodes"])):
             new = problem.known.copy()
-    if new.sum() < ENOUGH_EVIDENCE or is_same(fitted_on, problem):
+    if new.sum() < MIN_HELD_OUT or is_same(fitted_on, problem):
         new[:] = False
     return new
 
@@ -58,7 +65,7 @@ def _have_moved(problem: Problem, seen: Bools, fitted_count: int) -> bool:
     The fit's labels are not kept, but their mean and spread bound those of any part of them.
     """
     standard = (problem.values[seen] - problem.centre) / problem.scale
-    if len(standard) < ENOUGH_EVIDENCE:
+    if len(standard) < MIN_HELD_OUT:
         return False
     ratio, slack = max(fitted_count / len(standard), 1), 0.1  # a few corrections are no move
     return bool(

@@ -16,9 +16,9 @@ from foregraph.nodes.data.problem import Problem
 
 FOLDS = 10
 # With fewer held-out labels than this, no conclusion is drawn from them.
-ENOUGH_EVIDENCE = 20
+MIN_HELD_OUT = 20
 # Once so many scattered labels are held out, more folds would cost time and tell little.
-_ENOUGH = 5000
+_MAX_HELD_OUT = 5000
 _VOTES = 6
 _MAX_VOTING_ENTRIES = 30_000_000
 _MARGIN = 0.05  # a difference in remoteness that is too small to matter
@@ -43,9 +43,14 @@ class Folds:
     def rows(self) -> Ints:
         return np.concatenate([fold.rows for fold in self.each])
 
-    @property
-    def numbers(self) -> Ints:
-        return np.repeat(np.arange(len(self.each)), [len(fold.rows) for fold in self.each])
+    def split(self, values: Floats) -> list[Floats]:
+        return np.split(values, np.cumsum([len(fold.rows) for fold in self.each[:-1]]))
+
+    def parts(self) -> list[Bools]:
+        """A mask for each fold; or for each half, if there is one fold of very many labels."""
+        part = np.repeat(np.arange(len(self.each)), [len(fold.rows) for fold in self.each])
+        part = part if len(self.each) > 1 else np.arange(len(part)) % 2
+        return [part == number for number in np.unique(part)]
 
     def gather(self, compute: Callable[[Problem], np.ndarray]) -> np.ndarray:
         """The held-out rows of what is computed, for all nodes, from each fold's labels."""
@@ -64,31 +69,31 @@ def choose_folds(problem: Problem, seed: int, eligible: Bools | None = None) -> 
     """
     rng, size = np.random.default_rng(seed), problem.graph.size
     eligible = problem.known if eligible is None else eligible
-    scattered = deal(problem, np.arange(size), eligible, rng)
-    scattered = scattered.first(math.ceil(_ENOUGH / len(scattered.each[0].rows)))
+    scattered = group_folds(problem, np.arange(size), eligible, rng)
+    scattered = scattered.first(math.ceil(_MAX_HELD_OUT / len(scattered.each[0].rows)))
     gaps, usual = problem.remoteness[~problem.known & ~problem.cut_off], _remoteness(scattered)
-    bar = np.quantile(usual, 0.99) + _MARGIN if len(usual) else np.inf
-    remote, by_chance = gaps[gaps > bar], len(gaps) * max(0.01, 1 / (len(usual) + 1))
+    threshold = np.quantile(usual, 0.99) + _MARGIN if len(usual) else np.inf
+    remote, by_chance = gaps[gaps > threshold], len(gaps) * max(0.01, 1 / (len(usual) + 1))
     if len(remote) <= by_chance + 3 * np.sqrt(by_chance):
         return scattered
 
     best, region_size = None, 4
     while size // region_size >= 4:
-        groups = regions(problem.graph, size // region_size, rng)
+        groups = spatial_blocks(problem.graph, size // region_size, rng)
         if len(np.unique(groups[eligible])) < 3:
             break
-        held = _remoteness(deal(problem, groups, eligible, rng))
-        best = groups, region_size, ((held > bar).sum() + 1) / (len(held) + 1)
-        if (held > bar).any() and held[held > bar].mean() >= remote.mean() - _MARGIN:
+        held = _remoteness(group_folds(problem, groups, eligible, rng))
+        best = groups, region_size, ((held > threshold).sum() + 1) / (len(held) + 1)
+        if (held > threshold).any() and held[held > threshold].mean() >= remote.mean() - _MARGIN:
             break
         region_size *= 2 if size < 100_000 else 4
     if best is None:
         return scattered
-    groups, region_size, yield_of_remote = best
-    share = max(len(remote) / len(gaps) / yield_of_remote, _LEAST_REGIONAL_SHARE)
+    groups, region_size, remote_share = best
+    share = max(len(remote) / len(gaps) / remote_share, _LEAST_REGIONAL_SHARE)
     names = rng.permutation(np.unique(groups[eligible]))
     whole = np.isin(groups, names[: max(math.ceil(share * len(names)), FOLDS)])
-    folds = deal(problem, np.where(whole, groups, -1 - np.arange(size)), eligible, rng)
+    folds = group_folds(problem, np.where(whole, groups, -1 - np.arange(size)), eligible, rng)
     return replace(folds, region_size=region_size)
 
 
@@ -99,19 +104,19 @@ def _remoteness(folds: Folds) -> Floats:
     return remoteness[~cut_off]
 
 
-def deal(problem: Problem, groups: Ints, eligible: Bools, rng: np.random.Generator) -> Folds:
-    """Deal groups of nodes out to the folds like cards."""
+def group_folds(problem: Problem, groups: Ints, eligible: Bools, rng: np.random.Generator) -> Folds:
+    """Grouped k-fold cross-validation: a group's labels are held out together."""
     _, group, counts = np.unique(groups[eligible], return_inverse=True, return_counts=True)
-    turn = np.lexsort((rng.random(len(counts)), counts == 1)).argsort()  # regions go first
+    order = np.lexsort((rng.random(len(counts)), counts == 1)).argsort()  # regions go first
     fold = np.full(len(groups), -1)
-    fold[eligible] = (turn % FOLDS)[group]
+    fold[eligible] = (order % FOLDS)[group]
     hidden = (fold == number for number in range(fold.max() + 1))
     each = [Fold(problem.hiding(mask), np.flatnonzero(mask)) for mask in hidden]
     return Folds(each, labels_per_region=float(counts @ counts / counts.sum()))
 
 
-def regions(graph: Graph, count: int, rng: np.random.Generator) -> Ints:
-    """Regions around `count` random nodes. A component with none of them is a region itself."""
+def spatial_blocks(graph: Graph, count: int, rng: np.random.Generator) -> Ints:
+    """Voronoi regions around `count` random nodes. A component with none is a region itself."""
     centres = rng.choice(graph.size, min(count, graph.size), replace=False)
     nearest = dijkstra(
         graph.adjacency, indices=centres, unweighted=True, min_only=True, return_predecessors=True
@@ -120,14 +125,14 @@ def regions(graph: Graph, count: int, rng: np.random.Generator) -> Ints:
     region: Ints = np.unique(named, return_inverse=True)[1]
     # Where some links are long, as between friends, nearness in hops makes ragged regions.
     for _ in range(_VOTES if graph.adjacency.nnz <= _MAX_VOTING_ENTRIES else 0):
-        region = _voted(graph, region)
+        region = _majority_vote(graph, region)
     return region
 
 
-def _voted(graph: Graph, region: Ints) -> Ints:
-    """Each node joins its neighbours' region. Large regions get less say, or they would spread."""
-    say = 1 / np.sqrt(np.bincount(region)[region])
-    membership = sp.csr_array((say, region, np.arange(graph.size + 1)))
+def _majority_vote(graph: Graph, region: Ints) -> Ints:
+    """Each node joins its neighbours' region. Large regions weigh less, or they would spread."""
+    weight = 1 / np.sqrt(np.bincount(region)[region])
+    membership = sp.csr_array((weight, region, np.arange(graph.size + 1)))
     votes = graph.adjacency @ membership + membership * (graph.degree.mean() / 10 or 1)
     most = np.repeat(np.maximum.reduceat(votes.data, votes.indptr[:-1]), np.diff(votes.indptr))
     winners: Ints = np.maximum.reduceat(votes.indices * (votes.data == most), votes.indptr[:-1])

@@ -1,126 +1,139 @@
-"""How sure a model is: a recipe learnt from its held-out errors, and then applied to the gaps."""
+"""Calibration: what a model's held-out errors say of its uncertainty, applied to the gaps."""
+
+from typing import TypedDict
 
 import numpy as np
 
-from foregraph.arrays import Bools, Floats, Tree
+from foregraph.arrays import Bools, Floats
 from foregraph.nodes.data.problem import Problem
-from foregraph.nodes.models.regression import predict_linear
-from foregraph.nodes.validation import conformal as calibration
+from foregraph.nodes.validation import conformal
 from foregraph.nodes.validation.estimate import Estimate, HeldOut
-from foregraph.nodes.validation.folds import ENOUGH_EVIDENCE, FOLDS, Folds
+from foregraph.nodes.validation.folds import FOLDS, MIN_HELD_OUT, Folds
 
 _LABELS_FOR_A_FLOOR = 100
+
+
+class Calibration(TypedDict, total=False):
+    """Classes have inverse temperatures (`power`) and numbers have `errors`.
+
+    Each comes twice: for the model, and `_alone` for the fallback, a regression on the features
+    alone. That serves the nodes with no path to a label, unless the model is trusted there.
+    """
+
+    trusted_when_cut_off: bool
+    power: float
+    power_alone: float
+    errors: conformal.ErrorModel
+    errors_alone: conformal.ErrorModel
 
 
 def is_never_negative(labels: Floats) -> bool:
     """Whether many labels lean against zero, as counts and rates do and temperatures do not."""
     if len(labels) < _LABELS_FOR_A_FLOOR or labels.min() < 0 or not np.ptp(labels):
         return False
-    return calibration.skewness(labels) > 1  # more than the upper half of a bell curve leans
+    return conformal.skewness(labels) > 1  # more than the upper half of a bell curve leans
 
 
 def held_out_loss(problem: Problem, prediction: Floats, labels: Floats) -> float:
     """Mean squared error; for classes, that of the calibrated probabilities (the Brier score)."""
     if problem.classes:
-        prediction = calibration.sharpened(prediction, calibration.fit_power(prediction, labels))
+        power = conformal.fit_inverse_temperature(prediction, labels)
+        prediction = conformal.temperature_scaled(prediction, power)
     return float(np.mean((prediction - labels) ** 2))
 
 
-def calibrate(problem: Problem, folds: Folds, held: Floats, alone: Floats) -> tuple[Tree, HeldOut]:
-    """What held-out predictions, the model's and those from features alone, say of its errors."""
+def calibrate(
+    problem: Problem, folds: Folds, held: Floats, fallback: Floats
+) -> tuple[Calibration, HeldOut]:
+    """From the held-out predictions of the model and of the fallback."""
     observed = problem.values[folds.rows]
     labels, cut_off = problem.as_labels(observed), folds.gather(lambda part: part.cut_off)
     # A model's reading of smoothed features can go far astray in a small component. It is
     # trusted there only if it has been seen to beat the plain regression.
-    trusted = cut_off.sum() >= ENOUGH_EVIDENCE and held_out_loss(
+    trusted = cut_off.sum() >= MIN_HELD_OUT and held_out_loss(
         problem, held[cut_off], labels[cut_off]
-    ) < held_out_loss(problem, alone[cut_off], labels[cut_off])
-    apart = cut_off & (not trusted)
-    usual = ~apart if not apart.all() else apart
-    held = np.where(apart[:, None], alone, held)
-    recipe: Tree = {"trusted_when_cut_off": bool(trusted)}
+    ) < held_out_loss(problem, fallback[cut_off], labels[cut_off])
+    falls_back = cut_off & (not trusted)
+    usual = ~falls_back if not falls_back.all() else falls_back
+    held = np.where(falls_back[:, None], fallback, held)
+    fitted = Calibration(trusted_when_cut_off=bool(trusted))
     if problem.classes:
-        recipe["power"] = calibration.fit_power(held[usual], labels[usual])
-        recipe["power_alone"] = calibration.fit_power(alone, labels)
-        chances = _probabilities(recipe, held, apart)
-        return recipe, HeldOut(problem, folds, observed, problem.as_values(chances), chances)
+        fitted["power"] = conformal.fit_inverse_temperature(held[usual], labels[usual])
+        fitted["power_alone"] = conformal.fit_inverse_temperature(fallback, labels)
+        chances = _probabilities(fitted, held, falls_back)
+        return fitted, HeldOut(problem, folds, observed, problem.as_values(chances), chances)
 
-    errors, errors_alone = (labels - held)[:, 0], np.sort((labels - alone)[:, 0])
-    numbers, together = folds.numbers, folds.labels_per_region
-    about = _circumstances(folds, held)
-    recipe["errors"] = calibration.fit_errors(errors[usual], about[usual], together)
-    recipe["errors_alone"] = calibration.fit_errors(errors_alone, about[:, :0], together)
-    chance = calibration.score_chance(errors_alone, errors)
-    # The coverage check. One fold of very many labels is split, and any other is left out whole.
-    parts = numbers if len(folds.each) > 1 else np.arange(len(errors)) % 2
-    for part in np.unique(parts):
-        inside, outside = usual & (parts == part), usual & (parts != part)
+    errors, fallback_errors = (labels - held)[:, 0], np.sort((labels - fallback)[:, 0])
+    covariates, cluster = _scale_covariates(folds, held), folds.labels_per_region
+    fitted["errors"] = conformal.fit_errors(errors[usual], covariates[usual], cluster)
+    fitted["errors_alone"] = conformal.fit_errors(fallback_errors, covariates[:, :0], cluster)
+    pit = conformal.score_cdf(fallback_errors, errors)
+    for part in folds.parts():
+        inside, outside = usual & part, usual & ~part
         if outside.any():
-            others = calibration.fit_errors(errors[outside], about[outside], together)
-            scores = errors[inside] / calibration.error_size(others, about[inside])
-            chance[inside] = calibration.score_chance(others["scores"], scores)
-    return recipe, HeldOut(problem, folds, observed, problem.as_values(held), chance=chance)
+            others = conformal.fit_errors(errors[outside], covariates[outside], cluster)
+            scores = errors[inside] / conformal.error_scale(others, covariates[inside])
+            pit[inside] = conformal.score_cdf(others["scores"], scores)
+    return fitted, HeldOut(problem, folds, observed, problem.as_values(held), pit=pit)
 
 
-def _circumstances(folds: Folds, held: Floats) -> Floats:
-    numbers = folds.numbers
-    return np.vstack(
-        [
-            calibration.circumstances(fold.training, held[numbers == number, 0], fold.rows)
-            for number, fold in enumerate(folds.each)
-        ]
-    )
+def _scale_covariates(folds: Folds, held: Floats) -> Floats:
+    each = zip(folds.each, folds.split(held[:, 0]), strict=True)
+    return np.vstack([conformal.scale_covariates(f.training, own, f.rows) for f, own in each])
 
 
-def _size_and_spread(recipe: Tree, about: Floats, apart: Bools) -> tuple[Floats, Floats]:
+def _scale_and_variance(
+    fitted: Calibration, covariates: Floats, falls_back: Bools
+) -> tuple[Floats, Floats]:
     """What each node's score is multiplied by, and the mean square of such scores."""
-    size = np.where(apart, 1, calibration.error_size(recipe["errors"], about))
-    squares = (np.mean(recipe[kind]["scores"] ** 2) for kind in ("errors_alone", "errors"))
-    return size, np.maximum(np.where(apart, *squares), 1e-24)
+    scale = np.where(falls_back, 1, conformal.error_scale(fitted["errors"], covariates))
+    squares = (np.mean(e["scores"] ** 2) for e in (fitted["errors_alone"], fitted["errors"]))
+    return scale, np.maximum(np.where(falls_back, *squares), 1e-24)
 
 
-def error_variance(recipe: Tree, folds: Folds, held: Floats) -> Floats:
-    """The squared error that the recipe expects of each of these held-out predictions."""
+def error_variance(fitted: Calibration, folds: Folds, held: Floats) -> Floats:
+    """The squared error that is expected of each of these held-out predictions."""
     cut_off = folds.gather(lambda part: part.cut_off)
-    size, spread = _size_and_spread(recipe, _circumstances(folds, held), cut_off)
-    return size**2 * spread
+    scale, variance = _scale_and_variance(fitted, _scale_covariates(folds, held), cut_off)
+    return scale**2 * variance
 
 
-def _probabilities(recipe: Tree, scores: Floats, apart: Bools, doubt: Floats | float = 0) -> Floats:
-    powers = np.where(apart, recipe["power_alone"], recipe["power"]) * (1 - doubt)
-    return calibration.sharpened(scores, powers.astype(scores.dtype)[:, None])
+def _probabilities(
+    fitted: Calibration, scores: Floats, falls_back: Bools, shrinkage: Floats | float = 0
+) -> Floats:
+    powers = np.where(falls_back, fitted["power_alone"], fitted["power"]) * (1 - shrinkage)
+    return conformal.temperature_scaled(scores, powers.astype(scores.dtype)[:, None])
 
 
 def estimate(
-    state: Tree, problem: Problem, prediction: Floats, held_out: HeldOut | None, doubt: Floats
+    fitted: Calibration,
+    problem: Problem,
+    prediction: Floats,
+    fallback: Floats,
+    added_variance: Floats,
 ) -> Estimate:
-    """The answer in the target's units. `doubt` is as in `categories`."""
-    recipe, known = state["calibration"], problem.known
+    """The answer in the target's units. `added_variance` is as in `categories`."""
+    known, widened = problem.known, added_variance > 0
     # With no labels at all, a model's reading of the features is all there is, and only an
     # island falls back on the plain regression. Errors are then taken to be that regression's.
-    apart = problem.cut_off & (not recipe["trusted_when_cut_off"] or not known.any())
-    plain = apart if known.any() else problem.graph.degree == 0
-    prediction[plain] = predict_linear(problem, problem.features[plain], state["features_only"])
+    fallback_errors = problem.cut_off & (not fitted["trusted_when_cut_off"] or not known.any())
+    falls_back = fallback_errors if known.any() else problem.graph.degree == 0
+    prediction[falls_back] = fallback[falls_back]
     if problem.classes:
-        chances = _probabilities(recipe, prediction, plain, doubt)
+        chances = _probabilities(fitted, prediction, falls_back, added_variance)
         chances[known] = problem.labels
         likeliest = problem.as_values(chances)
-        return Estimate(
-            likeliest, known, plain, doubt > 0, held_out, tuple(state["classes"]), chances
-        )
+        return Estimate(likeliest, known, falls_back, widened, probabilities=chances)
     standard = prediction[:, 0].astype(float)
-    about = calibration.circumstances(problem, standard, np.arange(len(known)))
+    covariates = conformal.scale_covariates(problem, standard, np.arange(len(known)))
     # Validation hid a tenth of the labels. Having them back is not counted on to narrow intervals.
-    about[:, 0] += np.log(FOLDS / (FOLDS - 1))
-    size, spread = _size_and_spread(recipe, about, apart)
-    floor = 0.0 if state.get("never_negative") and not (problem.values < 0).any() else -np.inf
+    covariates[:, 0] += np.log(FOLDS / (FOLDS - 1))
+    scale, variance = _scale_and_variance(fitted, covariates, fallback_errors)
     return Estimate(
-        np.maximum(problem.in_units(standard), floor),
+        problem.in_units(standard),
         known,
-        apart,
-        doubt > 0,
-        held_out,
-        floor=floor,
-        error_size=problem.scale * np.hypot(size, np.sqrt(doubt / spread)),
-        scores=(recipe["errors"]["scores"], recipe["errors_alone"]["scores"]),
+        fallback_errors,
+        widened,
+        error_scale=problem.scale * np.hypot(scale, np.sqrt(added_variance / variance)),
+        scores=(fitted["errors"]["scores"], fitted["errors_alone"]["scores"]),
     )

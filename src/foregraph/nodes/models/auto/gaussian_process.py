@@ -7,12 +7,13 @@ the graph. The weights maximise the marginal likelihood. Cost is cubic in the nu
 
 from collections.abc import Callable
 from functools import cache
+from typing import TypedDict
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 
-from foregraph.arrays import Floats, Ints, Tree
+from foregraph.arrays import Floats, Ints
 from foregraph.errors import FitError
 from foregraph.nodes.data.problem import Problem
 from foregraph.parallel import one_blas_thread
@@ -25,7 +26,10 @@ _LABELS_FOR_WEIGHTS = 1200
 _JITTER = 1e-4
 _ROWS_AT_ONCE = 1024  # a kernel needs several working arrays of its own size
 
-Weights = dict[str, float]
+
+class KernelWeights(TypedDict):
+    weights: dict[str, float]  # by kernel
+    relevance: Floats  # each feature's inverse length scale, in the kernels that have one
 
 
 def is_affordable(problem: Problem) -> bool:
@@ -151,7 +155,7 @@ def _invert(covariance: Floats) -> tuple[Floats, float]:
 @one_blas_thread()
 def fit_weights(
     kernels: Kernels, labels: Ints, y: Floats, relevance: Floats, least_noise: float
-) -> Tree:
+) -> KernelWeights:
     """Each kernel's weight, from the standardised rows y of the chosen labels."""
     if len(labels) > _LABELS_FOR_WEIGHTS:
         order = np.random.default_rng(kernels.seed).permutation(len(labels))
@@ -190,7 +194,7 @@ def fit_weights(
 class Posterior:
     """The process given all the labels, from which any of them can be taken out again."""
 
-    def __init__(self, kernels: Kernels, fitted: Tree, y: Floats) -> None:
+    def __init__(self, kernels: Kernels, fitted: KernelWeights, y: Floats) -> None:
         weights, size = fitted["weights"], len(kernels.own)
         cross = np.zeros((size, len(y)), np.float32)
         parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, size, _ROWS_AT_ONCE)]

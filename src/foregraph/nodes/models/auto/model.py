@@ -1,24 +1,24 @@
-"""The default: several predictors, blended with the weights that do best on held-out labels.
+"""The default: several predictors, stacked with the weights that do best on held-out labels.
 
 Always among them are a linear model of a node's own and smoothed features, that model with its
 residuals propagated over several ranges, and label propagation. Where the labels are few, an
 exact Gaussian process joins them. Where they are many, boosted trees do, and nothing is dense.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NotRequired, TypedDict
 
 import numpy as np
 
-from foregraph.arrays import Floats, Ints, Tree
+from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
 from foregraph.nodes.data.problem import Problem
-from foregraph.nodes.models.auto import gaussian_process as process
-from foregraph.nodes.models.auto.stacking import Members, blend, fit_blend
+from foregraph.nodes.models.auto import gaussian_process as gp
+from foregraph.nodes.models.auto.stacking import Members, Stack, fit_stack, stack
 from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.linear import propagate_labels
-from foregraph.nodes.models.regression import fit_linear, predict_linear
+from foregraph.nodes.models.regression import LinearFit, fit_linear, predict_linear
 from foregraph.nodes.validation.conformal import as_probabilities, skewness
 from foregraph.nodes.validation.folds import Folds
 from foregraph.run import log
@@ -31,9 +31,36 @@ _MAX_TREE_ROWS = 100_000
 _LEAST_CLASS_NOISE = 0.3  # the likelihood finds none in indicators, and then predicts them badly
 
 
+class Basis(TypedDict):
+    """The ranges at which features are smoothed, and the factors that then even out their sizes."""
+
+    ranges: list[float]
+    factors: Floats
+
+
+class Ensemble(TypedDict):
+    basis: Basis
+    exact: bool
+    processes: dict[str, gp.KernelWeights]
+    blend: Stack
+    portable_blend: Stack  # of the members that serve a new table with too few labels to restack
+    members: NotRequired[Members]  # on a new table, their held-out predictions
+
+
 @dataclass(kw_only=True)
-class Auto(NodeModel):
-    """`exact` forces the Gaussian process on or off. By default it is used where affordable."""
+class Auto(NodeModel[Ensemble, LinearFit]):
+    """A stacked ensemble, or super learner (Wolpert 1992; van der Laan, Polley and Hubbard 2007).
+
+    y = Σ w_k f_k, with the weights w ≥ 0 that minimise the cross-validated loss.
+
+    `exact` forces the Gaussian process on or off. By default it is used where affordable.
+
+    >>> from foregraph import nodes
+    >>> region = nodes.simulated_region(across=16)
+    >>> result = nodes.predict(region.nodes, region.edges, target="rate", model="auto")
+    >>> round(sum(result.model.chosen.values()), 6)
+    1.0
+    """
 
     name: ClassVar[str] = "auto"
     exact: bool | None = None
@@ -44,20 +71,21 @@ class Auto(NodeModel):
 
     @property
     def chosen(self) -> dict[str, float | str]:
-        weights = self.state["choice"]["blend"]["weights"]
+        weights = self.fitted["choice"]["blend"]["weights"]
         return {f"weight of {name}": weight for name, weight in weights.items()}
 
     def _is_exact(self, problem: Problem) -> bool:
-        affordable = process.is_affordable(problem)
+        affordable = gp.is_affordable(problem)
         if self.exact and not affordable:
             raise InputError(
-                f"exact=true is for up to {process.MAX_LABELS:,} labels, and fewer on a large "
+                f"exact=true is for up to {gp.MAX_LABELS:,} labels, and fewer on a large "
                 "graph. Leave the setting out."
             )
         return affordable and self.exact is not False
 
-    def _tune(self, problem: Problem, folds: Folds) -> tuple[Tree, Floats]:
-        choice: Tree = {"basis": _learn_basis(problem), "exact": self._is_exact(problem)}
+    def _tune(self, problem: Problem, folds: Folds) -> tuple[Ensemble, Floats]:
+        basis, exact, empty = _learn_basis(problem), self._is_exact(problem), Stack(weights={})
+        choice = Ensemble(basis=basis, exact=exact, processes={}, blend=empty, portable_blend=empty)
         everything = np.arange(problem.known.sum())
         choice["processes"] = {
             name: self._fit_process(problem, choice, name, everything)
@@ -65,16 +93,15 @@ class Auto(NodeModel):
         }
         members = self._held_out_members(problem, folds, choice, None)
         labels = problem.as_labels(problem.values[folds.rows])
-        choice["blend"] = fit_blend(problem, members, labels)
-        # This blend needs few labels or none, for a new table that has too few to fit its own.
+        choice["blend"] = fit_stack(problem, members, labels)
         portable = {name: rows for name, rows in members.items() if name.startswith("linear")}
-        choice["portable_blend"] = fit_blend(problem, portable, labels)
-        return choice, blend(problem, choice["blend"], members.items())
+        choice["portable_blend"] = fit_stack(problem, portable, labels)
+        return choice, stack(problem, choice["blend"], members.items())
 
-    def _learn(self, problem: Problem, choice: Tree) -> Tree:
+    def _learn(self, problem: Problem, choice: Ensemble) -> LinearFit:
         return fit_linear(problem, _basis(problem, choice), ridge=True)
 
-    def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
+    def _predict(self, problem: Problem, choice: Ensemble, learnt: LinearFit) -> Floats:
         if not problem.known.any():
             return predict_linear(problem, _basis(problem, choice), learnt)
         wanted = choice["blend"]["weights"]
@@ -85,29 +112,31 @@ class Auto(NodeModel):
                 posterior = self._posterior(problem, choice, name, choice["processes"][name])
                 yield name, _from_process(problem, name, posterior.mean)
 
-        return blend(problem, choice["blend"], members())
+        return stack(problem, choice["blend"], members())
 
-    def _cross_validate(self, problem: Problem, folds: Folds, choice: Tree) -> Floats:
+    def _cross_validate(self, problem: Problem, folds: Folds, choice: Ensemble) -> Floats:
         members = self._held_out_members(problem, folds, choice, None)
-        return blend(problem, choice["blend"], members.items())
+        return stack(problem, choice["blend"], members.items())
 
-    def _carry_over(self, problem: Problem, folds: Folds | None) -> tuple[Tree, Tree]:
-        choice, learnt = dict(self.state["choice"]), self.state["learnt"]
-        choice["exact"] = choice["exact"] and process.is_affordable(problem)
+    def _transfer(self, problem: Problem, folds: Folds | None) -> tuple[Ensemble, LinearFit]:
+        choice, learnt = self.fitted["choice"].copy(), self.fitted["learnt"]
+        choice["exact"] = choice["exact"] and gp.is_affordable(problem)
         usable = _process_names(problem) if choice["exact"] and folds else []
         choice["processes"] = {n: p for n, p in choice["processes"].items() if n in usable}
         choice["blend"] = choice["portable_blend"]
         if folds:
             choice["members"] = self._held_out_members(problem, folds, choice, learnt)
             labels = problem.as_labels(problem.values[folds.rows])
-            choice["blend"] = fit_blend(problem, choice["members"], labels)
+            choice["blend"] = fit_stack(problem, choice["members"], labels)
         return choice, learnt
 
-    def _validate_saved(self, problem: Problem, folds: Folds, choice: Tree, learnt: Tree) -> Floats:
-        return blend(problem, choice["blend"], choice["members"].items())
+    def _validate_saved(
+        self, problem: Problem, folds: Folds, choice: Ensemble, learnt: LinearFit
+    ) -> Floats:
+        return stack(problem, choice["blend"], choice["members"].items())
 
     def _held_out_members(
-        self, problem: Problem, folds: Folds, choice: Tree, saved: Tree | None
+        self, problem: Problem, folds: Folds, choice: Ensemble, saved: LinearFit | None
     ) -> Members:
         parts = []
         for number, fold in enumerate(folds.each, 1):
@@ -129,7 +158,11 @@ class Auto(NodeModel):
         return held
 
     def _sparse_members(
-        self, problem: Problem, choice: Tree, learnt: Tree, wanted: Tree | None = None
+        self,
+        problem: Problem,
+        choice: Ensemble,
+        learnt: LinearFit,
+        wanted: Collection[str] | None = None,
     ) -> Iterator[tuple[str, Floats]]:
         """Each member that needs only sparse solves, one at a time to spare memory."""
         basis = _basis(problem, choice)
@@ -149,15 +182,17 @@ class Auto(NodeModel):
                 spread = propagate_labels(problem, alpha, "laplacian")
                 yield name, as_probabilities(spread) if problem.classes else spread
 
-    def _kernels(self, problem: Problem, choice: Tree) -> process.Kernels:
-        def compute() -> process.Kernels:
+    def _kernels(self, problem: Problem, choice: Ensemble) -> gp.Kernels:
+        def compute() -> gp.Kernels:
             log.info("Building kernels")
             own, around = np.hsplit(_basis(problem, choice), [problem.features.shape[1]])
-            return process.Kernels(problem, own, around, self.seed)
+            return gp.Kernels(problem, own, around, self.seed)
 
         return problem.derived("kernels", problem.known.tobytes(), compute)
 
-    def _fit_process(self, problem: Problem, choice: Tree, name: str, labels: Ints) -> Tree:
+    def _fit_process(
+        self, problem: Problem, choice: Ensemble, name: str, labels: Ints
+    ) -> gp.KernelWeights:
         kernels = self._kernels(problem, choice)
         hidden = np.ones(problem.graph.size, bool)
         hidden[kernels.labelled[labels]] = False
@@ -168,39 +203,38 @@ class Auto(NodeModel):
         relevance = np.sqrt(relevance * terms / max(relevance.sum(), 1e-12))
         noise = _LEAST_CLASS_NOISE if problem.classes else 0.0
         y = _for_process(problem, name)[0][labels]
-        return process.fit_weights(kernels, labels, y, relevance, noise)
+        return gp.fit_weights(kernels, labels, y, relevance, noise)
 
     def _posterior(
-        self, problem: Problem, choice: Tree, name: str, fitted: Tree
-    ) -> process.Posterior:
-        def compute() -> process.Posterior:
+        self, problem: Problem, choice: Ensemble, name: str, fitted: gp.KernelWeights
+    ) -> gp.Posterior:
+        def compute() -> gp.Posterior:
             y = _for_process(problem, name)[0]
-            return process.Posterior(self._kernels(problem, choice), fitted, y)
+            return gp.Posterior(self._kernels(problem, choice), fitted, y)
 
         version = problem.values.tobytes(), *fitted["weights"].values()
         return problem.derived(name, version, compute)
 
 
-def _wants(wanted: Tree | None, prefix: str) -> bool:
+def _wants(wanted: Collection[str] | None, prefix: str) -> bool:
     return wanted is None or any(name.startswith(prefix) for name in wanted)
 
 
 def _unscaled_basis(problem: Problem, ranges: list[float]) -> Floats:
     def compute() -> Floats:
         # Far outliers are drawn in, or one of them would decide every slope and distance.
-        own = problem.features if problem.features.shape[1] > 100 else _tamed(problem.features)
+        own = problem.features if problem.features.shape[1] > 100 else _arcsinh(problem.features)
         return np.hstack([own, *(problem.graph.smooth(own, a, "laplacian") for a in ranges)])
 
     return problem.derived("unscaled basis", tuple(ranges), compute)
 
 
-def _tamed(features: Floats) -> Floats:
-    tamed: Floats = 3 * np.arcsinh(features / 3)
-    return tamed
+def _arcsinh(features: Floats) -> Floats:
+    transformed: Floats = 3 * np.arcsinh(features / 3)
+    return transformed
 
 
-def _learn_basis(problem: Problem) -> Tree:
-    """The ranges at which features are smoothed, and the factors that then even out their sizes."""
+def _learn_basis(problem: Problem) -> Basis:
     size, terms = problem.features.shape
     ranges = [0.5, 0.9, 0.99] if terms <= 100 else [0.5, 0.9]
     if size * terms > 100_000_000:
@@ -212,26 +246,26 @@ def _learn_basis(problem: Problem) -> Tree:
     return {"ranges": ranges, "factors": 1 / np.sqrt(np.maximum(variances, 1e-4))}
 
 
-def _basis(problem: Problem, choice: Tree) -> Floats:
+def _basis(problem: Problem, choice: Ensemble) -> Floats:
     """A node's own features, then those features smoothed at each range."""
-    recipe = choice["basis"]
+    fitted = choice["basis"]
 
     def compute() -> Floats:
-        basis = _unscaled_basis(problem, recipe["ranges"])
+        basis = _unscaled_basis(problem, fitted["ranges"])
         problem.forget("unscaled basis")
-        basis *= recipe["factors"].astype(basis.dtype)
+        basis *= fitted["factors"].astype(basis.dtype)
         return basis
 
-    return problem.derived("basis", recipe["factors"].tobytes(), compute)
+    return problem.derived("basis", fitted["factors"].tobytes(), compute)
 
 
 def _process_names(problem: Problem) -> list[str]:
-    """Positive numbers that lean to the right also get a process for their logarithm."""
+    """Positive numbers that are skewed to the right also get a process for their logarithm."""
     values = problem.values[problem.known]
     if problem.classes or values.min() <= 0 or not np.ptp(values):
         return ["process"]
-    logs_lean_less = abs(skewness(np.log(values))) < abs(skewness(values))
-    return ["process", "process of logs"] if logs_lean_less else ["process"]
+    is_log_normal = abs(skewness(np.log(values))) < abs(skewness(values))
+    return ["process", "process of logs"] if is_log_normal else ["process"]
 
 
 def _for_process(problem: Problem, name: str) -> tuple[Floats, Floats, float]:

@@ -1,16 +1,21 @@
-"""Several predictors as one, with the weights that do best on held-out labels."""
+"""Stacking: several predictors as one, with the weights that do best on held-out labels."""
 
 from collections.abc import Iterable
+from typing import TypedDict
 
 import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax, softmax
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.nodes.data.problem import Problem
 from foregraph.nodes.validation.conformal import log_probabilities
 
 Members = dict[str, Floats]  # each predictor's rows, by its name
+
+
+class Stack(TypedDict):
+    weights: dict[str, float]  # of the members that count
 
 
 def _class_terms(name: str, scores: Floats) -> Floats:
@@ -18,7 +23,7 @@ def _class_terms(name: str, scores: Floats) -> Floats:
     return log_probabilities(scores) if name == "linear" else 4 * scores
 
 
-def fit_blend(problem: Problem, members: Members, labels: Floats) -> Tree:
+def fit_stack(problem: Problem, members: Members, labels: Floats) -> Stack:
     """Weights that are not negative: of an average for numbers, and of logits for classes."""
     if problem.classes:
         terms = np.stack([_class_terms(*member) for member in members.items()]).astype(float)
@@ -43,7 +48,7 @@ def fit_blend(problem: Problem, members: Members, labels: Floats) -> Tree:
     }
 
 
-def blend(problem: Problem, fitted: Tree, members: Iterable[tuple[str, Floats]]) -> Floats:
+def stack(problem: Problem, fitted: Stack, members: Iterable[tuple[str, Floats]]) -> Floats:
     weights = fitted["weights"]
     total: Floats = sum(  # type: ignore[assignment]
         weights[name] * (_class_terms(name, rows) if problem.classes else rows)

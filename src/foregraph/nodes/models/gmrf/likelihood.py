@@ -39,7 +39,7 @@ class _Point:
 
     field: GaussianField
     loss: float  # without the barrier
-    room: float  # log det H + Σ log h; the barrier is minus a multiple of this
+    log_barrier: float  # log det H + Σ log h; the barrier is minus a multiple of this
     attributes: Floats  # with the unknown labels at their conditional mean
     products: Floats  # ZᵀZ
     roughness: Floats  # diag(ZᵀNZ)
@@ -64,7 +64,7 @@ class Likelihood:
         self.feature_roughness = (self.features * self._laplacian(self.features)).sum(axis=0)
         # Symmetric matrices are written as vectors of their upper triangles, keeping lengths.
         self.upper = np.triu_indices(features.shape[1] + 1)
-        self.stretch = np.where(self.upper[0] == self.upper[1], 1, np.sqrt(2))
+        self.svec_scale = np.where(self.upper[0] == self.upper[1], 1, np.sqrt(2))
 
     def _laplacian(self, values: Floats) -> Floats:
         image: Floats = values - self.graph.normalised @ values
@@ -84,10 +84,10 @@ class Likelihood:
         hidden = self.gaps.weights @ np.log(field.h_yy + self.gaps.values * field.h[-1])
         energy = (field.H * products).sum() + field.h @ roughness
         loss = (energy - self.whole.weights @ determinants + hidden) / 2
-        room = of_big_h + np.log(field.h).sum()
-        return _Point(field, loss, room, attributes, products, roughness, omegas, axes)
+        log_barrier = of_big_h + np.log(field.h).sum()
+        return _Point(field, loss, log_barrier, attributes, products, roughness, omegas, axes)
 
-    def _complete(self, point: _Point, back: Floats) -> tuple[Floats, Floats]:
+    def _complete(self, point: _Point, dual_axes: Floats) -> tuple[Floats, Floats]:
         """The gradient and Hessian if no label were missing, in the coordinates (Vᵀ dH V, dh).
 
         In those coordinates the Hessian's large block is diagonal.
@@ -95,10 +95,10 @@ class Likelihood:
         (a, b), (values, weights) = self.upper, self.whole
         shares = 1 / (1 + np.outer(values, point.omegas))
         m0, m1, m2 = (((shares.T * (weights * values**r)) @ shares)[a, b] for r in range(3))
-        by_h = point.axes[:, a] * point.axes[:, b] * self.stretch
-        by_big_h = back.T @ point.products @ back - np.diag(weights @ shares)
+        by_h = point.axes[:, a] * point.axes[:, b] * self.svec_scale
+        by_big_h = dual_axes.T @ point.products @ dual_axes - np.diag(weights @ shares)
         gradient = np.r_[
-            by_big_h[a, b] * self.stretch,
+            by_big_h[a, b] * self.svec_scale,
             point.roughness - point.axes**2 @ ((weights * values) @ shares),
         ]
         hessian = np.block([[np.diag(m0), (by_h * m1).T], [by_h * m1, (by_h * m2) @ by_h.T]])
@@ -107,8 +107,12 @@ class Likelihood:
     def _missing(self, point: _Point) -> tuple[Floats, Floats]:
         """What the gaps add to the gradient and take from the Hessian, in (H_·y, h_y)."""
         field, (values, weights) = point.field, self.gaps
-        pulls = np.column_stack([point.attributes, self._laplacian(point.attributes[:, -1])])
-        lost = pulls.T @ self.graph.smooth(pulls, field.alpha, zero_at=self.known) / field.h_yy
+        derivatives = np.column_stack([point.attributes, self._laplacian(point.attributes[:, -1])])
+        lost = (
+            derivatives.T
+            @ self.graph.smooth(derivatives, field.alpha, zero_at=self.known)
+            / field.h_yy
+        )
         slopes = np.stack([np.ones_like(values), values]) / (field.h_yy + values * field.h[-1])
         lost[-2:, -2:] += (slopes * weights) @ slopes.T / 2
         return np.r_[np.zeros(len(lost) - 2), slopes @ weights / 2], lost
@@ -116,15 +120,15 @@ class Likelihood:
     def _newton(
         self, point: _Point, barrier: float, hold_target: bool
     ) -> tuple[GaussianField, float, Floats]:
-        """The step, the fall in loss that it promises, and the covariance of (H_·y, h_y)."""
+        """The step, the Newton decrement, and the covariance of (H_·y, h_y)."""
         (a, b), h = self.upper, point.field.h
-        back = point.field.H @ point.axes  # V^-T
-        gradient, hessian = self._complete(point, back)
+        dual_axes = point.field.H @ point.axes  # V^-T
+        gradient, hessian = self._complete(point, dual_axes)
         gradient -= barrier * np.r_[a == b, 1 / h]
         hessian += barrier * np.diag(np.r_[np.ones(len(a)), 1 / h**2])
         target_row = np.zeros((len(h) + 1, len(gradient)))
-        pairs = back[:, a] * back[-1, b] + back[:, b] * back[-1, a]
-        target_row[:-1, : len(a)], target_row[-1, -1] = pairs * self.stretch / 2, 1
+        pairs = dual_axes[:, a] * dual_axes[-1, b] + dual_axes[:, b] * dual_axes[-1, a]
+        target_row[:-1, : len(a)], target_row[-1, -1] = pairs * self.svec_scale / 2, 1
         lost = np.zeros_like(hessian)
         if not hold_target:
             added, lost = self._missing(point)
@@ -145,8 +149,12 @@ class Likelihood:
         if hold_target:
             step -= responses @ np.linalg.solve(covariance, target_row @ step)
         change = np.zeros((len(h), len(h)))
-        change[a, b] = change[b, a] = step[: len(a)] / self.stretch
-        return GaussianField(back @ change @ back.T, step[len(a) :]), -gradient @ step, covariance
+        change[a, b] = change[b, a] = step[: len(a)] / self.svec_scale
+        return (
+            GaussianField(dual_axes @ change @ dual_axes.T, step[len(a) :]),
+            -gradient @ step,
+            covariance,
+        )
 
     def maximise(self) -> tuple[GaussianField, Floats]:
         """The likeliest field, and the covariance of the estimates of H's last row and h_y."""
@@ -165,11 +173,13 @@ class Likelihood:
         field = self._descend(start, hold_target=True)[0]
         # The labels' information is what would be lost without any of them, less what is lost now.
         nothing = np.zeros_like(self.known)
-        blind = Likelihood(self.graph, self.features, self.target, nothing, self.whole, self.whole)
-        without, given = blind._at(field), self._at(field)
+        unlabelled = Likelihood(
+            self.graph, self.features, self.target, nothing, self.whole, self.whole
+        )
+        without, given = unlabelled._at(field), self._at(field)
         assert without is not None
         assert given is not None
-        amounts, axes = np.linalg.eigh(blind._missing(without)[1] - self._missing(given)[1])
+        amounts, axes = np.linalg.eigh(unlabelled._missing(without)[1] - self._missing(given)[1])
         return field, (axes / np.maximum(np.abs(amounts), _PRIOR / field.h_yy**2)) @ axes.T
 
     def _profile(self, alpha: float) -> tuple[float, Floats, float]:
@@ -199,25 +209,25 @@ class Likelihood:
         # An interior-point method: a barrier that fades keeps early steps away from singular H.
         barrier, least = max(labels / 10, _PRIOR), _PRIOR / 2
         for _ in range(_MAX_STEPS):
-            step, promise, covariance = self._newton(point, barrier, hold_target)
-            moved = self._line_search(point, step, promise, barrier) if promise > 1e-5 else None
-            if moved is None and promise > 0.1:  # more than rounding can explain
+            step, decrement, covariance = self._newton(point, barrier, hold_target)
+            moved = self._line_search(point, step, decrement, barrier) if decrement > 1e-5 else None
+            if moved is None and decrement > 0.1:  # more than rounding can explain
                 break
             if moved is None and barrier == least:
                 return point.field, covariance
-            if moved is None or promise < barrier * count:
+            if moved is None or decrement < barrier * count:
                 barrier = max(barrier / 10, least)
             point = moved or point
         raise FitError("The Gaussian MRF's likelihood did not converge. Try lgc-rp or auto.")
 
     def _line_search(
-        self, point: _Point, step: GaussianField, promise: float, barrier: float
+        self, point: _Point, step: GaussianField, decrement: float, barrier: float
     ) -> _Point | None:
         start = point.field
         for length in 0.5 ** np.arange(30):
             moved = self._at(GaussianField(start.H + length * step.H, start.h + length * step.h))
             if moved is not None:
-                fall = point.loss - moved.loss + barrier * (moved.room - point.room)
-                if fall >= 0.1 * length * promise:
+                fall = point.loss - moved.loss + barrier * (moved.log_barrier - point.log_barrier)
+                if fall >= 0.1 * length * decrement:
                     return moved
         return None

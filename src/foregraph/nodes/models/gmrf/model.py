@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypedDict
 
 import numpy as np
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.errors import InputError, check_choice
 from foregraph.nodes.data.encoding import term_units
 from foregraph.nodes.data.node_data import NodeData
@@ -21,12 +21,35 @@ MAX_TERMS = 64
 _LIKELIHOODS = ("joint", "conditional")
 
 
+class LikelihoodKind(TypedDict):
+    likelihood: str
+
+
+class FieldFit(TypedDict):
+    """In standard units. `covariance` is that of the estimates of H's last row and of h_y."""
+
+    H: Floats
+    h: Floats
+    covariance: Floats
+    level: float
+    level_error: float
+
+
 @dataclass(kw_only=True)
-class GaussianMRF(NodeModel):
-    """The generative model from which LP, LGC and LGC/RP derive. See `GaussianField`.
+class GaussianMRF(NodeModel[LikelihoodKind, FieldFit]):
+    """The Gaussian Markov random field from which LP, LGC and LGC/RP derive.
+
+    Features and target have precision I ⊗ H + N ⊗ diag(h) (Jia and Benson 2021), a multivariate
+    conditional autoregression. See `GaussianField`.
 
     `likelihood` is "joint", of features and labels together, or "conditional", of the labels given
     the features. By default it is joint if no label is missing, and otherwise validation chooses.
+
+    >>> from foregraph import nodes
+    >>> region = nodes.simulated_region(across=16)
+    >>> result = nodes.predict(region.nodes, region.edges, target="rate", model="gmrf")
+    >>> result.model.field.H.shape
+    (4, 4)
     """
 
     name: ClassVar[str] = "gmrf"
@@ -36,7 +59,7 @@ class GaussianMRF(NodeModel):
     def _check_settings(self) -> None:
         check_choice("likelihood", self.likelihood or "joint", _LIKELIHOODS)
 
-    def _choices(self, problem: Problem) -> list[Tree]:
+    def _choices(self, problem: Problem) -> list[LikelihoodKind]:
         if (terms := problem.features.shape[1]) > MAX_TERMS:
             raise InputError(
                 f"gmrf takes up to {MAX_TERMS} features, counting each level of a category; there "
@@ -45,7 +68,7 @@ class GaussianMRF(NodeModel):
         usual = _LIKELIHOODS[:1] if problem.known.all() else _LIKELIHOODS
         return [{"likelihood": kind} for kind in ([self.likelihood] if self.likelihood else usual)]
 
-    def _learn(self, problem: Problem, choice: Tree) -> Tree:
+    def _learn(self, problem: Problem, choice: LikelihoodKind) -> FieldFit:
         graph, everything = problem.graph, np.ones(problem.graph.size, bool)
         whole = problem.derived(
             "spectrum", None, lambda: laplacian_spectrum(graph.normalised, everything, self.seed)
@@ -57,10 +80,10 @@ class GaussianMRF(NodeModel):
         likelihood = Likelihood(graph, problem.features, target, problem.known, whole, gaps)
         is_joint = choice["likelihood"] == "joint"
         field, covariance = likelihood.maximise() if is_joint else likelihood.maximise_conditional()
-        learnt = {"H": field.H, "h": field.h, "level": level, "covariance": covariance}
-        return learnt | {"level_error": field.level_error(graph, problem.known)}
+        error = field.level_error(graph, problem.known)
+        return FieldFit(H=field.H, h=field.h, covariance=covariance, level=level, level_error=error)
 
-    def _predict(self, problem: Problem, choice: Tree, learnt: Tree) -> Floats:
+    def _predict(self, problem: Problem, choice: LikelihoodKind, learnt: FieldFit) -> Floats:
         return _mean(problem, GaussianField(learnt["H"], learnt["h"]), learnt["level"])[:, None]
 
     @property
@@ -69,19 +92,19 @@ class GaussianMRF(NodeModel):
 
     @property
     def _standard_field(self) -> GaussianField:
-        return GaussianField(self.state["learnt"]["H"], self.state["learnt"]["h"])
+        return GaussianField(self.fitted["learnt"]["H"], self.fitted["learnt"]["h"])
 
     @property
     def field(self) -> GaussianField:
         """H and h for the centred features and target in their own units; the target is last."""
-        factors = np.r_[term_units(self.state["encoding"])[1], 1 / self.state["scale"]]
+        factors = np.r_[term_units(self.fitted["encoding"])[1], 1 / self.fitted["scale"]]
         standard = self._standard_field
         return GaussianField(standard.H * np.outer(factors, factors), standard.h * factors**2)
 
     def conditional(self, data: NodeData) -> tuple[Floats, Floats]:
         """Each node's mean and variance under the model, given the features and known labels."""
         problem, field = self._aligned(data, self.problem(data))[0], self._standard_field
-        mean = problem.in_units(_mean(problem, field, self.state["learnt"]["level"]))
+        mean = problem.in_units(_mean(problem, field, self.fitted["learnt"]["level"]))
         variance = field.variance(problem.graph, problem.known, np.random.default_rng(self.seed))
         return mean, problem.scale**2 * variance
 
@@ -92,19 +115,17 @@ class GaussianMRF(NodeModel):
         as Rubin's rules require.
         """
         problem, rng = self._aligned(data, self.problem(data))[0], np.random.default_rng(seed)
-        learnt = self.state["learnt"]
+        learnt = self.fitted["learnt"]
         for _ in range(draws):
             field = _perturbed(self._standard_field, learnt["covariance"], rng)
             noise = field.deviations(problem.graph, problem.known, rng)[:, 0]
-            level = learnt["level"]
-            if error := learnt.get("level_error"):  # a model file may lack it
-                level = rng.normal(level, error)
+            level = rng.normal(learnt["level"], learnt["level_error"])
             yield problem.in_units(_mean(problem, field, level) + noise)
 
     def draw(self, data: NodeData, draws: int, seed: int = 0) -> Iterator[Floats]:
         """New data sets on the same graph, each (nodes, terms + 1) with the target last."""
-        level = self.state["centre"] + self.state["scale"] * self.state["learnt"]["level"]
-        centres = np.r_[term_units(self.state["encoding"])[0], level]
+        level = self.fitted["centre"] + self.fitted["scale"] * self.fitted["learnt"]["level"]
+        centres = np.r_[term_units(self.fitted["encoding"])[0], level]
         graph, rng = self.problem(data).graph, np.random.default_rng(seed)
         for _ in range(draws):
             yield centres + self.field.draw(graph, rng)
