@@ -96,7 +96,7 @@ class Prediction(Result):
         """Held-out predictions against the observed values."""
         from foregraph.nodes.report import charts
 
-        return charts.main_chart(self.estimate, self.table["prediction"])
+        return charts.main_chart(self.estimate)
 
     def report(self) -> str:
         from foregraph.nodes.report import charts

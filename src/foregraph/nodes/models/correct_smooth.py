@@ -16,7 +16,7 @@ from foregraph.nodes.models.regression import LinearFit, fit_linear, predict_lin
 from foregraph.nodes.validation.folds import Folds
 
 if TYPE_CHECKING:
-    from foregraph.nodes.models.networks import Layers
+    from foregraph.learn.layers import Mlp
 
 _CORRECT_ALPHAS = (0.5, 0.9, 0.99)
 _SMOOTH_ALPHAS = (0.0, 0.5, 0.8)
@@ -30,7 +30,7 @@ class Alphas(TypedDict):
 class BaseModel(TypedDict, total=False):
     """Either `mlp`, or `linear` with the checksum of the graph that it was fitted on."""
 
-    mlp: "Layers"
+    mlp: "Mlp"
     linear: LinearFit
     graph: str
 

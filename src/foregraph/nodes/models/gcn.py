@@ -5,9 +5,10 @@ from typing import ClassVar, TypedDict
 
 from foregraph.arrays import Floats
 from foregraph.errors import InputError, check_range
+from foregraph.learn.layers import Mlp
 from foregraph.nodes.data.problem import Problem
 from foregraph.nodes.models.base import NodeModel
-from foregraph.nodes.models.networks import Layers, fit_gcn, predict_gcn
+from foregraph.nodes.models.networks import fit_gcn, predict_gcn
 
 
 class Depth(TypedDict):
@@ -15,7 +16,7 @@ class Depth(TypedDict):
 
 
 @dataclass(kw_only=True)
-class GCN(NodeModel[Depth, Layers]):
+class GCN(NodeModel[Depth, Mlp]):
     """A graph convolutional network of the features. Labels reach it only through training.
 
     Each layer is relu(H W₀ + D^-1/2 A D^-1/2 H W₁ + b), a first-order Chebyshev filter (Defferrard,
@@ -59,7 +60,7 @@ class GCN(NodeModel[Depth, Layers]):
             raise InputError("gcn needs features, and there are none. Use lp or auto.")
         return [{"layers": depth} for depth in self.layers]
 
-    def _learn(self, problem: Problem, choice: Depth) -> Layers:
+    def _learn(self, problem: Problem, choice: Depth) -> Mlp:
         usual_rate = 0.5 if problem.classes else 0.0
         return fit_gcn(
             problem,
@@ -71,5 +72,5 @@ class GCN(NodeModel[Depth, Layers]):
             seed=self.seed,
         )
 
-    def _predict(self, problem: Problem, choice: Depth, learnt: Layers) -> Floats:
+    def _predict(self, problem: Problem, choice: Depth, learnt: Mlp) -> Floats:
         return predict_gcn(problem, learnt)

@@ -14,7 +14,7 @@ from scipy.special import softmax
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.graph.product import SymmetricOperator, as_operator
 from foregraph.learn.graph_layers import chebyshev_basis, init_chebyshev
-from foregraph.learn.layers import dense, dropout, init_mlp, mlp
+from foregraph.learn.layers import Mlp, dense, dropout, init_mlp, mlp
 from foregraph.learn.training import make_step, train
 from foregraph.nodes.data.problem import Problem
 
@@ -23,7 +23,6 @@ _STEPS_AN_EPOCH = 10
 _BATCH = 512
 _ROWS_AT_ONCE = 200_000
 
-Layers = list[dict[str, Any]]  # each with a weight and a bias, as NumPy or JAX arrays
 _GraphInputs = tuple[SymmetricOperator, jax.Array]
 
 
@@ -46,8 +45,8 @@ def _split(problem: Problem, rng: np.random.Generator) -> tuple[Ints, Ints]:
 
 
 def _scorer(
-    problem: Problem, rows: Ints, outputs: Callable[[Layers], Floats]
-) -> Callable[[Layers], float]:
+    problem: Problem, rows: Ints, outputs: Callable[[Mlp], Floats]
+) -> Callable[[Mlp], float]:
     labels = problem.as_labels(problem.values[rows])
     return lambda params: -float(np.mean((_as_prediction(problem, outputs(params)) - labels) ** 2))
 
@@ -68,7 +67,7 @@ def _training(
 
 
 def _perceptron_loss(
-    params: Layers, batch: tuple[jax.Array, jax.Array], key: jax.Array, classes: bool
+    params: Mlp, batch: tuple[jax.Array, jax.Array], key: jax.Array, classes: bool
 ) -> jax.Array:
     return _row_losses(mlp(params, batch[0]), batch[1], classes).mean()
 
@@ -76,7 +75,7 @@ def _perceptron_loss(
 _perceptron = jax.jit(mlp)
 
 
-def fit_perceptron(problem: Problem, hidden: int, epochs: int, seed: int) -> Layers:
+def fit_perceptron(problem: Problem, hidden: int, epochs: int, seed: int) -> Mlp:
     """Two hidden layers, trained on batches of labelled nodes."""
     rng, features = np.random.default_rng(seed), problem.features
     rows, validation = _split(problem, rng)
@@ -88,7 +87,7 @@ def fit_perceptron(problem: Problem, hidden: int, epochs: int, seed: int) -> Lay
 
     sizes = [features.shape[1], hidden, hidden, max(problem.classes, 1)]
     score = _scorer(problem, validation, lambda p: np.asarray(_perceptron(p, features[validation])))
-    trained: Layers = train(
+    trained: Mlp = train(
         **_training(_perceptron_loss, 3e-3, classes=bool(problem.classes)),
         params=init_mlp(rng, sizes),
         batches=batches,
@@ -102,14 +101,14 @@ def fit_perceptron(problem: Problem, hidden: int, epochs: int, seed: int) -> Lay
     return trained
 
 
-def predict_perceptron(problem: Problem, params: Layers) -> Floats:
+def predict_perceptron(problem: Problem, params: Mlp) -> Floats:
     parts = np.split(problem.features, range(_ROWS_AT_ONCE, problem.graph.size, _ROWS_AT_ONCE))
     return np.vstack([_as_prediction(problem, np.asarray(_perceptron(params, x))) for x in parts])
 
 
 @partial(jax.jit, static_argnames="rate")
 def _gcn(
-    params: Layers, inputs: _GraphInputs, rate: float = 0.0, key: jax.Array | None = None
+    params: Mlp, inputs: _GraphInputs, rate: float = 0.0, key: jax.Array | None = None
 ) -> jax.Array:
     """Graph layers, then a linear one. The first layer's basis has no parameters, so is given."""
     adjacency, x = inputs
@@ -121,7 +120,7 @@ def _gcn(
 
 
 def _gcn_loss(
-    params: Layers,
+    params: Mlp,
     batch: tuple[_GraphInputs, jax.Array, jax.Array],
     key: jax.Array,
     rate: float,
@@ -149,7 +148,7 @@ def fit_gcn(
     learning_rate: float,
     epochs: int,
     seed: int,
-) -> Layers:
+) -> Mlp:
     """Trained on the whole graph at each step, with dropout at `rate`."""
     rng, inputs = np.random.default_rng(seed), _gcn_inputs(problem)
     rows, validation = _split(problem, rng)
@@ -161,7 +160,7 @@ def fit_gcn(
     widths = [problem.features.shape[1], *[hidden] * layers]
     start = [init_chebyshev(rng, *pair, _ORDER) for pair in pairwise(widths)]
     start += init_mlp(rng, [hidden, labels.shape[1]])
-    trained: Layers = train(
+    trained: Mlp = train(
         **_training(_gcn_loss, learning_rate, rate=rate, classes=bool(problem.classes)),
         params=start,
         batches=lambda _: [batch] * _STEPS_AN_EPOCH,
@@ -177,5 +176,5 @@ def fit_gcn(
     return trained
 
 
-def predict_gcn(problem: Problem, params: Layers) -> Floats:
+def predict_gcn(problem: Problem, params: Mlp) -> Floats:
     return _as_prediction(problem, np.asarray(_gcn(params, _gcn_inputs(problem))))

@@ -1,95 +1,80 @@
-"""The charts of the three results, and the page that shows a prediction."""
+"""The charts of the results, and the page that shows a prediction."""
 
 from typing import Any
 
-import altair as alt
 import numpy as np
 import polars as pl
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import PercentFormatter
 
 from foregraph.arrays import Floats
 from foregraph.nodes.data.graph import Graph
 from foregraph.nodes.data.reading import NodeInputs
 from foregraph.nodes.evaluation import baselines
-from foregraph.nodes.report import drawing, maps
+from foregraph.nodes.report import drawing as layout
+from foregraph.nodes.report import maps
 from foregraph.nodes.validation.estimate import Estimate, HeldOut
-from foregraph.report.charts import ACCENT, MUTED, Chart, diagonal
+from foregraph.report.charts import ACCENT, MUTED, Chart, drawing, identity_line, panels
 from foregraph.report.page import render
 
 _MAX_POINTS = 2000
 _MAX_CLASSES = 20
-_FREE = alt.Scale(zero=False)
 
 
 def _against_observed(held: HeldOut) -> Chart:
     every = slice(None, None, 1 + len(held.value) // _MAX_POINTS)
-    points = pl.DataFrame({"observed": held.observed[every], "predicted": held.value[every]})
-    dots = (
-        alt.Chart(points)
-        .mark_circle(size=18, opacity=0.45, aria=False)
-        .encode(
-            x=alt.X("observed:Q", title="Observed", scale=_FREE),
-            y=alt.Y("predicted:Q", title="Predicted while held out", scale=_FREE),
-        )
-    )
-    chart: Chart = dots + diagonal(held.observed.min(), held.observed.max())
+    with drawing("Observed", "Predicted while held out") as (chart, axes):
+        axes.plot(held.observed[every], held.value[every], "o", alpha=0.45, markeredgewidth=0)
+        identity_line(axes)
     return chart
 
 
 def _confusion(held: HeldOut, classes: tuple[str, ...]) -> Chart:
-    names = pl.Series(classes)
-    observed, predicted = (names.gather(each.astype(int)) for each in (held.observed, held.value))
-    shown = observed.value_counts(sort=True)[:_MAX_CLASSES, 0].to_list()
-    counts = (
-        pl.DataFrame({"observed": observed, "predicted": predicted})
-        .group_by("observed", "predicted")
-        .len()
-        .with_columns(share=pl.col("len") / pl.col("len").sum().over("observed"))
-        .filter(pl.col("observed").is_in(shown), pl.col("predicted").is_in(shown))
-        .sort("observed", "predicted")
-    )
-    grid = alt.Chart(counts, width=400, height=260).encode(
-        x=alt.X("observed:N", title="Observed"),
-        y=alt.Y("predicted:N", title="Predicted while held out"),
-    )
-    shade = alt.Color("share:Q", scale=alt.Scale(range=["#f3f6fa", "#6fa8dc"]), legend=None)
-    chart: Chart = grid.mark_rect().encode(color=shade) + grid.mark_text(color="#1b222b").encode(
-        text="len:Q"
-    )
+    counts = np.zeros((len(classes), len(classes)), int)
+    np.add.at(counts, (held.value.astype(int), held.observed.astype(int)), 1)
+    totals = counts.sum(axis=0)
+    shown = np.sort(np.argsort(-totals, kind="stable")[:_MAX_CLASSES])
+    counts, names = counts[np.ix_(shown, shown)], [classes[i][:24] for i in shown]
+    shades = LinearSegmentedColormap.from_list("share", ["#f3f6fa", "#6fa8dc"])
+    with drawing("Observed", "Predicted while held out", height=380) as (chart, axes):
+        axes.pcolormesh(counts / np.maximum(totals[shown], 1), cmap=shades, vmin=0, vmax=1)
+        for row, column in np.argwhere(counts):
+            axes.text(column + 0.5, row + 0.5, counts[row, column], ha="center", va="center")
+        axes.set_xticks(np.arange(len(shown)) + 0.5, names, rotation=45, ha="right")
+        axes.set_yticks(np.arange(len(shown)) + 0.5, names)
+        axes.invert_yaxis()
     return chart
 
 
-def main_chart(estimate: Estimate, predictions: pl.Series) -> Chart:
+def main_chart(estimate: Estimate) -> Chart:
     """With no held-out labels to show, the distribution of the predictions."""
     held, classes = estimate.held_out, estimate.classes
     if held:
         return _confusion(held, classes) if classes else _against_observed(held)
-    sample = predictions.gather_every(1 + len(predictions) // _MAX_POINTS).to_frame("prediction")
-    x = alt.X("prediction:N") if classes else alt.X("prediction:Q", bin=alt.Bin(maxbins=30))
-    chart: Chart = alt.Chart(sample).mark_bar().encode(x=x, y="count()")
+    with drawing("Prediction", "Nodes") as (chart, axes):
+        if classes:
+            axes.bar(classes, np.bincount(estimate.value.astype(int), minlength=len(classes)))
+        else:
+            axes.hist(estimate.value, bins=30)
     return chart
 
 
 def _coverage(table: pl.DataFrame, classes: bool) -> Chart:
-    titles = ("Stated probability", "Share that were right") if classes else ("Level", "Coverage")
-    percent = alt.Axis(format="%")
-    line = (
-        alt.Chart(table)
-        .mark_line(point=True)
-        .encode(
-            x=alt.X("promised:Q", title=titles[0], scale=_FREE, axis=percent),
-            y=alt.Y("achieved:Q", title=titles[1], scale=_FREE, axis=percent),
-        )
-    )
-    chart: Chart = line + diagonal(table["promised"][0], 1)
+    x, y = ("Stated probability", "Share that were right") if classes else ("Level", "Coverage")
+    with drawing(x, y) as (chart, axes):
+        axes.plot(table["promised"], table["achieved"], "o-")
+        identity_line(axes)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1, decimals=0))
     return chart
 
 
 def prediction_page(inputs: NodeInputs, estimate: Estimate, level: float, **context: Any) -> str:
     held = estimate.held_out
-    if inputs.regions and len(inputs.regions) <= drawing.MAX_REGIONS:
-        page = drawing.draw_regions(inputs.regions)
+    if inputs.regions and len(inputs.regions) <= layout.MAX_REGIONS:
+        page = layout.draw_regions(inputs.regions)
     else:
-        page = drawing.draw_graph(held.problem.graph if held else Graph(inputs.data.adjacency))
+        page = layout.draw_graph(held.problem.graph if held else Graph(inputs.data.adjacency))
     choropleths, values = maps.choropleths(estimate, page.nodes, inputs.target, level)
     names = pl.Series(inputs.data.ids)
     names = (names if inputs.names is None else inputs.names.fill_null(names)).gather(page.nodes)
@@ -107,36 +92,26 @@ def prediction_page(inputs: NodeInputs, estimate: Estimate, level: float, **cont
 
 
 def comparison_chart(splits: pl.DataFrame, metric: str, title: str) -> Chart:
-    figure = alt.X(f"{metric}:Q", title=title, scale=_FREE)
-    base = alt.Chart(splits, width=280).encode(y=alt.Y("model:N", title=None, sort=None))
-    dots = base.mark_circle(color=MUTED, opacity=0.6).encode(x=figure)
-    means = base.mark_tick(color=ACCENT, thickness=3).encode(x=figure.aggregate("mean"))
-    outcome = alt.Facet(
-        "outcome:N", title=None, sort=splits["outcome"].unique(maintain_order=True).to_list()
-    )
-    chart: Chart = (dots + means).facet(outcome, columns=3).resolve_scale(x="independent")
+    outcomes = splits.partition_by("outcome", maintain_order=True)
+    rows, columns = -(-len(outcomes) // 3), min(len(outcomes), 3)
+    with panels(rows, columns, 360 * columns, 230 * rows) as (chart, grid):
+        for axes, outcome in zip(grid, outcomes, strict=False):
+            means = outcome.group_by("model", maintain_order=True).agg(pl.mean(metric))
+            axes.plot(outcome[metric], outcome["model"].to_list(), "o", color=MUTED, alpha=0.6)
+            axes.plot(means[metric], means["model"].to_list(), "|", ms=14, mew=3, color=ACCENT)
+            axes.set(title=outcome["outcome"][0], xlabel=title, ylim=(len(means) - 0.5, -0.5))
+        for axes in grid[len(outcomes) :]:
+            axes.remove()
     return chart
 
 
 def draws_chart(inputs: NodeInputs, values: Floats) -> Chart:
     data, shares = inputs.data, np.linspace(0.005, 0.995, 100)
     draws = values.reshape(-1, len(data))[:20]
-    series = {f"draw {number}": values for number, values in enumerate(draws, 1)}
-    if data.known.any():
-        series["known values"] = data.target[data.known]
-    curves = pl.concat(
-        pl.DataFrame({"value": np.quantile(values, shares), "share": shares, "series": name})
-        for name, values in series.items()
-    ).with_columns(kind=pl.col("series").str.replace(r"draw \d+", "draws"))
-    colours = alt.Scale(domain=["known values", "draws"], range=[ACCENT, "#b9c0c8"])
-    chart: Chart = (
-        alt.Chart(curves)
-        .mark_line()
-        .encode(
-            x=alt.X("value:Q", title=inputs.target, scale=_FREE),
-            y=alt.Y("share:Q", title="Share of nodes below", axis=alt.Axis(format="%")),
-            color=alt.Color("kind:N", title=None, scale=colours),
-            detail="series:N",
-        )
-    )
+    with drawing(inputs.target, "Share of nodes below") as (chart, axes):
+        axes.plot(np.quantile(draws, shares, axis=1), shares, color="#b9c0c8")[0].set_label("draws")
+        if data.known.any():
+            axes.plot(np.quantile(data.target[data.known], shares), shares, label="known values")
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend()
     return chart
