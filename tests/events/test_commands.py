@@ -56,20 +56,20 @@ def test_compare_by_folds(command, files, tmp_path, open_report):
     models = "--model", "hawkes", "--model", "poisson"
     done = command("events", "compare", *files, *models, "--folds", 3, "--out", tmp_path / "out")
     assert done.status == 0, done.err
-    league = pl.read_csv(tmp_path / "out" / "comparison.csv")
-    assert league["model"].to_list() == [
+    summary_scores = pl.read_csv(tmp_path / "out" / "comparison.csv")
+    assert summary_scores["model"].to_list() == [
         "hawkes", "poisson", "majority", "repeat-last", "own-commonest", "markov"
     ]  # fmt: skip
-    assert set(league["events"]) == {len(pl.read_csv(files[0]))}
-    assert league["log_likelihood"][0] > league["log_likelihood"][1]
-    assert league["brier_any"][0] < league["brier_any"][1]
+    assert set(summary_scores["events"]) == {len(pl.read_csv(files[0]))}
+    assert summary_scores["log_likelihood"][0] > summary_scores["log_likelihood"][1]
+    assert summary_scores["brier_any"][0] < summary_scores["brier_any"][1]
     assert "markov" in open_report(tmp_path / "out" / "report.html").inner_text("table")
 
 
 def test_a_split_in_time_fits_nothing_later(table):
     rows = table("sequence,time", *[("a", t) for t in [2, 4, 11, 12, 13, 14]])
-    league = events.compare(rows, models=["poisson"], end=20, split_at=10).table
-    assert league["log_likelihood"][0] == pytest.approx((4 * np.log(0.2) - 0.2 * 10) / 4)
+    summary_scores = events.compare(rows, models=["poisson"], end=20, split_at=10).table
+    assert summary_scores["log_likelihood"][0] == pytest.approx((4 * np.log(0.2) - 0.2 * 10) / 4)
 
 
 def test_folds_from_a_column(clinic):

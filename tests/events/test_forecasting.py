@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 from foregraph import InputError, events
 from foregraph.events.evaluation.diagnostics import calibration
-from foregraph.events.evaluation.scores import judge
+from foregraph.events.evaluation.scores import evaluate
 
 
 def test_competing_constant_rates_have_a_closed_form(table):
@@ -43,7 +43,7 @@ def test_the_expected_count_of_a_hawkes_process_has_a_closed_form(table):
 def test_window_risks_are_calibrated_under_censoring_and_death(name, slack, unfitted, read_clinic):
     model = unfitted(name).fit(read_clinic(*events.simulated_clinic(1500, seed=1)))
     tested = read_clinic(*events.simulated_clinic(500, seed=2))
-    risks = judge(model, tested, window=240, most_windows=800).risks
+    risks = evaluate(model, tested, window=240, most_windows=800).risks
     assert (risks.weight == 0).mean() > 0.05
     for column in range(risks.risk.shape[1]):
         parts = risks.risk[:, column], risks.happened[:, column], risks.weight[:, column]

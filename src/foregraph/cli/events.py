@@ -141,7 +141,7 @@ def score(
             **timing,
         )
         result.save(out)
-    show_result(result, out, for_reading(result.league, result.model.encoding.types))
+    show_result(result, out, for_reading(result.summary_scores, result.model.encoding.types))
 
 
 @app.command()

@@ -19,12 +19,12 @@ from foregraph.events.data.source import Source
 from foregraph.events.data.timescale import Moment
 from foregraph.events.evaluation.baselines import rules
 from foregraph.events.evaluation.scores import (
-    Verdict,
+    FoldScore,
     brier_table,
     choose_window,
-    judge,
-    judge_rules,
-    league_table,
+    evaluate,
+    evaluate_rules,
+    score_table,
 )
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.registry import DEFAULT_MODEL, MODELS
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 FOLDS_FILE, BRIER_FILE = "folds.csv", "brier.csv"
 USUAL_MODELS = (DEFAULT_MODEL, "hawkes", "andersen-gill", "poisson")
 _MOST_FOLDS = 50
-_MOST_CELLS_SIDE_BY_SIDE = 50_000_000  # events × types; past it, memory is scarcer than time
+_MOST_CELLS_IN_THREADS = 50_000_000  # events × types; past it, memory is scarcer than time
 
 # By name: which sequences are held out, or the time after which all are.
 Splits = dict[str, Bools | float]
@@ -55,21 +55,21 @@ class Comparison(Result):
     source: Source
     design: str
     window: float | None
-    verdicts: list[Verdict]
+    fold_scores: list[FoldScore]
 
     @property
     def folds(self) -> pl.DataFrame:
         return pl.concat(
-            league_table([verdict], self.source.timescale).select(
-                pl.lit(verdict.fold).alias("fold"), pl.all()
+            score_table([fold_score], self.source.timescale).select(
+                pl.lit(fold_score.fold).alias("fold"), pl.all()
             )
-            for verdict in self.verdicts
+            for fold_score in self.fold_scores
         )
 
     @property
     def brier(self) -> pl.DataFrame | None:
         """Each model's Brier score for each type."""
-        return brier_table(self.verdicts, self.source.histories.types)
+        return brier_table(self.fold_scores, self.source.histories.types)
 
     def summary(self) -> str:
         lines = [self.source.counted, self.design]
@@ -80,10 +80,10 @@ class Comparison(Result):
         return "\n".join(lines)
 
     def plot(self) -> "Chart":
-        from foregraph.events.report.charts import league_chart
+        from foregraph.events.report.charts import score_chart
 
         several = len(self.source.histories.types) > 1
-        return league_chart(self.table, self.folds, "accuracy" if several else "log_likelihood")
+        return score_chart(self.table, self.folds, "accuracy" if several else "log_likelihood")
 
     def report(self) -> str:
         from foregraph.events.report.pages import comparison_report
@@ -148,19 +148,19 @@ def compare(
         training, tested = _parts(histories, split)
         if not (training.scored.any() and tested.scored.any()):
             raise InputError(f"This split leaves no events to fit, or none to test. {design}")
-        by_rule += judge_rules(rules(training, tested), tested, name)
+        by_rule += evaluate_rules(rules(training, tested), tested, name)
     with run.stage("Testing the models"):
         trial = partial(_trial, histories, splits, chosen, window)
-        is_large = len(histories.events.time) * len(histories.types) > _MOST_CELLS_SIDE_BY_SIDE
+        is_large = len(histories.events.time) * len(histories.types) > _MOST_CELLS_IN_THREADS
         each = cluster_map if cluster_threads() or is_large else job_map
-        verdicts = [*each(trial, product(splits, chosen)), *by_rule]
+        fold_scores = [*each(trial, product(splits, chosen)), *by_rule]
     return Comparison(
-        table=league_table(verdicts, scale),
+        table=score_table(fold_scores, scale),
         run=run,
         source=source,
         design=design,
         window=window,
-        verdicts=verdicts,
+        fold_scores=fold_scores,
     )
 
 
@@ -177,12 +177,12 @@ def _trial(
     models: dict[str, EventModel],
     window: float | None,
     task: tuple[str, str],
-) -> Verdict:
+) -> FoldScore:
     fold, label = task
     log.info(f"Fold {fold}, {label}")
     training, tested = _parts(histories, splits[fold])
     fitted = copy(models[label]).fit(training)
-    return replace(judge(fitted, tested, window, fold), name=label)
+    return replace(evaluate(fitted, tested, window, fold), name=label)
 
 
 def _random_folds(histories: Histories, folds: int, seed: int) -> list[str]:

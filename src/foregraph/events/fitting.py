@@ -10,8 +10,8 @@ import polars as pl
 from foregraph.events.data.reading import Modelling, read_source
 from foregraph.events.data.source import NO_FOLLOW_UP, Source
 from foregraph.events.evaluation.coefficients import coefficient_table
-from foregraph.events.evaluation.held_out import Check, check_fit
-from foregraph.events.evaluation.scores import choose_window, league_table
+from foregraph.events.evaluation.held_out import Validation, validate_fit
+from foregraph.events.evaluation.scores import choose_window, score_table
 from foregraph.events.models.base import ClassicalModel, EventModel
 from foregraph.events.models.registry import DEFAULT_MODEL, MODELS
 from foregraph.learn.model_file import MODEL_FILE
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 COEFFICIENTS_FILE = "coefficients.csv"
 # From so many events on, a network gains too little from the held-out ones to train it twice.
-_PLENTY = 20_000
+_LARGE = 20_000
 _MOST_HELD_OUT = 10_000
 _TOLERANCE = 0.01  # log-likelihood per event
 
@@ -39,7 +39,7 @@ class Fit(Result):
     files: ClassVar[tuple[str, ...]] = (table_file, MODEL_FILE, COEFFICIENTS_FILE, REPORT_FILE)
     model: EventModel
     source: Source
-    check: Check | None
+    check: Validation | None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -95,35 +95,35 @@ def fit(
     chosen.check_data(histories)
     window = choose_window(within, histories, source.timescale)
     source.record(run, model=chosen.name, **chosen.settings, within=window)
-    plenty = histories.scored.sum() >= _PLENTY
+    is_large = histories.scored.sum() >= _LARGE
     notes = [] if histories.followed else [NO_FOLLOW_UP]
-    parts = histories.hold_out(0.1 if plenty else 0.2, _MOST_HELD_OUT, run.seed)
+    parts = histories.hold_out(0.1 if is_large else 0.2, _MOST_HELD_OUT, run.seed)
 
-    def checking() -> Check | None:
+    def checking() -> Validation | None:
         with run.stage("Checking on held-out data"):
-            return check_fit(chosen, *parts, window)
+            return validate_fit(chosen, *parts, window)
 
     def fitting() -> None:
         with run.stage("Fitting all the data"):
             chosen.fit(histories)
 
     is_neural = not isinstance(chosen, ClassicalModel)
-    if is_neural and not plenty:
+    if is_neural and not is_large:
         check = job_map(operator.call, [checking, fitting])[0]
     elif (check := checking()) and is_neural:
         chosen = check.model
-        share = check.verdicts[0].events / histories.scored.sum()
+        share = check.fold_scores[0].events / histories.scored.sum()
         notes.append(
             f"The saved model is the one checked: {share:.0%} of the events were held out."
         )
     else:
         fitting()
-    table = league_table(check.verdicts if check else [], source.timescale)
-    notes += _doubts(chosen, check, table)
+    table = score_table(check.fold_scores if check else [], source.timescale)
+    notes += _caveats(chosen, check, table)
     return Fit(table=table, run=run, model=chosen, source=source, check=check, notes=notes)
 
 
-def _doubts(model: EventModel, check: Check | None, table: pl.DataFrame) -> list[str]:
+def _caveats(model: EventModel, check: Validation | None, table: pl.DataFrame) -> list[str]:
     """What a reader should know before trusting the fit."""
     notes = []
     encoding = model.encoding

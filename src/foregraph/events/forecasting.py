@@ -15,7 +15,12 @@ from foregraph.events.data.source import NO_FOLLOW_UP, Source
 from foregraph.events.data.timescale import Moment
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.registry import MODELS
-from foregraph.events.process.risk import PATHS, next_type_chances, waiting_times, window_risks
+from foregraph.events.process.risk import (
+    PATHS,
+    next_type_probabilities,
+    waiting_times,
+    window_risks,
+)
 from foregraph.events.process.simulation import Paths
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
@@ -169,7 +174,7 @@ def _starting_points(source: Source, as_of: Moment | None) -> tuple[Floats, Any,
 
 
 def _next_event(model: EventModel, now: Paths, factor: float) -> dict[str, Any]:
-    chances = next_type_chances(model, now)
+    chances = next_type_probabilities(model, now)
     waits = waiting_times(model, now, list(_WAITS.values())) / factor
     return {
         "next_type": pl.Series(model.encoding.types).gather(chances.argmax(1)),

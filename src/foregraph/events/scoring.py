@@ -13,7 +13,7 @@ from foregraph.events.data.reading import Reading, read_for_model
 from foregraph.events.data.source import Source
 from foregraph.events.evaluation.baselines import rules
 from foregraph.events.evaluation.diagnostics import Rescaling
-from foregraph.events.evaluation.scores import judge, judge_rules, league_table
+from foregraph.events.evaluation.scores import evaluate, evaluate_rules, score_table
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.registry import MODELS
 from foregraph.events.process.likelihood import Scores, predicted_types, trace
@@ -39,7 +39,7 @@ class Scored(Result):
     files: ClassVar[tuple[str, ...]] = (table_file, INTENSITY_FILE, REPORT_FILE)
     model: EventModel
     source: Source
-    league: pl.DataFrame
+    summary_scores: pl.DataFrame
     rescaling: Rescaling | None  # None where there is no event to score
     intensity: pl.DataFrame | None
 
@@ -47,7 +47,7 @@ class Scored(Result):
         lines = [self.source.counted]
         if self.rescaling:
             lines.append(
-                f"{self.model.name}: log-likelihood {self.league['log_likelihood'][0]:.3f} "
+                f"{self.model.name}: log-likelihood {self.summary_scores['log_likelihood'][0]:.3f} "
                 f"an event; time-rescaling distance {self.rescaling.distance:.3f} "
                 f"(p = {self.rescaling.p_value:.2g})."
             )
@@ -87,20 +87,20 @@ def score(
         with run.stage("Tracing the intensity"):
             intensity = _on_grid(fitted, source, source.timescale.duration(grid, "--grid"))
     with run.stage("Scoring the events"):
-        verdict = judge(fitted, histories)
-    assert verdict.scores is not None
-    verdicts = []
-    if verdict.events:
+        fold_score = evaluate(fitted, histories)
+    assert fold_score.scores is not None
+    fold_scores = []
+    if fold_score.events:
         # With the training data gone, the rules learn from these events; Markov's would overfit.
         simple = {k: v for k, v in rules(histories, histories).items() if k != "markov"}
-        verdicts = [verdict, *judge_rules(simple, histories)]
+        fold_scores = [fold_score, *evaluate_rules(simple, histories)]
     return Scored(
-        table=_beside_input(fitted, source, verdict.scores),
+        table=_beside_input(fitted, source, fold_score.scores),
         run=run,
         model=fitted,
         source=source,
-        league=league_table(verdicts, source.timescale),
-        rescaling=Rescaling.of(verdict.scores) if verdicts else None,
+        summary_scores=score_table(fold_scores, source.timescale),
+        rescaling=Rescaling.of(fold_score.scores) if fold_scores else None,
         intensity=intensity,
     )
 

@@ -15,7 +15,7 @@ from foregraph.events.data.reading import Reading, read_for_model
 from foregraph.events.data.source import Source
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.registry import MODELS
-from foregraph.events.process.simulation import Paths, unfold
+from foregraph.events.process.simulation import Paths, simulate_events
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
@@ -149,7 +149,7 @@ def _draw(model: EventModel, empty: Histories, rng: np.random.Generator) -> Hist
     paths = Paths.at(model, begun, everyone, begun.entry)
     limit = np.where(begun.ended, begun.entry, begun.end)
     parts, total = [(given.sequence, given.time, given.type, given.marks)], 0
-    for new in unfold(
+    for new in simulate_events(
         model, paths, limit, lambda _, n: rng.random((2, len(n))), rng, MOST_IN_ONE_SEQUENCE
     ):
         parts.append((new.path, new.time, new.type, new.marks * scale + centre))

@@ -11,7 +11,7 @@ from foregraph import events
 from foregraph.events.data.timescale import Timescale
 from foregraph.events.evaluation.baselines import rules
 from foregraph.events.evaluation.diagnostics import Rescaling, Windows, mean_cumulative
-from foregraph.events.evaluation.scores import judge, league_table
+from foregraph.events.evaluation.scores import evaluate, score_table
 from foregraph.events.process.likelihood import score_histories
 
 
@@ -41,7 +41,7 @@ def test_an_event_on_the_edge_of_two_windows_is_in_the_first_alone(table):
 def test_a_model_that_explodes_keeps_its_other_scores(table, caplog):
     model = events.Poisson().with_parameters(rate=[1e6, 1])
     tested = events.read_histories(table("sequence,time,type", ("a", 1, 1), ("a", 2, 2)), end=3)
-    row = league_table([judge(model, tested, window=3)], Timescale()).row(0, named=True)
+    row = score_table([evaluate(model, tested, window=3)], Timescale()).row(0, named=True)
     assert (row["accuracy"], row["brier_any"], row["brier_types"]) == (0.5, 0, None)
     assert "poisson explodes" in caplog.text
 

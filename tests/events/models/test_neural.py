@@ -114,7 +114,7 @@ def test_lanes_inside_one_long_sequence_start_with_its_past(fitted, read_clinic,
     rows = table("sequence,time,type", *[("a", day, "infection") for day in range(1, 800)])
     subjects = table("sequence,end,age,treatment", ("a", 800, 70, "drug"))
     histories, model = read_clinic(rows, subjects, terminal=[]), fitted("jump-hawkes")
-    lanes = model._lanes(histories, model.validation_part(histories))
+    lanes = model._batches(histories, model.validation_part(histories))
     assert model._first_memory(lanes)["count"].sum(1)[1:].tolist() == list(range(99, 700, 100))
 
 

@@ -37,7 +37,7 @@ class Mesh:
 
 
 class Step(NamedTuple):
-    """What a model is told at some steps: arrays with the same leading axes."""
+    """A model's inputs at some steps: arrays with the same leading axes."""
 
     first: Any  # a sequence begins here
     cell: Any  # the mesh cell that begins here; above 0, nothing else happens
@@ -62,7 +62,7 @@ class Steps:
     length: Floats  # to the next step, or to the end of follow-up
     risk_from: Floats
     risk_to: Floats
-    told: Step  # with sparse counts
+    inputs: Step  # with sparse counts
     event_step: Ints
     event_slot: Ints
     event_marks: Floats
@@ -86,7 +86,7 @@ class Steps:
         marks /= [term.scale for term in encoding.marks]
         mean_marks = np.zeros((len(time), marks.shape[1]))
         np.add.at(mean_marks, at, marks / np.bincount(at)[at, None])
-        told = Step(
+        inputs = Step(
             first=first,
             cell=cell,
             elapsed=np.where(first, 0, np.diff(time, prepend=0)),
@@ -97,20 +97,20 @@ class Steps:
             covariates=encoding.design(histories, sequence, time),
         )
         risk = _at_risk(histories, sequence, time, until)
-        return cls(sequence, time, until - time, *risk, told, at, slot, marks, histories.scored)
+        return cls(sequence, time, until - time, *risk, inputs, at, slot, marks, histories.scored)
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: Ints) -> Step:
         """Some steps, with dense counts; `rows` may have any shape."""
-        counts = self.told.counts[rows.ravel()].toarray().reshape(*rows.shape, -1)
-        return Step(*(counts if part is self.told.counts else part[rows] for part in self.told))
+        counts = self.inputs.counts[rows.ravel()].toarray().reshape(*rows.shape, -1)
+        return Step(*(counts if part is self.inputs.counts else part[rows] for part in self.inputs))
 
     @property
     def bounds(self) -> Ints:
         """Sequence i has the steps from bounds[i] up to bounds[i + 1]."""
-        return np.append(np.flatnonzero(self.told.first), len(self))
+        return np.append(np.flatnonzero(self.inputs.first), len(self))
 
     @property
     def exposure(self) -> Floats:
@@ -122,14 +122,14 @@ class Steps:
 
     def gaps(self) -> Floats:
         """The time that each scored event came after the jump before it."""
-        jumps = np.flatnonzero(self.told.cell == 0)
+        jumps = np.flatnonzero(self.inputs.cell == 0)
         own = np.searchsorted(jumps, self.event_step[self.event_scored])
         return self.time[jumps[own]] - self.time[jumps[own - 1]]
 
     def running_total(self, values: Floats) -> Floats:
         """The sum of some values over each step and the earlier ones of its sequence."""
         running = np.cumsum(values)
-        earlier: Floats = (running - values)[self.told.first]
+        earlier: Floats = (running - values)[self.inputs.first]
         return running - earlier[self.sequence]
 
 

@@ -21,8 +21,8 @@ def _commonest_so_far(events: Events) -> Ints:
     occurrence = np.empty(count, int)
     occurrence[order] = ranks(np.unique(pairs, return_counts=True)[1])
     # Counting on from the sequence's first event lets one running maximum serve all sequences.
-    standing = np.searchsorted(events.sequence, events.sequence) + occurrence
-    leader: Ints = np.maximum.accumulate(standing * count + np.arange(count)) % count
+    running_count = np.searchsorted(events.sequence, events.sequence) + occurrence
+    leader: Ints = np.maximum.accumulate(running_count * count + np.arange(count)) % count
     return events.type[leader]
 
 

@@ -1,4 +1,4 @@
-"""Statistics that judge a fit, or describe the data, under censoring and terminal events."""
+"""Statistics that evaluate a fit, or describe the data, under censoring and terminal events."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -68,8 +68,8 @@ def mean_cumulative(histories: Histories, ages: Floats) -> Floats:
 class Windows:
     """What happened in back-to-back windows from where each sequence's scoring starts.
 
-    Columns are any event, then the histories' types. An outcome that censoring hid has no weight,
-    and the rest make up for it (Graf et al. 1999).
+    Columns are any event, then the histories' types. Outcomes have inverse probability of censoring
+    weights (Graf et al. 1999).
     """
 
     number: Ints  # among all the windows, of which these are a sample
@@ -105,7 +105,7 @@ class _Cohort:
 
     sequence: Ints
     time: Floats
-    watched: Floats
+    followed: Floats
     died: Bools
     lost: Floats  # the sorted times of censoring within the window
     at_risk: Ints  # of each loss
@@ -115,13 +115,13 @@ class _Cohort:
         spans = histories.spans
         covers = (spans.start <= time[spans.sequence]) & (time[spans.sequence] < spans.stop)
         sequence, stop = spans.sequence[covers], spans.stop[covers]
-        watched = stop - time[sequence]
+        followed = stop - time[sequence]
         died = histories.ended[sequence] & (stop == histories.end[sequence])
-        lost = np.sort(watched[~died & (watched < length)])
+        lost = np.sort(followed[~died & (followed < length)])
         # Where a death and a loss are tied, the death came first.
-        at_risk = (~died).sum() - np.searchsorted(np.sort(watched[~died]), lost)
-        at_risk += died.sum() - np.searchsorted(np.sort(watched[died]), lost, side="right")
-        return cls(sequence, time[sequence], watched, died, lost, at_risk)
+        at_risk = (~died).sum() - np.searchsorted(np.sort(followed[~died]), lost)
+        at_risk += died.sum() - np.searchsorted(np.sort(followed[died]), lost, side="right")
+        return cls(sequence, time[sequence], followed, died, lost, at_risk)
 
     def uncensored(self, wait: Floats | float) -> Floats:
         return _survival_before(self.lost, self.at_risk, np.asarray(wait))
@@ -130,7 +130,7 @@ class _Cohort:
         self, histories: Histories, rows: Ints, length: float
     ) -> tuple[Ints, Floats, Bools, Floats]:
         """The columns of `Windows`, for some members."""
-        sequence, time, watched = self.sequence[rows], self.time[rows], self.watched[rows]
+        sequence, time, followed = self.sequence[rows], self.time[rows], self.followed[rows]
         events = histories.events
         mine = np.flatnonzero(np.isin(events.sequence, sequence))
         member = np.searchsorted(sequence, events.sequence[mine])
@@ -138,9 +138,9 @@ class _Cohort:
         first = np.full((len(rows), len(histories.types)), np.inf)
         np.minimum.at(first, (member, events.type[mine]), np.where(wait > 0, wait, np.inf))
         first = np.column_stack([first.min(1), first])
-        happened = first <= np.minimum(watched, length * (1 + 2e-9))[:, None]
-        settled = np.where(happened, first, np.minimum(watched, length)[:, None])
-        known = happened | (self.died[rows] | (watched >= length))[:, None]
+        happened = first <= np.minimum(followed, length * (1 + 2e-9))[:, None]
+        settled = np.where(happened, first, np.minimum(followed, length)[:, None])
+        known = happened | (self.died[rows] | (followed >= length))[:, None]
         return sequence, time, happened, known / self.uncensored(settled)
 
 

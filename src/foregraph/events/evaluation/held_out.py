@@ -7,7 +7,7 @@ import numpy as np
 from foregraph.events.data.histories import Histories
 from foregraph.events.evaluation.baselines import rules
 from foregraph.events.evaluation.diagnostics import Rescaling
-from foregraph.events.evaluation.scores import Verdict, judge, judge_rules
+from foregraph.events.evaluation.scores import FoldScore, evaluate, evaluate_rules
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.classical.log_linear import Poisson
 from foregraph.events.process.likelihood import score_histories
@@ -19,46 +19,46 @@ _BASELINE_SHRINKAGE = 5.0
 
 
 @dataclass(frozen=True)
-class Check:
-    """A fit to most of the data, judged on the rest. The first verdict is the model's."""
+class Validation:
+    """A fit to most of the data, evaluated on the rest. The first fold score is the model's."""
 
     model: EventModel
     held: Histories
     window: float | None
-    verdicts: list[Verdict]
+    fold_scores: list[FoldScore]
     rescaling: Rescaling
     solver_change: float | None  # in the log-likelihood per event, on a solver four times finer
 
 
-def check_fit(
+def validate_fit(
     model: EventModel, training: Histories, held: Histories, window: float | None
-) -> Check | None:
+) -> Validation | None:
     """None where there are too few events."""
     if training.scored.sum() < max(model.least_events, 10) or held.scored.sum() < 5:
         return None
     fitted = replace(model).fit(training)
-    verdicts = [judge(fitted, held, window, most_windows=_MOST_WINDOWS)]
+    fold_scores = [evaluate(fitted, held, window, most_windows=_MOST_WINDOWS)]
     if model.name != "poisson":
-        verdicts.append(_without_memory(training, held, window, model.seed))
-    scores, finer, change = verdicts[0].scores, fitted.refined(), None
+        fold_scores.append(_poisson_baseline(training, held, window, model.seed))
+    scores, finer, change = fold_scores[0].scores, fitted.refined(), None
     assert scores is not None
     if finer:
         change = score_histories(finer, held).log_likelihood - scores.log_likelihood
-        change /= verdicts[0].events
-    verdicts += judge_rules(rules(training, held), held)
-    return Check(fitted, held, window, verdicts, Rescaling.of(scores), change)
+        change /= fold_scores[0].events
+    fold_scores += evaluate_rules(rules(training, held), held)
+    return Validation(fitted, held, window, fold_scores, Rescaling.of(scores), change)
 
 
-def _without_memory(
+def _poisson_baseline(
     training: Histories, held: Histories, window: float | None, seed: int
-) -> Verdict:
+) -> FoldScore:
     """The baseline for a likelihood: constant rates, and marks from one fixed Gaussian mixture."""
     marks = training.events.marks
     unmarked = replace(training, marks=(), events=replace(training.events, marks=marks[:, :0]))
     poisson = Poisson(shrinkage=_BASELINE_SHRINKAGE, seed=seed).fit(unmarked)
-    verdict = judge(poisson, held, window, most_windows=_MOST_WINDOWS)
-    if not (training.marks and verdict.scores):
-        return verdict
+    fold_score = evaluate(poisson, held, window, most_windows=_MOST_WINDOWS)
+    if not (training.marks and fold_score.scores):
+        return fold_score
     from sklearn.mixture import GaussianMixture
 
     centre, scale = marks.mean(0), np.where(marks.std(0) > 0, marks.std(0), 1)
@@ -66,5 +66,5 @@ def _without_memory(
     mixture = GaussianMixture(parts, covariance_type="diag", reg_covar=1e-2, random_state=seed)
     mixture.fit((marks - centre) / scale)
     density = mixture.score_samples((held.events.marks - centre) / scale) - np.log(scale).sum()
-    scores = replace(verdict.scores, log_mark_density=np.where(held.scored, density, np.nan))
-    return replace(verdict, scores=scores)
+    scores = replace(fold_score.scores, log_mark_density=np.where(held.scored, density, np.nan))
+    return replace(fold_score, scores=scores)

@@ -13,7 +13,7 @@ from foregraph.events.data.timescale import Timescale
 from foregraph.events.evaluation.diagnostics import MOST_WINDOWS, Windows, calibration
 from foregraph.events.models.base import EventModel
 from foregraph.events.process.likelihood import Scores, predicted_types, score_histories
-from foregraph.events.process.risk import chance_of_any, window_risks
+from foregraph.events.process.risk import risk_of_any, window_risks
 from foregraph.events.process.simulation import Paths
 from foregraph.run import log
 
@@ -36,7 +36,7 @@ class Risks:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class FoldScore:
     """One model or rule on one fold. A rule predicts only types."""
 
     name: str
@@ -47,28 +47,30 @@ class Verdict:
     risks: Risks | None = None
 
 
-def judge_rules(predictions: dict[str, Ints], tested: Histories, fold: str = "") -> list[Verdict]:
+def evaluate_rules(
+    predictions: dict[str, Ints], tested: Histories, fold: str = ""
+) -> list[FoldScore]:
     scored = tested.scored
     return [
-        Verdict(name, fold, int(scored.sum()), int((types == tested.events.type)[scored].sum()))
+        FoldScore(name, fold, int(scored.sum()), int((types == tested.events.type)[scored].sum()))
         for name, types in predictions.items()
     ]
 
 
-def judge(
+def evaluate(
     model: EventModel,
     tested: Histories,
     window: float | None = None,
     fold: str = "",
     most_windows: int = MOST_WINDOWS,
-) -> Verdict:
+) -> FoldScore:
     """Score a fitted model, and its risks within a window if one is given."""
     scores = score_histories(model, tested)
     observed = np.array(tested.types, object)[tested.events.type]
     hits = int((predicted_types(model, tested, scores) == observed).sum())
     windows = Windows.of(tested, window, most_windows) if window else None
     risks = _risks(model, tested, windows, window) if windows and window else None
-    return Verdict(model.name, fold, int(tested.scored.sum()), hits, scores, risks)
+    return FoldScore(model.name, fold, int(tested.scored.sum()), hits, scores, risks)
 
 
 def _risks(model: EventModel, tested: Histories, windows: Windows, length: float) -> Risks:
@@ -84,20 +86,20 @@ def _risks(model: EventModel, tested: Histories, windows: Windows, length: float
             f"{model.name} explodes for some held-out sequences, so it has no Brier score by type. "
             "It may have too many covariates for its rarer types."
         )
-        risk[:, 0], risk[:, 1:] = chance_of_any(model, paths, length), np.nan
+        risk[:, 0], risk[:, 1:] = risk_of_any(model, paths, length), np.nan
     return Risks(risk, windows.happened, windows.weight)
 
 
-def pooled_risks(verdicts: Sequence[Verdict], name: str) -> Risks | None:
-    found = [vars(v.risks).values() for v in verdicts if v.risks and v.name == name]
+def pooled_risks(fold_scores: Sequence[FoldScore], name: str) -> Risks | None:
+    found = [vars(v.risks).values() for v in fold_scores if v.risks and v.name == name]
     return Risks(*map(np.concatenate, zip(*found, strict=True))) if found else None
 
 
-def league_table(verdicts: Sequence[Verdict], scale: Timescale) -> pl.DataFrame:
+def score_table(fold_scores: Sequence[FoldScore], scale: Timescale) -> pl.DataFrame:
     """A row for each model or rule, pooled over folds. The log-likelihood is per event."""
     rows = []
-    for name in dict.fromkeys(verdict.name for verdict in verdicts):
-        own = [verdict for verdict in verdicts if verdict.name == name]
+    for name in dict.fromkeys(fold_score.name for fold_score in fold_scores):
+        own = [fold_score for fold_score in fold_scores if fold_score.name == name]
         events, risks = sum(v.events for v in own), pooled_risks(own, name)
         likelihoods = [v.scores.log_likelihood for v in own if v.scores]
         rows.append(
@@ -115,17 +117,19 @@ def league_table(verdicts: Sequence[Verdict], scale: Timescale) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
 
 
-def for_reading(league: pl.DataFrame, types: Sequence[str]) -> pl.DataFrame:
-    """A league table without what is empty or, with one type, trivial."""
+def for_reading(summary_scores: pl.DataFrame, types: Sequence[str]) -> pl.DataFrame:
+    """A score table without what is empty or, with one type, trivial."""
     if len(types) == 1:
-        league = league.drop("accuracy", "brier_types").drop_nulls("log_likelihood")
-    return league.select(column for column in league if column.null_count() < len(league))
+        summary_scores = summary_scores.drop("accuracy", "brier_types").drop_nulls("log_likelihood")
+    return summary_scores.select(
+        column for column in summary_scores if column.null_count() < len(summary_scores)
+    )
 
 
-def brier_table(verdicts: Sequence[Verdict], types: Sequence[str]) -> pl.DataFrame | None:
+def brier_table(fold_scores: Sequence[FoldScore], types: Sequence[str]) -> pl.DataFrame | None:
     """Each model's Brier score for each outcome, beside the share of windows that had it."""
-    names = dict.fromkeys(verdict.name for verdict in verdicts)
-    found = {name: risks for name in names if (risks := pooled_risks(verdicts, name))}
+    names = dict.fromkeys(fold_score.name for fold_score in fold_scores)
+    found = {name: risks for name in names if (risks := pooled_risks(fold_scores, name))}
     if not found:
         return None
     some = next(iter(found.values()))

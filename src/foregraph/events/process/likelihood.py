@@ -118,7 +118,7 @@ def score_tracked(
     log_marks -= sum(np.log(term.scale) for term in encoding.marks)
     clock[scored] = np.cumsum(integral)[source]
     # Sum the steps since the last event or the sequence's beginning. Later ties get nothing.
-    restarts = steps.told.first.copy()
+    restarts = steps.inputs.first.copy()
     restarts[steps.event_step] = True
     run = np.cumsum(restarts) - 1
     leads_tie = np.diff(source, prepend=-1) > 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from foregraph.arrays import Floats, Ints
 from foregraph.events.models.base import EventModel
-from foregraph.events.process.simulation import Paths, type_shares, unfold, wait
+from foregraph.events.process.simulation import Paths, simulate_events, type_shares, wait
 from foregraph.parallel import job_map
 from foregraph.run import log
 
@@ -18,7 +18,7 @@ PATHS = 128
 _PATHS_AT_ONCE, _BYTES_AT_ONCE = 16384, 16_000_000
 _WORTH_THREADS = 8  # blocks; fewer would not repay the import
 _MOST_EVENTS = 5000  # of one path in one window
-_EVENLY_DRAWN = 16  # the first events of a path, which take quasi-random numbers
+_QUASI_RANDOM_EVENTS = 16  # the first events of a path, which take quasi-random numbers
 _TYPE_STRATA = 16
 
 
@@ -31,7 +31,7 @@ class Window:
     count: Floats  # [histories, types] expected
 
 
-def chance_of_any(model: EventModel, paths: Paths, length: float) -> Floats:
+def risk_of_any(model: EventModel, paths: Paths, length: float) -> Floats:
     """Of any event within a length of time. This is exact, and needs no simulation."""
     everyone = paths[np.arange(len(paths))]
     return -np.expm1(-wait(model, everyone, np.full(len(paths), np.inf), paths.now + length)[1])
@@ -62,8 +62,10 @@ def window_risks(
     """
     from scipy.stats import qmc  # slow to import, and scoring has no use for it
 
-    sobol = qmc.Sobol(2 * _EVENLY_DRAWN, rng=seed).random_base2((copies - 1).bit_length())[:copies]
-    chance = chance_of_any(model, paths, window)
+    sobol = qmc.Sobol(2 * _QUASI_RANDOM_EVENTS, rng=seed).random_base2((copies - 1).bit_length())[
+        :copies
+    ]
+    chance = risk_of_any(model, paths, window)
 
     def simulated(rows: Ints) -> tuple[Floats, Floats]:
         log.info(f"Simulating the window: {rows[0]:,} of {len(paths):,}")
@@ -85,7 +87,7 @@ def _given_any(
     copies = len(sobol)
 
     def draws(event: int, number: Ints) -> Floats:
-        if event < _EVENLY_DRAWN:
+        if event < _QUASI_RANDOM_EVENTS:
             table = sobol[:, 2 * event : 2 * event + 2].T
         else:
             table = np.random.default_rng([seed, event]).random((2, copies))
@@ -100,7 +102,7 @@ def _given_any(
     encoding = model.encoding
     seen, first, count = np.zeros((3, len(futures), len(encoding.types)))
     rng = np.random.default_rng(seed)
-    for events in unfold(model, futures, futures.now + window, draws, rng, _MOST_EVENTS):
+    for events in simulate_events(model, futures, futures.now + window, draws, rng, _MOST_EVENTS):
         count[events.path] += events.shares
         first[events.path] += events.shares * (1 - seen[events.path])
         seen[events.path, events.type] = 1
@@ -112,27 +114,29 @@ def _given_any(
 
 def waiting_times(model: EventModel, paths: Paths, quantiles: list[float]) -> Floats:
     """[histories, quantiles] of the wait for an event; NaN past the longest follow-up fitted."""
-    budgets = -np.log1p(-np.array(quantiles))
+    exponentials = -np.log1p(-np.array(quantiles))
 
     def waits(rows: Ints) -> Floats:
         futures = paths[rows.repeat(len(quantiles))]
         now = futures.now
-        arrived, _ = wait(model, futures, np.tile(budgets, len(rows)), now + model.encoding.horizon)
+        arrived, _ = wait(
+            model, futures, np.tile(exponentials, len(rows)), now + model.encoding.horizon
+        )
         return np.where(arrived, futures.now - now, np.nan).reshape(len(rows), -1)
 
     return np.concatenate(_in_blocks(waits, paths, len(quantiles)))
 
 
-def next_type_chances(model: EventModel, paths: Paths) -> Floats:
+def next_type_probabilities(model: EventModel, paths: Paths) -> Floats:
     """[histories, types]: the chances of the next event's type, whenever it comes."""
     horizon = model.encoding.horizon
-    chance = chance_of_any(model, paths, horizon)
+    chance = risk_of_any(model, paths, horizon)
     strata = (np.arange(_TYPE_STRATA) + 0.5) / _TYPE_STRATA
 
     def chances(rows: Ints) -> Floats:
         futures = paths[rows.repeat(_TYPE_STRATA)]
-        budgets = -np.log1p(-np.outer(chance[rows], strata)).ravel()
-        wait(model, futures, budgets, futures.now + horizon)
+        exponentials = -np.log1p(-np.outer(chance[rows], strata)).ravel()
+        wait(model, futures, exponentials, futures.now + horizon)
         mean: Floats = type_shares(model, futures).reshape(len(rows), _TYPE_STRATA, -1).mean(1)
         return mean
 

@@ -14,7 +14,7 @@ from foregraph.events.models.base import EventModel, Memory, take
 from foregraph.parallel import stop_if_cancelled
 
 _TOLERANCE = 1e-5  # of the compensator, before one last Newton step
-_PACE_EVERY, _STEADY_AFTER = 250, 10_000  # events
+_CHECK_EVERY, _STEADY_AFTER = 250, 10_000  # events
 
 # (an event's number in its path, the paths' numbers) to uniforms [2, paths], for its time and type
 Draws = Callable[[int, Ints], Floats]
@@ -44,10 +44,10 @@ class Paths:
             model.memory_after(steps, last),
             steps.time[last],
             time - steps.time[last],
-            steps.told.cell[last],
+            steps.inputs.cell[last],
             histories.entry[sequence],
             histories.origin[sequence],
-            steps.told.covariates[last],
+            steps.inputs.covariates[last],
         )
 
     def __len__(self) -> int:
@@ -84,10 +84,12 @@ class Paths:
         self.time[rows], self.waited[rows], self.cell[rows] = now, 0, cell
 
 
-def wait(model: EventModel, paths: Paths, budget: Floats, limit: Floats) -> tuple[Bools, Floats]:
-    """Move paths on, without events, until the compensator spends a budget or time reaches a limit.
+def wait(
+    model: EventModel, paths: Paths, exponential: Floats, limit: Floats
+) -> tuple[Bools, Floats]:
+    """Move paths on until the compensator reaches an exponential draw, or time reaches a limit.
 
-    Returns whether each budget was spent, and how much of it.
+    Returns whether each draw was reached, and the compensator so far.
     """
     mesh, rows = model.mesh, np.arange(len(paths))
     arrived, spent = np.zeros(len(paths), bool), np.zeros(len(paths))
@@ -98,7 +100,7 @@ def wait(model: EventModel, paths: Paths, budget: Floats, limit: Floats) -> tupl
             cell = paths.cell[rows]
             stop = np.clip(mesh.edge(cell + 1) - mesh.edge(cell), start, remaining)
         curve = model.curve(paths.memory if len(rows) == len(paths) else take(paths.memory, rows))
-        available, wanted = model.total(curve, start, stop)[0], budget[rows] - spent[rows]
+        available, wanted = model.total(curve, start, stop)[0], exponential[rows] - spent[rows]
         if np.isnan(available).any():
             raise FitError(f"The intensity of {model.name} is no longer a number: it has exploded.")
         inside = available > wanted
@@ -157,7 +159,7 @@ class Arrivals:
     marks: Floats  # standardised
 
 
-def unfold(
+def simulate_events(
     model: EventModel,
     paths: Paths,
     limit: Floats,
@@ -183,10 +185,10 @@ def unfold(
         kind = (shares.cumsum(1)[:, :-1] <= for_type[arrived, None]).sum(1)
         marks = _draw_marks(model, paths, rng) if encoding.marks else np.zeros((len(now), 0))
         yield Arrivals(number, now, kind, shares, marks)
-        if count % _PACE_EVERY == 0:
+        if count % _CHECK_EVERY == 0:
             ahead = limit[number] - now
-            # A burst may pass, so a path is judged by its pace only once it is well under way.
-            by_lately = _PACE_EVERY * ahead > 20 * most * (now - checked[number])
+            # A burst may pass, so a path's event rate counts only once it is well under way.
+            by_lately = _CHECK_EVERY * ahead > 20 * most * (now - checked[number])
             by_average = count * ahead > 2 * most * (now - begun[number])
             if (
                 count > most

@@ -213,7 +213,7 @@ def matrix_chart(values: Floats, affected: list[str], causing: list[str], ratios
     return chart
 
 
-def league_chart(pooled: pl.DataFrame, folds: pl.DataFrame, measure: str) -> Chart:
+def score_chart(pooled: pl.DataFrame, folds: pl.DataFrame, measure: str) -> Chart:
     """One measure for each model: pooled, and on each fold."""
     pooled, folds = pooled.drop_nulls(measure), folds.drop_nulls(measure)
     x = alt.X(

@@ -92,13 +92,13 @@ def fit_report(fit: "Fit") -> str:
     source, check, held_out = fit.source, fit.check, None
     types, scale = source.histories.types, source.timescale
     if check:
-        risks = check.verdicts[0].risks
+        risks = check.fold_scores[0].risks
         held_out = {
-            "league": for_reading(fit.table, types),
+            "summary_scores": for_reading(fit.table, types),
             "rescaling": charts.rescaling_chart(check.rescaling),
             "window": scale.length(check.window) if check.window else None,
             "calibration": risks and charts.calibration_chart(calibration_table(risks, types)),
-            "brier": _commonest_outcomes(brier_table(check.verdicts, types)),
+            "brier": _commonest_outcomes(brier_table(check.fold_scores, types)),
         }
     return _page(
         "fit",
@@ -117,7 +117,7 @@ def score_report(scored: "Scored") -> str:
     return _page(
         "score",
         scored,
-        league=for_reading(scored.league, scored.model.encoding.types),
+        summary_scores=for_reading(scored.summary_scores, scored.model.encoding.types),
         rescaling=charts.rescaling_chart(scored.rescaling),
         sequence=charts.sequence_chart(scored.model, histories, scored.source.timescale),
     )
@@ -149,15 +149,18 @@ def forecast_report(forecast: "Forecast") -> str:
 
 
 def comparison_report(comparison: "Comparison") -> str:
-    source, first = comparison.source, comparison.verdicts[0].name
+    source, first = comparison.source, comparison.fold_scores[0].name
     types = source.histories.types
-    league, risks = for_reading(comparison.table, types), pooled_risks(comparison.verdicts, first)
-    measures = [name for name in ("accuracy", "log_likelihood") if name in league.columns]
+    summary_scores, risks = (
+        for_reading(comparison.table, types),
+        pooled_risks(comparison.fold_scores, first),
+    )
+    measures = [name for name in ("accuracy", "log_likelihood") if name in summary_scores.columns]
     return _page(
         "compare",
         comparison,
-        league=league,
-        figures=[charts.league_chart(league, comparison.folds, name) for name in measures],
+        summary_scores=summary_scores,
+        figures=[charts.score_chart(summary_scores, comparison.folds, name) for name in measures],
         first=first,
         window=source.timescale.length(comparison.window) if comparison.window else None,
         calibration=risks and charts.calibration_chart(calibration_table(risks, types)),

@@ -103,10 +103,10 @@ class AndersenGill(ClassicalModel):
         check_range("pieces", self.pieces, 1, 1000)
         steps = Steps.of(histories, encoding)
         rows = np.flatnonzero(steps.exposure > 0)
-        start, stop = (steps.told.age[rows] + t[rows] for t in (steps.risk_from, steps.risk_to))
+        start, stop = (steps.inputs.age[rows] + t[rows] for t in (steps.risk_from, steps.risk_to))
         # Times that differ only by rounding, as after a change of unit, are tied.
         start, stop = _merge_near(np.r_[start, stop], 1e-11 * abs(steps.time).max()).reshape(2, -1)
-        design = steps.told.covariates[rows]
+        design = steps.inputs.covariates[rows]
         source, slot = steps.outcomes()
         cases = np.searchsorted(rows, source)
         clusters = by_sequence(steps.sequence[rows])
@@ -119,9 +119,11 @@ class AndersenGill(ClassicalModel):
             influence = clusters @ likelihood.residuals(effects[:, k]) @ naive
             # The sandwich collapses where few sequences inform a term, or the data leaves it open.
             pull = clusters @ (((design - design.mean(0)) @ naive) ** 2 * (stop - start)[:, None])
-            is_thin = pull.sum(0) ** 2 < _FEW_SEQUENCES * (pull**2).sum(0)
-            thin |= {term.label for term, flag in zip(encoding.terms, is_thin, strict=True) if flag}
-            least = np.diag(naive) * (is_thin | (np.diag(naive) > 1e4))
+            is_sparse = pull.sum(0) ** 2 < _FEW_SEQUENCES * (pull**2).sum(0)
+            thin |= {
+                term.label for term, flag in zip(encoding.terms, is_sparse, strict=True) if flag
+            }
+            least = np.diag(naive) * (is_sparse | (np.diag(naive) > 1e4))
             variances = np.maximum((influence**2).sum(0), least)
             table += covariate_rows(encoding, encoding.types[k], effects[:, k], variances)
         pieces = int(np.clip(len(cases) // _EVENTS_A_PIECE, 1, self.pieces))

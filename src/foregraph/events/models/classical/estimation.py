@@ -24,10 +24,10 @@ _MOST_ITERATIONS = 200
 _UNBOUNDED = 1e4  # a variance, of a standardised coefficient, that means the data does not fix it
 
 
-def _steadied(information: Floats) -> Floats:
+def _with_ridge(information: Floats) -> Floats:
     """Invertible, even where a type has fewer events than parameters."""
-    steadied: Floats = information + np.diag(_RIDGE + 1e-11 * np.diag(information))
-    return steadied
+    ridged: Floats = information + np.diag(_RIDGE + 1e-11 * np.diag(information))
+    return ridged
 
 
 def maximise(
@@ -45,7 +45,7 @@ def maximise(
         while True:
             step = np.zeros(len(point))
             curvature = information[np.ix_(free, free)]
-            step[free] = np.linalg.solve(_steadied(curvature), gradient[free])
+            step[free] = np.linalg.solve(_with_ridge(curvature), gradient[free])
             blocked = (point <= lower) & (step < 0)
             if not blocked.any():
                 break
@@ -71,16 +71,16 @@ def maximise(
 
 def covariance(information: Floats) -> Floats:
     """The inverse of the information; vast where the data leaves a parameter open."""
-    inverse: Floats = np.linalg.inv(_steadied(information))
+    inverse: Floats = np.linalg.inv(_with_ridge(information))
     return inverse
 
 
-def stretches(steps: Steps, apart: Bools | bool) -> tuple[Ints, Floats]:
+def constant_runs(steps: Steps, apart: Bools | bool) -> tuple[Ints, Floats]:
     """The first step and the time at risk of each run of steps with the same covariates.
 
     A step that must stand `apart` begins a new run. Runs with no time at risk are left out.
     """
-    design = steps.told.covariates
+    design = steps.inputs.covariates
     starts = np.flatnonzero(np.append(True, (design[1:] != design[:-1]).any(1)) | apart)
     exposure = np.add.reduceat(steps.exposure, starts)
     return starts[exposure > 0], exposure[exposure > 0]

@@ -21,6 +21,7 @@ from foregraph.events.data.steps import Step, Steps
 from foregraph.events.models.base import ClassicalModel, Coefficient, Memory
 from foregraph.events.models.classical.estimation import (
     UNSEEN_EVENTS,
+    constant_runs,
     covariance,
     covariate_rows,
     given_encoding,
@@ -28,7 +29,6 @@ from foregraph.events.models.classical.estimation import (
     parameter,
     standard_error,
     stored,
-    stretches,
 )
 
 Shape = dict[str, float]
@@ -50,10 +50,10 @@ class Profile:
         self.source: Ints = source
         self.place: Ints = np.argsort(order)
         self.blocks = np.searchsorted(slot[order], np.arange(types + 1))
-        self.covariates = steps.told.covariates[source[order]]
+        self.covariates = steps.inputs.covariates[source[order]]
         terms = self.covariates.shape[1]
-        starts, exposure = stretches(steps, apart=False)
-        self.design, self.time_share = steps.told.covariates[starts], exposure / exposure.sum()
+        starts, exposure = constant_runs(steps, apart=False)
+        self.design, self.time_share = steps.inputs.covariates[starts], exposure / exposure.sum()
         self.weights = np.zeros((types, 1 + types + terms))
         self.weights[:, 0], self.weights[:, 1 : 1 + types] = 0.5, 0.5 / types
         self.lower = np.r_[1e-6, np.zeros(types), np.full(terms, -np.inf)]

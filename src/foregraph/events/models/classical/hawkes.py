@@ -28,23 +28,23 @@ def _responses(
     types: int,
     decay: float,
 ) -> tuple[Floats, Floats]:
-    responses, integrals, faded = np.empty((len(source), types)), np.zeros(types), np.zeros(types)
+    responses, integrals, decayed = np.empty((len(source), types)), np.zeros(types), np.zeros(types)
     event = scored = 0
     for step in range(len(first)):
         if first[step]:
-            faded[:] = 0
+            decayed[:] = 0
         while event < len(event_step) and event_step[event] == step:
-            faded[event_slot[event]] += 1
+            decayed[event_slot[event]] += 1
             event += 1
         spent = np.exp(-decay * risk_from[step]) - np.exp(-decay * risk_to[step])
         left = np.exp(-decay * length[step])
         for k in range(types):
-            integrals[k] += faded[k] * spent
+            integrals[k] += decayed[k] * spent
             # Arithmetic on numbers near underflow is a hundred times slower.
-            faded[k] = faded[k] * left if faded[k] * left > 1e-60 else 0.0
+            decayed[k] = decayed[k] * left if decayed[k] * left > 1e-60 else 0.0
         while scored < len(source) and source[scored] == step:
             for k in range(types):
-                responses[place[scored], k] = decay * faded[k]
+                responses[place[scored], k] = decay * decayed[k]
             scored += 1
     return responses, integrals
 
@@ -68,7 +68,7 @@ class Hawkes(ExcitationModel):
 
     def responses(self, profile: Profile, shape: Shape) -> tuple[Floats, Floats]:
         steps = profile.steps
-        timing = steps.told.first, steps.length, steps.risk_from, steps.risk_to
+        timing = steps.inputs.first, steps.length, steps.risk_from, steps.risk_to
         events = steps.event_step, steps.event_slot, profile.source, profile.place
         return _responses(*timing, *events, profile.types, shape["decay"])
 
@@ -77,7 +77,7 @@ class Hawkes(ExcitationModel):
             return {"decay": float(parameter(self.decay, "decay", 1, 1e-300)[0])}, []
         steps = profile.steps
         shortest = max(float(np.quantile(steps.gaps(), 0.005)), grid_step(steps))
-        longest = max(10 * (steps.told.since_entry + steps.length).max(), 10 * shortest)
+        longest = max(10 * (steps.inputs.since_entry + steps.length).max(), 10 * shortest)
 
         def loss(log_decay: float) -> float:
             return -profile({"decay": np.exp(log_decay) / shortest})

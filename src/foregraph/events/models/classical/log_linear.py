@@ -17,6 +17,7 @@ from foregraph.events.models.base import ClassicalModel, Coefficient, Memory
 from foregraph.events.models.classical.estimation import (
     UNSEEN_EVENTS,
     by_sequence,
+    constant_runs,
     covariance,
     covariate_rows,
     given_encoding,
@@ -24,7 +25,6 @@ from foregraph.events.models.classical.estimation import (
     parameter,
     standard_error,
     stored,
-    stretches,
 )
 
 
@@ -104,13 +104,13 @@ class Poisson(ClassicalModel):
     def _learn(self, histories: Histories, encoding: Encoding) -> dict[str, Any]:
         check_range("shrinkage", self.shrinkage, 0, 1e9)
         steps = Steps.of(histories, encoding)
-        told = steps.told
-        starts, exposure = stretches(steps, apart=told.first | self.has_trend)
+        inputs = steps.inputs
+        starts, exposure = constant_runs(steps, apart=inputs.first | self.has_trend)
         # Time is scaled by the longest follow-up, and the count by the greatest.
-        count = steps.running_total(told.counts.sum(1) * (told.since_entry > 0))
+        count = steps.running_total(inputs.counts.sum(1) * (inputs.since_entry > 0))
         scales = np.array([1, encoding.horizon, -max(count.max(), 1)])[: 3 if self.has_trend else 1]
-        own = np.column_stack([np.ones(len(steps)), told.since_entry + steps.risk_from, count])
-        design = np.hstack([own[starts, : len(scales)] / scales, told.covariates[starts]])
+        own = np.column_stack([np.ones(len(steps)), inputs.since_entry + steps.risk_from, count])
+        design = np.hstack([own[starts, : len(scales)] / scales, inputs.covariates[starts]])
         drift = np.zeros(design.shape[1])
         drift[1:2] = self.has_trend / encoding.horizon
         source, slot = steps.outcomes()

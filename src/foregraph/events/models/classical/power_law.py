@@ -93,7 +93,7 @@ class PowerLaw(ExcitationModel):
 
     def responses(self, profile: Profile, shape: Shape) -> tuple[Floats, Floats]:
         steps = profile.steps
-        timing = steps.told.first, steps.time, steps.length, steps.risk_from, steps.risk_to
+        timing = steps.inputs.first, steps.time, steps.length, steps.risk_from, steps.risk_to
         events = steps.event_step, steps.event_slot, profile.source, profile.place
         form = self.reach, shape["delay"], shape["exponent"]
         return _responses(*timing, *events, profile.types, *form)

@@ -23,10 +23,10 @@ from foregraph.events.models.neural.network import (
     compiled,
     compiled_scan,
     in_units,
+    packed_sequences,
     single,
-    tracking_lanes,
 )
-from foregraph.events.models.neural.truncated_bptt import Lanes, trainer
+from foregraph.events.models.neural.truncated_bptt import Batches, trainer
 from foregraph.events.models.neural.weights import Layout, optimiser, pack, pack_prior
 from foregraph.events.process.likelihood import score_histories
 from foregraph.learn.training import train
@@ -36,7 +36,7 @@ _FEW_STEPS = 10_000
 _MOST_LANE_CELLS = 2**20  # lanes × the widest layer, which sets the memory of a batch
 _VALIDATION_SHARE, _MOST_VALIDATION_EVENTS = 0.12, 10_000
 # Added to the log-likelihood at each check, so that luck does not pick weights still in motion.
-_LATER_IS_STEADIER = 0.5
+_LATER_EPOCH_BONUS = 0.5
 _CHECKS = 10  # times that a fit is scored on its validation data
 
 
@@ -71,7 +71,7 @@ class NeuralModel(EventModel):
         return score_histories(self, histories).log_likelihood, {}
 
     def calendar(self, time: Floats) -> Ints:
-        """[times, any]: what the network is told of the date."""
+        """[times, any]: the network's features of the date."""
         return np.zeros((len(time), 0), np.int32)
 
     def _learn(self, histories: Histories, encoding: Encoding) -> dict[str, Any]:
@@ -90,21 +90,21 @@ class NeuralModel(EventModel):
 
     def _train(self, histories: Histories, tree: Tree) -> dict[str, Any]:
         start, layout, held = self.state, Layout.of(tree), self.validation_part(histories)
-        lanes = self._lanes(histories, held)
-        updates = self.updates or self._default_updates(len(lanes.steps))
+        data = self._batches(histories, held)
+        updates = self.updates or self._default_updates(len(data.steps))
         checks = min(_CHECKS, math.ceil(updates / 50))
         each = math.ceil(updates / checks)
         # On a device from the start, as their successors will be, or the update compiles twice.
         on_device = partial(jax.device_put, device=jax.devices()[0])
-        given = on_device((self._constants(), pack_prior(tree), np.float32(1 / len(lanes.steps))))
-        kept: dict[str, Tree] = {"memory": self._first_memory(lanes), "choices": []}
+        given = on_device((self._constants(), pack_prior(tree), np.float32(1 / len(data.steps))))
+        kept: dict[str, Tree] = {"memory": self._first_memory(data), "choices": []}
 
         def batches(_: np.random.Generator) -> Iterator[Tree]:
             carried = jax.tree.map(jax.new_ref, on_device(kept["memory"]))
             done = each * (len(kept["choices"]) - 1)
             for batch in range(done, done + each):
                 stop_if_cancelled()
-                yield given, carried, *lanes[batch]
+                yield given, carried, *data[batch]
             kept["memory"] = {name: np.array(jax.freeze(ref)) for name, ref in carried.items()}
 
         def score(vector: jax.Array) -> float:
@@ -114,19 +114,21 @@ class NeuralModel(EventModel):
             self.state = start | {"weights": layout.unpack(np.asarray(vector))}
             value, chosen = self._validate(held)
             kept["choices"].append(chosen)
-            return value + _LATER_IS_STEADIER * len(kept["choices"])
+            return value + _LATER_EPOCH_BONUS * len(kept["choices"])
 
         loss, step = trainer(self.network, layout)
         trained = train(
             loss,
             pack(tree, "start"),
             batches,
-            optimiser(self.learning_rate * pack(tree, "pace"), np.array(each * checks, np.float32)),
+            optimiser(
+                self.learning_rate * pack(tree, "multiplier"), np.array(each * checks, np.float32)
+            ),
             epochs=checks,
             seed=self.seed,
             score=score,
             label=f"Training {self.name}",
-            identity=(self.settings, start["constants"], vars(lanes.steps), lanes.outcomes),
+            identity=(self.settings, start["constants"], vars(data.steps), data.outcomes),
             kept=kept,
             step=step,
         )
@@ -134,22 +136,22 @@ class NeuralModel(EventModel):
         return {"weights": layout.unpack(trained.params), "constants": constants}
 
     def validation_part(self, histories: Histories) -> Histories:
-        """What the network is judged on and not trained on."""
+        """What the network is evaluated on and not trained on."""
         return histories.hold_out(_VALIDATION_SHARE, _MOST_VALIDATION_EVENTS, self.seed)[1]
 
-    def _lanes(self, histories: Histories, held: Histories) -> Lanes:
+    def _batches(self, histories: Histories, held: Histories) -> Batches:
         steps, held_from = self.steps(histories), np.full(len(histories), np.inf)
         held_from[np.searchsorted(histories.ids, held.ids)] = held.scored_from
         is_training = steps.time + steps.length <= held_from[steps.sequence]
         count = self.lanes or (32 if len(steps) > _FEW_STEPS else 8)
-        return Lanes(steps, count, is_training, self.calendar, self.unit)
+        return Batches(steps, count, is_training, self.calendar, self.unit)
 
-    def _first_memory(self, lanes: Lanes) -> Memory:
+    def _first_memory(self, data: Batches) -> Memory:
         """A lane forgets its false start when its sequence ends, which a long one never does."""
-        steps, count = lanes.steps, len(lanes.starts)
+        steps, count = data.steps, len(data.starts)
         if np.diff(steps.bounds).max() * count < len(steps):
             return self.begin(count)
-        return self.memory_after(steps, np.maximum(lanes.starts - 1, 0))
+        return self.memory_after(steps, np.maximum(data.starts - 1, 0))
 
     @property
     def unit(self) -> float:
@@ -178,11 +180,11 @@ class NeuralModel(EventModel):
         return after
 
     def track(self, steps: Steps) -> Iterator[tuple[Ints, Memory]]:
-        lanes = tracking_lanes(steps)
+        lanes = packed_sequences(steps)
         memory = self.begin(lanes.shape[2])
         for rows in lanes:
-            told = in_units(steps[np.maximum(rows, 0)], self.unit)
-            memory, every = compiled_scan(self.network, self.net, memory, told)
+            inputs = in_units(steps[np.maximum(rows, 0)], self.unit)
+            memory, every = compiled_scan(self.network, self.net, memory, inputs)
             real = rows.ravel() >= 0
             yield rows.ravel()[real], {k: np.asarray(part)[real] for k, part in every.items()}
 

@@ -17,7 +17,7 @@ from foregraph.events.models.neural.base import NeuralModel
 from foregraph.events.models.neural.network import Network
 from foregraph.events.process.likelihood import score_tracked, track_at_risk
 
-_TRUSTS = (0.0, 0.5, 1.0)
+_SHRINKAGES = (0.0, 0.5, 1.0)
 
 
 @dataclass(kw_only=True)
@@ -66,16 +66,18 @@ class JumpHawkes(NeuralModel):
         state, timing, types = self.state, [], []
         steps = self.steps(histories)
         tracked = list(track_at_risk(self, steps))
-        for trust in _TRUSTS:
-            self.state = state | {"constants": state["constants"] | {"trust": np.full(2, trust)}}
+        for shrinkage in _SHRINKAGES:
+            self.state = state | {
+                "constants": state["constants"] | {"trust": np.full(2, shrinkage)}
+            }
             scores = score_tracked(self, histories, steps, tracked)
             known = histories.scored
             rescaled = np.diff(scores.clock[known], prepend=0, append=scores.integral)
             timing.append(np.append(scores.log_total[known], 0) - rescaled)
             types.append(np.nan_to_num(scores.log_share[known]))
-        chosen = [_most_trusted(np.array(terms)) for terms in (timing, types)]
+        chosen = [_best_shrinkage(np.array(terms)) for terms in (timing, types)]
         score = timing[chosen[0]].sum() + types[chosen[1]].sum()
-        return float(score), {"trust": np.take(_TRUSTS, chosen)}
+        return float(score), {"trust": np.take(_SHRINKAGES, chosen)}
 
     def _initial(
         self, steps: Steps, encoding: Encoding, rng: np.random.Generator
@@ -88,7 +90,7 @@ class JumpHawkes(NeuralModel):
         return {"simple": setup.simple_weights(*given), "network": network}, constants
 
 
-def _most_trusted(terms: Floats) -> int:
+def _best_shrinkage(terms: Floats) -> int:
     """The best row of log-likelihood terms, once each gain over the first has lost two errors."""
     gains = terms - terms[0]
     return int(np.argmax(gains.sum(1) - 2 * np.sqrt(gains.shape[1]) * gains.std(1)))

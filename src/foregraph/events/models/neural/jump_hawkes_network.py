@@ -16,8 +16,8 @@ KERNEL_BINS = 128
 KNOTS = 25  # of the background's shape within a gap
 AGE_KNOTS = 6
 TABLE_BINS = 24
-FADING = 3  # time scales of the decayed counts
-SUMMARIES, TRAITS, CONTEXTS = FADING + 5, FADING + 11, 3
+DECAY_SCALES = 3  # time scales of the decayed counts
+SUMMARIES, TYPE_FEATURES, CONTEXTS = DECAY_SCALES + 5, DECAY_SCALES + 11, 3
 _DROPOUT = 0.1
 
 
@@ -36,10 +36,10 @@ def begin(net: Tree) -> Tree:
     slots = len(net["popularity"])
     return {
         "state": jnp.zeros_like(net["network"]["decay"]),
-        "faded": jnp.zeros((FADING, slots)),
-        **{name: jnp.zeros(slots) for name in ("count", "recency", "last", "idle")},
+        "decayed": jnp.zeros((DECAY_SCALES, slots)),
+        **{name: jnp.zeros(slots) for name in ("count", "recency", "last", "since_type")},
         **{name: jnp.zeros(RECENT) for name in ("lags", "sizes")},
-        **{name: jnp.zeros(()) for name in ("gap", "quiet", "age", "watched", "surplus")},
+        **{name: jnp.zeros(()) for name in ("gap", "since_event", "age", "followed", "martingale")},
         "covariates": jnp.zeros_like(net["simple"]["covariates"]),
     }
 
@@ -60,53 +60,53 @@ def _log_gap(net: Tree, gap: jax.Array) -> jax.Array:
 def jump(net: Tree, memory: Tree, step: Step) -> Tree:
     size, elapsed = step.counts.sum(1), step.elapsed[:, None]
     happened, here = (size > 0)[:, None], jnp.minimum(step.counts, 1)
-    quiet = memory["quiet"] + step.elapsed
+    since_event = memory["since_event"] + step.elapsed
     state = latent(net, memory, step.elapsed)
-    inputs = [state, here, _log_gap(net, quiet)[:, None], step.covariates]
+    inputs = [state, here, _log_gap(net, since_event)[:, None], step.covariates]
     gate, target = jnp.split(dense(net["network"]["jump"], jnp.hstack(inputs)), 2, axis=1)
     lags, sizes = memory["lags"] + elapsed, memory["sizes"]
-    watched = jnp.maximum(step.since_entry, 0)
-    expected = net["rate"] * (watched - memory["watched"])
+    followed = jnp.maximum(step.since_entry, 0)
+    expected = net["rate"] * (followed - memory["followed"])
     return {
         "state": state + jax.nn.sigmoid(gate - 1) * (jnp.tanh(target) - state),
-        "faded": _faded(net, memory, step.elapsed) + step.counts[:, None],
+        "decayed": _decayed(net, memory, step.elapsed) + step.counts[:, None],
         "count": memory["count"] + step.counts,
         "recency": jnp.where(happened, 0.7 * memory["recency"] + here, memory["recency"]),
         "last": jnp.where(happened, here, memory["last"]),
-        "idle": jnp.where(here > 0, 0, memory["idle"] + elapsed),
+        "since_type": jnp.where(here > 0, 0, memory["since_type"] + elapsed),
         "lags": jnp.where(happened, jnp.hstack([0 * elapsed, lags[:, :-1]]), lags),
         "sizes": jnp.where(happened, jnp.hstack([size[:, None], sizes[:, :-1]]), sizes),
-        "gap": jnp.where(size > 0, quiet, memory["gap"]),
-        "quiet": jnp.where(size > 0, 0, quiet),
+        "gap": jnp.where(size > 0, since_event, memory["gap"]),
+        "since_event": jnp.where(size > 0, 0, since_event),
         "age": step.age,
-        "watched": watched,
-        "surplus": memory["surplus"] + size * (watched > 0) - expected,
+        "followed": followed,
+        "martingale": memory["martingale"] + size * (followed > 0) - expected,
         "covariates": step.covariates,
     }
 
 
-def _faded(net: Tree, memory: Tree, elapsed: jax.Array) -> jax.Array:
-    return jnp.asarray(memory["faded"] * jnp.exp(-elapsed[:, None] / net["fading"])[:, :, None])
+def _decayed(net: Tree, memory: Tree, elapsed: jax.Array) -> jax.Array:
+    return jnp.asarray(memory["decayed"] * jnp.exp(-elapsed[:, None] / net["fading"])[:, :, None])
 
 
 def _summaries(net: Tree, memory: Tree) -> jax.Array:
     """[rows, SUMMARIES]: how busy each history has been."""
     count = memory["count"].sum(1)
-    pace = (memory["surplus"] + net["rate"] * memory["watched"] + 1) / (
-        net["rate"] * memory["watched"] + 1
+    rate_ratio = (memory["martingale"] + net["rate"] * memory["followed"] + 1) / (
+        net["rate"] * memory["followed"] + 1
     )
     columns = [
-        *jnp.log1p(memory["faded"].sum(2)).T,
+        *jnp.log1p(memory["decayed"].sum(2)).T,
         jnp.log1p(count),
-        jnp.log(jnp.maximum(pace, 1e-3)),
+        jnp.log(jnp.maximum(rate_ratio, 1e-3)),
         count == 0,
         _log_gap(net, memory["gap"]) * (count > 1),
-        jnp.log1p(memory["quiet"]),
+        jnp.log1p(memory["since_event"]),
     ]
     return jnp.subtract(jnp.stack(columns, 1), net["usual"])
 
 
-def _hats(position: jax.Array, count: int) -> jax.Array:
+def _linear_basis(position: jax.Array, count: int) -> jax.Array:
     return jnp.maximum(1 - jnp.abs(position[..., None] - jnp.arange(count)), 0)
 
 
@@ -123,7 +123,7 @@ def _timing(net: Tree, memory: Tree, key: jax.Array | None) -> tuple[jax.Array, 
     by_type = jnp.hstack([jnp.log1p(memory["count"]), memory["last"]])
     level, tilt, gain = (summaries @ simple["summaries"]).T
     position = _age_position(net, memory["age"][:, None] + knots)
-    surplus = (memory["surplus"][:, None] - net["rate"] * knots) / net["surplus_scale"]
+    martingale = (memory["martingale"][:, None] - net["rate"] * knots) / net["surplus_scale"]
     bends = jnp.arange(AGE_KNOTS) / AGE_KNOTS
     background = (
         jnp.log(net["rate"])
@@ -131,7 +131,7 @@ def _timing(net: Tree, memory: Tree, key: jax.Array | None) -> tuple[jax.Array, 
         + level[:, None]
         + tilt[:, None] * jnp.linspace(-1, 1, KNOTS)
         + jnp.maximum(position[..., None] - bends, 0) @ simple["ageing"]
-        - jnp.abs(simple["correction"]) * jnp.clip(surplus, -8, 8)
+        - jnp.abs(simple["correction"]) * jnp.clip(martingale, -8, 8)
     )
     both = covariates @ simple["covariates"] + by_type @ simple["by_type"]
     inputs = [memory["state"], summaries, by_type, covariates, 2 * position[:, :1] - 1]
@@ -139,7 +139,7 @@ def _timing(net: Tree, memory: Tree, key: jax.Array | None) -> tuple[jax.Array, 
     hidden = dropout(jnp.tanh(dense(first, jnp.hstack(inputs))), _DROPOUT, key)
     coarse = dense(last, hidden)
     count = coarse.shape[1] - 2
-    spread = _hats(jnp.linspace(0, count - 1, KNOTS), count).T
+    spread = _linear_basis(jnp.linspace(0, count - 1, KNOTS), count).T
     correction = jnp.hstack([coarse[:, 2:] @ spread, coarse[:, 1:2]]) + coarse[:, :1]
     return jnp.hstack([background, gain[:, None]]) + both[:, None], correction
 
@@ -209,44 +209,54 @@ def _logits(
     tables, popularity = net["simple"]["tables"], net["popularity"]
     count, last, covariates = memory["count"], memory["last"], memory["covariates"]
     seen, events = jnp.minimum(count, 1), count.sum(1, keepdims=True)
-    quiet, idle = memory["quiet"] + elapsed, memory["idle"] + elapsed[:, None]
-    faded, logged = jnp.log1p(_faded(net, memory, elapsed)), jnp.log1p(count)
+    since_event, since_type = (
+        memory["since_event"] + elapsed,
+        memory["since_type"] + elapsed[:, None],
+    )
+    decayed, logged = jnp.log1p(_decayed(net, memory, elapsed)), jnp.log1p(count)
     rarity = -jnp.log(popularity) / 4 - 1
-    gap, age = _log_gap(net, quiet), _age_position(net, memory["age"] + elapsed)
-    habit = jnp.log((count + 2 * popularity) / (events + 2) / popularity) / 2
+    gap, age = _log_gap(net, since_event), _age_position(net, memory["age"] + elapsed)
+    log_lift = jnp.log((count + 2 * popularity) / (events + 2) / popularity) / 2
     # Weights shared by all types, so that "the same again" is learnt from little data.
-    traits = [
-        *jnp.moveaxis(faded, 1, 0),
+    features = [
+        *jnp.moveaxis(decayed, 1, 0),
         logged,
         seen,
         last,
-        habit,
+        log_lift,
         count / jnp.maximum(events, 1),
         memory["recency"] / 2,
-        seen * _log_gap(net, idle),
+        seen * _log_gap(net, since_type),
         jnp.broadcast_to(rarity, count.shape),
         seen * rarity,
         last * rarity,
         count == 1,
     ]
     context = jnp.stack(
-        [jnp.ones_like(gap), gap, jnp.log1p(events[:, 0]) - net["usual"][FADING]], 1
+        [jnp.ones_like(gap), gap, jnp.log1p(events[:, 0]) - net["usual"][DECAY_SCALES]], 1
     )
     weights = context @ net["simple"]["traits"]
-    shared = (jnp.stack(traits, 1) * weights[..., None]).sum(1)
+    shared = (jnp.stack(features, 1) * weights[..., None]).sum(1)
     clocks = jnp.hstack(
         [
-            _hats(jnp.interp(quiet, net["gap_knots"], jnp.arange(TABLE_BINS * 1.0)), TABLE_BINS),
-            _hats(jnp.sqrt(age) * (AGE_KNOTS - 1), AGE_KNOTS),
+            _linear_basis(
+                jnp.interp(since_event, net["gap_knots"], jnp.arange(TABLE_BINS * 1.0)), TABLE_BINS
+            ),
+            _linear_basis(jnp.sqrt(age) * (AGE_KNOTS - 1), AGE_KNOTS),
         ]
     )
     dated = tables["calendar"][calendar].sum(1)
-    overdue = (idle[..., None] > net["recurrence_edges"]).sum(-1)
+    overdue = (since_type[..., None] > net["recurrence_edges"]).sum(-1)
     recurrence = seen * tables["recurrence"][jnp.arange(len(popularity)), overdue]
-    inputs = jnp.hstack([covariates, last, habit, faded[:, 1], clocks])
+    inputs = jnp.hstack([covariates, last, log_lift, decayed[:, 1], clocks])
     logits = jnp.log(popularity) + net["simple"]["bias"] + shared + inputs @ tables["inputs"]
     logits += dated + recurrence
-    extra = [latent(net, memory, elapsed), faded[:, 0], seen * _log_gap(net, idle), context[:, 1:]]
+    extra = [
+        latent(net, memory, elapsed),
+        decayed[:, 0],
+        seen * _log_gap(net, since_type),
+        context[:, 1:],
+    ]
     first, *rest = net["network"]["types"]
     hidden = jax.nn.silu(dense(first, jnp.hstack([inputs, *extra])))
     return logits, mlp(rest, dropout(hidden, _DROPOUT, key), jax.nn.silu)

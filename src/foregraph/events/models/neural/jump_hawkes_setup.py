@@ -18,13 +18,13 @@ _CYCLES = [(7, 7), (1, 24), (7, 168), (1, 288), (1 / 24, 60)]
 _RECURRENCE_BINS, _LEAST_RECURRENCES = 16, 200
 _CORRECTION_KNOTS = 9
 # The broad features of the simple model move first, so that its details do not stand in for them.
-_BROAD_PACE, _DETAIL_PACE, _NETWORK_PACE = 3.0, 1.5, 0.5
+_BROAD_MULTIPLIER, _DETAIL_MULTIPLIER, _NETWORK_MULTIPLIER = 3.0, 1.5, 0.5
 _SPARSITY = 2.5
 _FEW_TERMS = 10
 
 
-def _zeros(*shape: int, pace: Any = _BROAD_PACE, **prior: Any) -> Block:
-    return Block(np.zeros(shape, np.float32), pace=pace, **prior)
+def _zeros(*shape: int, multiplier: Any = _BROAD_MULTIPLIER, **prior: Any) -> Block:
+    return Block(np.zeros(shape, np.float32), multiplier=multiplier, **prior)
 
 
 def _type_inputs(slots: int, terms: int) -> int:
@@ -52,13 +52,13 @@ def simple_weights(constants: dict[str, Any], slots: int, terms: int) -> Tree:
     }
 
     def sparse(*shape: int) -> Block:
-        return _zeros(*shape, sparsity=_SPARSITY, scale=noise, pace=_DETAIL_PACE)
+        return _zeros(*shape, sparsity=_SPARSITY, scale=noise, multiplier=_DETAIL_MULTIPLIER)
 
     def smooth(points: int, broad: int) -> Block:
         is_detail = np.arange(parts.wavelets(points).shape[1]) >= broad
-        pace = np.where(is_detail, _DETAIL_PACE, _BROAD_PACE)
+        multiplier = np.where(is_detail, _DETAIL_MULTIPLIER, _BROAD_MULTIPLIER)
         prior = {"precision": 0.1, "sparsity": _SPARSITY * is_detail, "scale": 2 * noise}
-        return _zeros(len(is_detail), pace=pace, **prior)
+        return _zeros(len(is_detail), multiplier=multiplier, **prior)
 
     return {
         "shape": smooth(parts.KNOTS, broad=1),
@@ -69,7 +69,7 @@ def simple_weights(constants: dict[str, Any], slots: int, terms: int) -> Tree:
         "ageing": sparse(parts.AGE_KNOTS),
         "correction": sparse(1),
         "covariates": _zeros(terms, precision=10, sparsity=selection, scale=noise),
-        "traits": _zeros(parts.CONTEXTS, parts.TRAITS, precision=[[0.25], [10], [10]]),
+        "traits": _zeros(parts.CONTEXTS, parts.TYPE_FEATURES, precision=[[0.25], [10], [10]]),
         "bias": _zeros(slots, precision=4),
         "tables": {
             "inputs": _zeros(inputs, slots, **by_input),
@@ -99,7 +99,9 @@ def network_weights(
         "types": silent(_type_inputs(slots, terms) + latent + 2 * slots + 2, hidden, slots),
     }
     lifetimes = np.geomspace(1, 10 * constants["fading"][-1], latent)
-    return blocks(weights, precision=6, pace=_NETWORK_PACE) | {"decay": Block(-np.log(lifetimes))}
+    return blocks(weights, precision=6, multiplier=_NETWORK_MULTIPLIER) | {
+        "decay": Block(-np.log(lifetimes))
+    }
 
 
 def constants_for(steps: Steps, encoding: Encoding) -> dict[str, Any]:
@@ -114,18 +116,18 @@ def constants_for(steps: Steps, encoding: Encoding) -> dict[str, Any]:
     at_risk = steps.exposure > 0
     rate = len(gaps) / steps.exposure.sum() * unit
     sequence = steps.sequence[steps.event_step]
-    watched = np.maximum(steps.told.since_entry, 0) / unit
-    so_far = steps.running_total(steps.told.counts.sum(1) * (watched > 0))
-    fading = np.geomspace(1, max(reach / 3, 4), parts.FADING)
+    followed = np.maximum(steps.inputs.since_entry, 0) / unit
+    so_far = steps.running_total(steps.inputs.counts.sum(1) * (followed > 0))
+    fading = np.geomspace(1, max(reach / 3, 4), parts.DECAY_SCALES)
     usual = np.zeros(parts.SUMMARIES)
-    every = steps.running_total(steps.told.counts.sum(1))[at_risk]
-    usual[parts.FADING] = np.log1p(every).mean()
-    usual[: parts.FADING] = [np.log1p(np.minimum(every, 1 + rate * t)).mean() for t in fading]
+    every = steps.running_total(steps.inputs.counts.sum(1))[at_risk]
+    usual[parts.DECAY_SCALES] = np.log1p(every).mean()
+    usual[: parts.DECAY_SCALES] = [np.log1p(np.minimum(every, 1 + rate * t)).mean() for t in fading]
     # A type is popular when many sequences have it, however often each does.
     having = np.unique(sequence * encoding.slots + steps.event_slot) % encoding.slots
     counts = np.bincount(steps.event_slot, minlength=encoding.slots)
     popularity = np.sqrt(counts * np.bincount(having, minlength=encoding.slots)) + 0.5
-    ages = steps.told.age[at_risk] / unit
+    ages = steps.inputs.age[at_risk] / unit
     shares = np.linspace(0, 1, parts.TABLE_BINS) ** 2
     return {
         "unit": unit,
@@ -136,7 +138,7 @@ def constants_for(steps: Steps, encoding: Encoding) -> dict[str, Any]:
         "fading": fading,
         "usual": usual,
         "ages": np.array([ages.min(), (ages + steps.risk_to[at_risk] / unit).max()]),
-        "surplus_scale": max(float((so_far - rate * watched)[at_risk].std()), 1.0),
+        "surplus_scale": max(float((so_far - rate * followed)[at_risk].std()), 1.0),
         "popularity": popularity / popularity.sum(),
         "recurrence_edges": _recurrence_edges(steps, encoding.slots, grid * unit) / unit,
         "trust": np.ones(2),

@@ -83,7 +83,7 @@ def in_units(step: Step, unit: float) -> Step:
     return scaled
 
 
-def tracking_lanes(steps: Steps) -> Ints:
+def packed_sequences(steps: Steps) -> Ints:
     """[calls, depth, lanes]: step numbers, whole sequences end to end in each lane, then -1."""
     bounds = steps.bounds
     few = _TRACK_STEPS < len(steps) < 8 * np.diff(bounds).max()

@@ -95,11 +95,11 @@ class NeuralJumpSDE(LatentModel):
         weights, constants = self._read_outs(steps, encoding, rng)
         internal = self.latent_size // 2
         remembered = self.latent_size - internal
-        told = encoding.slots + len(encoding.marks) + len(encoding.terms)
+        width = encoding.slots + len(encoding.marks) + len(encoding.terms)
         weights |= {
             "start": rng.normal(0, 0.5, internal).astype(np.float32),
             "flow": self._layers(rng, self.latent_size, internal),
             "decay": self._layers(rng, internal, remembered),
-            "jump": self._layers(rng, internal + told, remembered),
+            "jump": self._layers(rng, internal + width, remembered),
         }
         return {"network": blocks(weights, precision=WEIGHT_PRECISION)}, constants

@@ -51,6 +51,6 @@ class RNN(LatentModel):
         self, steps: Steps, encoding: Encoding, rng: np.random.Generator
     ) -> tuple[Tree, dict[str, Any]]:
         weights, constants = self._read_outs(steps, encoding, rng)
-        told = 1 + encoding.slots + len(encoding.marks) + len(encoding.terms)
-        weights["cell"] = init_dense(rng, self.latent_size + told, self.latent_size)
+        width = 1 + encoding.slots + len(encoding.marks) + len(encoding.terms)
+        weights["cell"] = init_dense(rng, self.latent_size + width, self.latent_size)
         return {"network": blocks(weights, precision=WEIGHT_PRECISION)}, constants

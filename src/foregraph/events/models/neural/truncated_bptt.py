@@ -1,6 +1,7 @@
-"""Training batches: evenly spaced lanes go round and round the steps of all sequences.
+"""Truncated backpropagation through time (Williams and Peng 1990).
 
-Each lane's memory passes from batch to batch, outside the gradient.
+All sequences are laid end to end, and a batch reads on from several evenly spaced places, its
+lanes. Each lane's memory passes from batch to batch, outside the gradient.
 """
 
 from collections.abc import Callable
@@ -22,7 +23,7 @@ from foregraph.learn.training import QUICK_COMPILATION, Loss, make_step
 WINDOW = 32  # steps through which gradients flow
 
 
-class Lanes:
+class Batches:
     """The batches of one training set, all of one shape."""
 
     def __init__(
@@ -40,7 +41,7 @@ class Lanes:
         marks = np.zeros((len(steps), ties.max() if width else 0, width), np.float32)
         if width:
             marks[source, ranks(ties)] = steps.event_marks[steps.event_scored]
-        ones, shape = np.ones(len(slot), np.float32), steps.told.counts.shape
+        ones, shape = np.ones(len(slot), np.float32), steps.inputs.counts.shape
         self.outcomes = Outcome(
             (steps.risk_from / unit).astype(np.float32),
             (steps.risk_to / unit).astype(np.float32),
@@ -62,9 +63,9 @@ def trainer(network: Network, layout: Layout) -> tuple[Loss, Any]:
     """The loss and its update. All data enters with the batch, so every fit shares their code."""
 
     def loss(vector: jax.Array, batch: Tree, key: jax.Array) -> jax.Array:
-        (constants, prior, prior_share), carried, told, outcome = batch
+        (constants, prior, prior_share), carried, inputs, outcome = batch
         net = constants | layout.unpack(vector)
-        last, memory = scan(network, net, {k: ref[...] for k, ref in carried.items()}, told)
+        last, memory = scan(network, net, {k: ref[...] for k, ref in carried.items()}, inputs)
         for name, ref in carried.items():
             ref[...] = jax.lax.stop_gradient(last[name])
         fit = network.loss(net, memory, outcome, key)

@@ -29,7 +29,7 @@ class Block:
     precision: Any = 0.0
     sparsity: Any = 0.0
     scale: Any = 1.0
-    pace: Any = 1.0  # multiplies the learning rate
+    multiplier: Any = 1.0  # of the learning rate
 
 
 def blocks(weights: Tree, **settings: float) -> Tree:
