@@ -36,8 +36,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_THREADS = 4  # each holds a fit's memory, and more would queue for the interpreter
-_SECONDS_DEAF = 0.2
-_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+_POLL_SECONDS = 0.2
+_BYTES_A_CORE = 2**30  # of which the libraries' threads reserve about an eighth
+_cancelled: ContextVar[Event | None] = ContextVar("cancelled", default=None)
 
 
 @cache
@@ -46,9 +47,21 @@ def _thread_pools(with_scipy: bool) -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def memory_cap() -> int | None:
+    """The lower of `ulimit -v` and `ulimit -d`, in bytes, where a shared server has set one."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return min((cap for cap in caps if cap != resource.RLIM_INFINITY), default=None)
+
+
 def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, as far as a cap on memory leaves room for threads."""
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cap = memory_cap()
+    return max(1, min(visible or 1, cap // _BYTES_A_CORE if cap else sys.maxsize))
 
 
 @contextmanager
@@ -74,12 +87,12 @@ def job_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
     Work that is already on one of these threads stays there.
     """
-    if _abandoned.get():
+    if _cancelled.get():
         return [work(item) for item in items]
-    abandoned = Event()
+    cancelled = Event()
 
     def run(item: T) -> R:
-        _abandoned.set(abandoned)
+        _cancelled.set(cancelled)
         stop_if_cancelled()
         return work(item)
 
@@ -89,18 +102,18 @@ def job_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
             futures = [pool.submit(copy_context().run, run, item) for item in items]
             running = set(futures)
             while running:
-                # Polars makes an untimed wait deaf to Ctrl-C, by restarting it after the signal.
-                finished, running = wait(running, _SECONDS_DEAF, FIRST_EXCEPTION)
+                # Polars makes an untimed wait ignore Ctrl-C, by restarting it after the signal.
+                finished, running = wait(running, _POLL_SECONDS, FIRST_EXCEPTION)
                 for future in finished:
                     future.result()  # raises its failure
             return [future.result() for future in futures]
         finally:
-            abandoned.set()
+            cancelled.set()
 
 
 def stop_if_cancelled() -> None:
     """For long loops, since Ctrl-C reaches only the main thread."""
-    if (abandoned := _abandoned.get()) and abandoned.is_set():
+    if (cancelled := _cancelled.get()) and cancelled.is_set():
         raise CancelledError
 
 
