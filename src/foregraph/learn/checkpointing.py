@@ -1,7 +1,7 @@
 """Where a long training run keeps its progress, so that it can go on after an interruption."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property
@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from foregraph import __version__
-from foregraph.arrays import Tree
 from foregraph.errors import InputError
 from foregraph.files import PathLike, recover
 from foregraph.learn.model_file import CHECKPOINT, StoredModel, read_model_file, write_model_file
@@ -40,7 +39,7 @@ def checkpoints(folder: PathLike) -> Iterator[None]:
 class Checkpoint:
     """One training run's file. Its name is a hash of `identity`, so no other run can take it up."""
 
-    def __init__(self, identity: Tree) -> None:
+    def __init__(self, identity: object) -> None:
         self._folder = _folder.get() if identity else None
         self._identity, self._saved_at = identity, time.monotonic()
 
@@ -56,14 +55,14 @@ class Checkpoint:
         contents = jax.tree.map(stable, self._identity)
         return f"{joblib.hash((__version__, contents), 'sha1')}{_SUFFIX}"
 
-    def read(self) -> Tree:
+    def read(self) -> Mapping[str, Any] | None:
         """The state last saved; None if there is none, or it is damaged."""
         if self._folder and any(self._folder.glob(f"*{_SUFFIX}")):
             with suppress(InputError):
                 return read_model_file(self._folder / self._name, [CHECKPOINT]).state
         return None
 
-    def offer(self, state: Tree, is_last: bool) -> None:
+    def offer(self, state: Mapping[str, Any], is_last: bool) -> None:
         """Save the state if enough work has been done since the last time."""
         # A job may be long because it trains many networks, so a finished one needs less.
         enough = SECONDS_BETWEEN / 10 if is_last else SECONDS_BETWEEN

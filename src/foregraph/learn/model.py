@@ -141,7 +141,7 @@ class Registry(Generic[M]):
         # A constructor may have been given None where `create` would refuse it.
         unset: dict[str, Any] = dict.fromkeys(stored.settings.keys() - given.keys())
         model = replace(self.create(stored.name, **given), **unset)
-        model.state = stored.state
+        model.state = dict(stored.state)
         return model
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from foregraph.arrays import Tree
 from foregraph.errors import InputError
 from foregraph.files import PathLike, atomic_file
 
@@ -31,7 +30,7 @@ class StoredModel:
     task: str
     name: str
     settings: dict[str, Any]
-    state: Tree
+    state: Mapping[str, Any]
 
 
 def _digest(description: str, arrays: Arrays) -> str:
