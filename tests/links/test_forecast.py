@@ -202,8 +202,9 @@ def test_evidence_names_papers_that_hold_both_concepts(result, literature):
 
 
 def test_plots_are_valid_charts(result, literature):
-    for plotted in (result, explain(literature, "Humans", "Male")):
-        assert plotted.plot().to_dict()["mark"]["type"] == "bar"
+    widths = [bar.get_width() for bar in result.plot().axes[0].patches]
+    assert widths == pytest.approx(result.table["p_1y"][:20].to_list())
+    assert len(explain(literature, "Humans", "Male").plot().axes[0].patches) == 5
 
 
 def test_it_beats_the_heuristics_on_real_literature(public_data):
