@@ -9,10 +9,12 @@ from foregraph import events
 from foregraph.cli.groups import Group, with_groups
 from foregraph.cli.options import (
     Out,
+    Reference,
     Scheduler,
     Seed,
     Settings,
     Tables,
+    assignments,
     listed,
 )
 from foregraph.cli.results import show_result, writing
@@ -58,6 +60,7 @@ def _roles(
     covariates: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Columns of either table to use.")
     ] = None,
+    reference: Reference = None,
     terminal: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A type that ends a history, or a column that marks it."),
@@ -67,7 +70,12 @@ def _roles(
         typer.Option(metavar="A,B", help="Numbers that describe each event (njsde)."),
     ] = None,
 ) -> dict[str, Any]:
-    return {"covariates": listed(covariates), "terminal": listed(terminal), "marks": listed(marks)}
+    return {
+        "covariates": listed(covariates),
+        "reference": assignments("--reference", reference),
+        "terminal": listed(terminal),
+        "marks": listed(marks),
+    }
 
 
 Timing = Annotated[dict[str, Any], Group(_timing)]

@@ -9,6 +9,7 @@ from foregraph import nodes
 from foregraph.cli.groups import Group, with_groups
 from foregraph.cli.options import (
     Out,
+    Reference,
     Scheduler,
     Seed,
     Settings,
@@ -96,6 +97,7 @@ def _reading(
     *,
     features: Features = None,
     covariates: Covariates = None,
+    reference: Reference = None,
     ignore: Ignore = None,
     where: Where = None,
     missing: Missing = None,
@@ -106,6 +108,7 @@ def _reading(
     return {
         "features": features,
         "covariates": listed(covariates) if covariates else None,
+        "reference": assignments("--reference", reference),
         "ignore": listed(ignore),
         "where": assignments("--where", where),
         "missing": missing or [],

@@ -28,6 +28,14 @@ LinksFrom = Annotated[
         show_default="the corpus's own",
     ),
 ]
+Reference = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN=LEVEL",
+        help="The level that a category's others are compared with. May be repeated.",
+        show_default="the first in sorted order",
+    ),
+]
 
 
 def assignments(option: str, texts: list[str] | None) -> dict[str, str]:

@@ -96,7 +96,7 @@ def fit(
     window = choose_window(within, histories, source.timescale)
     source.record(run, model=chosen.name, **chosen.settings, within=window)
     is_large = histories.scored.sum() >= _LARGE
-    notes = [] if histories.followed else [NO_FOLLOW_UP]
+    notes = source.notes + ([] if histories.followed else [NO_FOLLOW_UP])
     parts = histories.hold_out(0.1 if is_large else 0.2, _MOST_HELD_OUT, run.seed)
 
     def checking() -> Validation | None:
@@ -125,8 +125,8 @@ def fit(
 
 def _caveats(model: EventModel, check: Validation | None, table: pl.DataFrame) -> list[str]:
     """What a reader should know before trusting the fit."""
-    notes = []
     encoding = model.encoding
+    notes = encoding.reference_notes()
     if constant := set(encoding.levels) - {term.covariate for term in encoding.terms}:
         notes.append(f"Left out, because they never vary: {', '.join(sorted(constant))}.")
     if unfixed := {c.term for c in model.coefficients if c.is_log_ratio and c.std_error is None}:

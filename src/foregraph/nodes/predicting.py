@@ -10,7 +10,7 @@ import polars as pl
 
 from foregraph.errors import InputError
 from foregraph.learn.model_file import MODEL_FILE
-from foregraph.nodes.data.encoding import term_names, unseen_levels
+from foregraph.nodes.data.encoding import covariate_encoder, term_names
 from foregraph.nodes.data.reading import NodeInputs, Reading
 from foregraph.nodes.evaluation import baselines
 from foregraph.nodes.evaluation.inference import Coefficients, Moran, coefficients
@@ -78,7 +78,7 @@ class Prediction(Result):
             lines.append(
                 f"The {self.level_words} intervals held {counts['coverage']:.1%} of those labels."
             )
-        return "\n".join(lines)
+        return "\n".join(lines + covariate_encoder(self.model.state["encoding"]).reference_notes())
 
     @property
     def level_words(self) -> str:
@@ -159,13 +159,9 @@ def predict(
         scores = baselines.scores(held, model.name, seed) if held else None
         terms = None if is_saved else coefficients(model, data)
     notes = _notes(estimate, level)
-    if unseen := unseen_levels(model.state["encoding"], data):
-        notes.append(
-            f"The saved model has not seen {len(unseen):,} of these categories, such as "
-            f"{unseen[0]}, and treats each as its column's commonest."
-        )
     for note in notes:
         log.warning(note)
+    notes += covariate_encoder(model.state["encoding"]).reference_notes()
     run.summary = {
         "nodes": len(data),
         "edges": data.adjacency.nnz // 2,

@@ -55,7 +55,7 @@ def test_a_start_stop_table_with_a_gap_changing_covariates_and_a_death(table):
     steps, (dose, missing) = steps_of(histories), Encoding.learn(histories).terms
     assert steps.time.tolist() == [0, 4, 6, 12, 20, 0]
     assert steps.exposure.tolist() == [4, 2, 3, 8, 0, 5]
-    values = steps.told.covariates * [dose.scale, missing.scale] + [dose.centre, missing.centre]
+    values = steps.inputs.covariates * [dose.scale, missing.scale] + [dose.centre, missing.centre]
     np.testing.assert_allclose(values.T, [[1, 1, 2, 3, 3, 2], [0, 0, 0, 0, 0, 1]], atol=1e-12)
 
 
@@ -63,7 +63,7 @@ def test_a_covariate_beside_an_event_cannot_predict_that_event(table):
     rows = table("sequence,time,severity", ("a", 1, 5), ("a", 2, 9), ("a", 3, 1))
     histories = read(rows, end=4, covariates="severity")
     steps, term = steps_of(histories), Encoding.learn(histories).terms[0]
-    known = steps.told.covariates[steps.outcomes()[0], 0] * term.scale + term.centre
+    known = steps.inputs.covariates[steps.outcomes()[0], 0] * term.scale + term.centre
     np.testing.assert_allclose(known, [term.centre, 5, 9])
 
 
@@ -171,7 +171,6 @@ EVENTS, SPELLS, PEOPLE = "sequence,time,type", "sequence,start,stop,event", "seq
         ([EVENTS, ("p7", "2020-01-05", "a")], None, {"end": "2021"}, "column named start"),
         ([EVENTS, ("p7", 1.6e9, "a")], None, {"end": 1.7e9}, "column named start"),
         ([EVENTS, *[("p7", 43843 + k, "a") for k in range(10)]], None, {"end": 44000}, "far from"),
-        ([EVENTS, ("p7", 1, "Flu"), ("p7", 2, "flu")], None, {}, "row 2.*is spelt 'Flu'"),
         ([EVENTS, ("p7", 2, "death"), ("p7", 2, "death")], None, {}, "p7 has more than one term"),
         ([EVENTS, ("p7", 2, "death"), ("p7", 3, "a")], None, {}, "p7 has an event after its"),
         ([EVENTS, ("p7", 2, "Censored")], None, {}, "censoring is no event"),
@@ -218,6 +217,13 @@ def test_start_stop_types_may_look_like_answers(table):
     rows = table(SPELLS, ("a", 0, 1, "F"), ("a", 1, 2, "N"), ("a", 2, 3, 0))
     assert read(rows).types == ("F", "N")
     assert read(table(SPELLS, ("a", 0, 1, "T"), ("a", 1, 2, "F"))).events.time.tolist() == [1]
+
+
+def test_types_are_never_merged_by_their_spelling(table, caplog):
+    codes = ["042", "250", "250.0", "250.00", "42", "Flu", "flu"]
+    rows = table(SPELLS, *[("a", day, day + 1, code) for day, code in enumerate([*codes, "0"])])
+    assert read(rows).types == tuple(codes)
+    assert "'250' and '250.0' and '250.00'" in caplog.text
 
 
 def test_a_few_rows_keep_the_type_names_of_the_fit(table):

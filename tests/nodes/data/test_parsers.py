@@ -127,8 +127,8 @@ def test_long_features_read_back(folder, cells):
     assert {(data.ids[i], data.sparse_names[j]): value for i, j, value in found} == cells
 
 
-def test_a_feature_is_repeated_even_if_one_row_has_lost_its_zeros():
-    long = pl.DataFrame({"id": ["01", "1"], "feature": "a", "value": 1})
+def test_a_feature_is_repeated_even_if_its_id_has_lost_its_zeros():
+    long = pl.DataFrame({"id": ["1", "1"], "feature": "a", "value": 1})
     with pytest.raises(InputError, match=r"row 2.*twice"):
         read_nodes(NODES, EDGES, "y", features=long)
 

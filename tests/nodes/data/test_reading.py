@@ -129,7 +129,7 @@ def test_shapefile(tmp_path):
 
 def test_unmatched_ids_are_reported_and_ambiguous_zeros_are_not_guessed():
     table = pl.DataFrame({"id": ["01", "001", "2", "3", "NA"], "y": [1, 2, 3, 4, 5]})
-    edges = pl.DataFrame({"source": ["1", "02", "001"], "target": ["2", "3", "NA"]})
+    edges = pl.DataFrame({"source": ["1", "02", "001"], "target": ["02", "3", "NA"]})
     inputs = read_nodes(table, edges, "y")
     assert inputs.unmatched["id"].to_list() == ["1", "01"]
     assert inputs.data.adjacency.nnz == 4
@@ -195,7 +195,7 @@ def wide():
 def test_names_keys_and_columns_that_vanish_with_the_target_are_not_features(wide):
     inputs = read_nodes(*wide, "y", missing=["suppressed"])
     encoding = learn_encoding(inputs.data, 0)
-    assert term_names(encoding) == ["state=AL", "income", "income is missing", "smoking"]
+    assert term_names(encoding) == ["state=GA", "income", "income missing", "smoking"]
     assert np.isfinite(encode(encoding, inputs.data, float)).all()
     assert inputs.names[0] == "County 0"
     assert all(word in " ".join(inputs.notes) for word in ["code, county", "deaths", "Unreliable"])
@@ -309,3 +309,54 @@ def test_a_row_that_the_graph_names_is_no_remark_and_no_state(ids):
     inputs = read_nodes(table, pl.DataFrame({"source": ids[:-1], "target": ids[1:]}), "y")
     assert inputs.data.ids == sorted(ids)
     assert not inputs.notes
+
+
+def test_an_id_that_the_edges_spell_both_ways_is_two_nodes():
+    table = pl.DataFrame({"id": ["042", "1", "8"], "y": [None, 1, 8]})
+    inputs = read_nodes(table, pl.DataFrame({"source": ["042", "42"], "target": ["1", "8"]}), "y")
+    assert inputs.unmatched["id"].to_list() == ["42"]
+    assert [inputs.data.ids[i] for i in pairs(inputs).pop()] == ["1", "042"]
+    assert len(pairs(inputs)) == 1
+
+
+def with_target(*values):
+    return NODES.with_columns(y=pl.Series(values))
+
+
+def test_classes_are_never_merged_or_blanked_by_their_spelling():
+    inputs = read_nodes(with_target("A", "a", "NA", None, "a"), EDGES, "y", classes=True)
+    assert (inputs.data.classes, inputs.data.known.sum()) == (["A", "NA", "a"], 4)
+    assert all(words in " ".join(inputs.notes) for words in ["'A' and 'a'", "'NA' is a class"])
+
+
+def test_na_among_classes_with_no_empty_cell_must_be_explained():
+    table = with_target("EU", "NA", "AS", "NA", "EU")
+    with pytest.raises(InputError, match=r"row 2, column y.*--missing 'NA'"):
+        read_nodes(table, EDGES, "y", classes=True)
+    for mark, classes in ("NA", ["AS", "EU"]), ("", ["AS", "EU", "NA"]):
+        assert read_nodes(table, EDGES, "y", classes=True, missing=[mark]).data.classes == classes
+
+
+def test_a_number_that_marks_gaps_is_found_in_any_spelling():
+    table = with_target("-999.0", "-999", "999", "-999.5", "-999.00")
+    target = read_nodes(table, EDGES, "y", missing=["-999"]).data.target
+    np.testing.assert_array_equal(target, [np.nan, np.nan, 999, -999.5, np.nan])
+
+
+def test_where_takes_another_spelling_only_if_there_is_one():
+    table = NODES.with_columns(y=1, kind=pl.Series(["AA", "Aa", "Aa", "b", "b"]))
+    assert read_nodes(table, EDGES, "y", where={"kind": "Aa"}).data.ids == ["02", "03"]
+    assert read_nodes(table, EDGES[2:], "y", where={"kind": "B"}).data.ids == ["04", "05"]
+
+
+def test_a_recipe_of_version_0_2_keeps_gaps_and_new_levels_at_the_reference(lattice):
+    shared = {"column": "x", "kind": "level", "reference": "c", "centre": 0.25, "scale": 0.5}
+    stored = {
+        "terms": [shared | {"level": ""}, shared | {"level": "a"}],
+        "axes": None,
+        "sparse": None,
+    }
+    columns = {"x": np.array(["a", "", "c", "new"])}
+    data = NodeData(adjacency=lattice(2), target=np.zeros(4), columns=columns)
+    assert term_names(stored) == ["x missing", "x=a"]
+    assert (encode(stored, data, float) / 2 + 0.25).tolist() == [[0, 1], [1, 0], [0, 0], [0, 0]]

@@ -1,33 +1,22 @@
 """The meaning of single columns in event tables: flags, outcomes and covariates."""
 
-import numpy as np
 import polars as pl
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
+from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Readings
+from foregraph.tables.covariates import holds_numbers, like_gaps, read_category
+from foregraph.tables.spelling import lookalike_notes
 from foregraph.tables.table import Table
 
 _YES = ["1", "true", "yes", "y", "t"]
 _CENSORING = ["censor", "censored", "censoring"]
 _NO = ["0", "false", "no", "n", "f", "none", *_CENSORING]
-# "None" is a gap among numbers, but a real category of smoking or of treatment.
-_NO_CATEGORY = ["na", "n/a", "#n/a", "nan", "null", "."]
 
 
 def _words(table: Table, column: str) -> pl.Series:
     return table.frame[column].str.to_lowercase().str.replace(r"^(\d+)[.,]0+$", "$1")
-
-
-def check_spelling(table: Table, column: str, labels: pl.Series) -> None:
-    """Refuse labels that differ only as typing does, which would silently split one group."""
-    plain = labels.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
-    first = pl.DataFrame({"label": labels, "plain": plain}).select(pl.first("label").over("plain"))
-    differs = (labels != first["label"]).fill_null(False)
-    if differs.any():
-        other = first["label"].filter(differs)[0]
-        problem = f"elsewhere this is spelt {other!r}. Spell them alike, or more differently."
-        table.reject(differs, column, problem)
 
 
 def flags(table: Table, column: str) -> Bools:
@@ -51,7 +40,6 @@ def event_types(table: Table) -> pl.Series:
     if "type" not in table:
         return pl.repeat("event", len(table), eager=True)
     kinds = table.text("type")
-    check_spelling(table, "type", kinds)
     problem = "censoring is no event. Delete the row, and give its time as end in --subjects."
     table.reject(kinds.str.to_lowercase().is_in(_CENSORING), "type", problem)
     return kinds
@@ -68,8 +56,9 @@ def start_stop_types(table: Table, known: list[str]) -> pl.Series:
     is_mixed = "0" in words and words.is_in(["n", "f"]).any()
     are_flags = words.drop_nulls().is_in(_YES + _NO).all() and not (are_names or is_mixed)
     # Among names, an empty cell is no event, and F or N may be a type.
-    unknown = words.is_in(_NO_CATEGORY).fill_null(are_flags and "0" in words)
-    table.reject(unknown, "event", "say whether an event ends this row: 1 or 0, or its type.")
+    unknown = like_gaps(table, "event", known) | (words.is_null() & (are_flags and "0" in words))
+    problem = "say whether an event ends this row: 1 or 0, or its type. Rename a type called NA."
+    table.reject(unknown, "event", problem)
     if set(words.unique()) == {"1", "2"} and not are_names:
         raise InputError(
             f"{table.name}: the column event holds only 1 and 2, which could be two types, or "
@@ -82,48 +71,31 @@ def start_stop_types(table: Table, known: list[str]) -> pl.Series:
     elif are_flags:
         kinds = pl.repeat("event", len(table), eager=True)
     else:
-        kinds = table.frame["event"].str.replace(r"^(\d+)[.,]0+$", "$1")
-    kinds = kinds.set(~happened, None)
-    check_spelling(table, "type" if "type" in table else "event", kinds)
-    return kinds
+        kinds = table.frame["event"]
+    return kinds.set(~happened, None)
 
 
-def _is_numeric(table: Table, column: str) -> bool:
-    """Numbers with a few mistyped are numbers, so that those few are reported, not modelled."""
-    if table.is_numeric(column):
-        return True
-    values = table.frame[column].filter(~table.is_missing(column)).unique()
-    numbers = values.str.contains(r"^[+-]?[\d.,]+$").sum()
-    fractions = values.str.contains(r"^[+-]?\d*[.,]\d+$").sum()
-    return numbers > max(10, 0.8 * len(values)) or fractions > len(values) / 2
-
-
-def readings(
-    name: str, sources: list[tuple[Table, Ints, Floats]], numeric: bool | None
+def covariate_values(
+    name: str, sources: list[tuple[Table, Ints, Floats]], fitted: Encoding | None, notes: list[str]
 ) -> Readings:
     """A covariate from tables, each with its rows' sequences and the times they take effect.
 
     A gap leaves the earlier value in force, and a repeat of that value changes nothing.
     """
-    if numeric is None:
-        numeric = all(_is_numeric(table, name) for table, _, _ in sources)
+    levels = fitted.levels[name] if fitted else None
+    numeric = levels is None if fitted else all(holds_numbers(t, name) for t, _, _ in sources)
     frames = []
     for table, sequence, time in sources:
-        text = table.frame[name]
-        gaps = text.str.to_lowercase().is_in(_NO_CATEGORY).fill_null(True)
-        value = table.numbers(name, gaps=True) if numeric else text.set(gaps, None)
-        if not numeric:
-            check_spelling(table, name, value)
+        value = (
+            table.numbers(name, gaps=True) if numeric else read_category(table, name, notes, levels)
+        )
         frame = pl.DataFrame({"sequence": sequence, "time": time, "value": value})
         differs = frame.select(pl.col("value").drop_nulls().n_unique().over("sequence", "time") > 1)
         problem = "this sequence has another value at the same time. Give it one."
         table.reject(differs.to_series(), name, problem)
         frames.append(frame)
     known = pl.concat(frames).drop_nulls().sort("sequence", "time")
+    if not numeric:  # the two tables may also differ from each other
+        notes += lookalike_notes(known["value"], name)
     changes = known.filter(pl.col("value").ne_missing(pl.col("value").shift().over("sequence")))
-    values = changes["value"].to_numpy()
-    return Readings(
-        changes["sequence"].to_numpy(),
-        changes["time"].to_numpy(),
-        values if numeric else values.astype(np.object_),
-    )
+    return Readings(*(column.to_numpy() for column in changes))

@@ -31,10 +31,10 @@ def _cell(value: object) -> str | None:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def read_easytpp(path: Path) -> Table:
+def read_easytpp(path: Path, encoding: str | None = None) -> Table:
     """Read a list of records, or one a line, each holding a sequence's times and types."""
     content = read_bytes(path)
-    text = decode(content, str(path)).strip()
+    text = decode(content, str(path), encoding).strip()
     try:
         lines = filter(str.strip, text.splitlines())
         records = json.loads(text) if text.startswith("[") else [*map(json.loads, lines)]

@@ -1,7 +1,5 @@
 """When each sequence was watched, from a subjects table, start-stop rows or the events alone."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
@@ -47,7 +45,7 @@ class Tables:
             message = f"sequence {self.ids[self.sequence[row]]} {problem}"
             self.table.reject(pl.Series(bad), column, message)
 
-    def _by_person(self, values: Any) -> Any:
+    def _by_person(self, values: Floats) -> Floats:
         return values[np.argsort(self.person)]
 
     def _extreme(self, values: Floats, pick: np.ufunc) -> Floats:
@@ -81,7 +79,7 @@ class Tables:
     def _may_end_follow_up(self) -> Bools:
         if not (self.people and "end" in self.people):
             return np.ones(len(self.time), bool)
-        end: Floats = self._by_person(self.scale.read(self.people, "end"))
+        end = self._by_person(self.scale.read(self.people, "end"))
         return np.asarray(self.time >= end[self.sequence])
 
     def spans(self, common_end: Moment | None) -> Spans:

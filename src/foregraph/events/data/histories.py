@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
+from foregraph.tables.covariates import Values, is_numeric
 
 _FEW_SEQUENCES = 10
 
@@ -51,10 +52,17 @@ class Readings:
 
     sequence: Ints
     time: Floats  # -inf for a fixed covariate
-    value: NDArray[Any]  # numbers, or text for a categorical covariate
+    value: Values  # numbers, or text for a categorical covariate
+
+    @property
+    def values_and_gap(self) -> Values:
+        """With a gap at the end, which the position -1 picks."""
+        if is_numeric(self.value):
+            return np.append(self.value, np.nan)
+        return np.append(self.value.astype(str), "")
 
     def in_force(self, sequence: Ints, time: Floats) -> Ints:
-        """The reading that holds just after each of some times, or -1."""
+        """The position of the value that holds just after each of some times, or -1."""
         if np.isneginf(self.time).all():  # most covariates are fixed, and need no search
             own = np.full(max(sequence.max(initial=0), self.sequence.max(initial=0)) + 1, -1)
             own[self.sequence] = np.arange(len(self.sequence))
@@ -94,6 +102,7 @@ class Histories:
     terminal_columns: tuple[str, ...] = ()  # those of `terminal` that a column marks
     marks: tuple[str, ...] = ()
     covariates: dict[str, Readings] = field(default_factory=dict)
+    reference: dict[str, str] = field(default_factory=dict)  # the levels that the user chose
     unit: str | None = None
     calendar: bool = False
     followed: bool = True
@@ -198,7 +207,7 @@ class Histories:
         if len(self) < _FEW_SEQUENCES:
             cut = self.end - share * (self.end - self.scored_from)
             return self.until(cut), self.after(cut)
-        # Every so-manieth in order of size, so that both parts have their busy sequences.
+        # A systematic sample in order of size, so that both parts have their busy sequences.
         rng = np.random.default_rng(seed)
         sizes = np.bincount(self.events.sequence[scored], minlength=len(self))
         order = np.lexsort((rng.random(len(self)), sizes))

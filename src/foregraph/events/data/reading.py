@@ -1,7 +1,7 @@
 """Users' tables as histories. Every check on event data is made here, once."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -11,7 +11,7 @@ import polars as pl
 
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError, check_choice
-from foregraph.events.data.columns import event_types, flags, readings, start_stop_types
+from foregraph.events.data.columns import covariate_values, event_types, flags, start_stop_types
 from foregraph.events.data.easytpp import SUFFIXES, read_easytpp
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.follow_up import Tables
@@ -23,14 +23,17 @@ from foregraph.events.data.terminals import (
     with_evident_terminals,
 )
 from foregraph.events.data.timescale import Moment, Timescale
+from foregraph.run import log
+from foregraph.tables.covariates import checked_reference
 from foregraph.tables.durations import unit_days
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
+from foregraph.tables.spelling import lookalike_notes
 from foregraph.tables.table import Table
 
 _START_STOP = ("start", "stop", "event")
 _RESERVED = ("sequence", "time", "type", "end", *_START_STOP)
-_TELLING_ROWS = 5  # a model may be given a few sequences, whose last rows agree by chance
+_LEAST_CENSORED_ROWS = 5  # a model may be given a few sequences, whose last rows agree by chance
 
 
 class Reading(TypedDict, total=False):
@@ -52,11 +55,14 @@ class Modelling(Reading, total=False):
 
     Attributes:
         covariates: columns of either table. A value beside an event holds from just after it.
+        reference: the level that a category's others are compared with, as in {"arm": "placebo"}.
+            By default it is the first in sorted order.
         terminal: types that end a history, or columns of 0 and 1 that mark such an end.
         marks: numeric columns that describe each event.
     """
 
     covariates: Sequence[str]
+    reference: Mapping[str, object]
     terminal: Sequence[str]
     marks: Sequence[str]
 
@@ -80,6 +86,7 @@ def read_source(
     fold_column: str | None,
     *,
     covariates: Sequence[str] = (),
+    reference: Mapping[str, object] | None = None,
     terminal: Sequence[str] = (),
     marks: Sequence[str] = (),
     **reading: Unpack[Reading],
@@ -91,7 +98,10 @@ def read_source(
     for name in {*covariates, *_names(marks)}.intersection(_RESERVED):
         raise InputError(f"The column {name} has a meaning of its own, and cannot be a covariate.")
     named = covariates, _names(terminal), _names(marks)
-    return _read(events, subjects, *named, None, fold_column, **reading)
+    source = _read(events, subjects, *named, None, fold_column, **reading)
+    values = {name: own.value for name, own in source.histories.covariates.items()}
+    histories = replace(source.histories, reference=checked_reference(reference, values))
+    return replace(source, histories=histories)
 
 
 def read_for_model(
@@ -101,9 +111,7 @@ def read_for_model(
     for name in reading:
         check_choice("A keyword", name, list(Reading.__annotations__))
     named = list(fitted.levels), fitted.terminal, [term.covariate for term in fitted.marks]
-    source = _read(events, subjects, *named, fitted, None, **reading)
-    fitted.check_new_data(source.histories)
-    return source
+    return _read(events, subjects, *named, fitted, None, **reading)
 
 
 def _names(value: Sequence[str]) -> list[str]:
@@ -136,7 +144,7 @@ def _read(
         dated = read_table(pl.DataFrame({"end": [str(end)]}), ["end"], name="--end"), "end"
     tables = Tables(table, people, _timescale(*dated, time_unit, fitted), column)
     if not tables.is_start_stop:
-        tables.refuse_censored_rows([*covariates, *marks], _TELLING_ROWS if fitted else 1)
+        tables.refuse_censored_rows([*covariates, *marks], _LEAST_CENSORED_ROWS if fitted else 1)
     spans, known = tables.spans(end), fitted.types if fitted else []
     kinds = start_stop_types(table, known) if tables.is_start_stop else event_types(table)
     if fitted:
@@ -150,11 +158,17 @@ def _read(
     if not fitted:
         histories = with_evident_terminals(histories, terminal)
     check_one_end_each(histories)
-    found = {name: _covariate(tables, name, fitted, name == fold_column) for name in covariates}
+    notes = lookalike_notes(histories.ids, "sequence") + lookalike_notes(histories.types, "type")
+    found = {
+        name: _covariate(tables, name, fitted, name == fold_column, notes) for name in covariates
+    }
     columns = tuple(name for name in terminal if name in table or (people and name in people))
     histories = replace(histories, covariates=found, terminal_columns=columns)
     checksums = table.checksums | (people.checksums if people else {})
-    return Source(histories, table, people, tables.scale, checksums)
+    notes = list(dict.fromkeys(notes + (fitted.check_new_data(histories) if fitted else [])))
+    for note in notes:
+        log.warning(note)
+    return Source(histories, table, people, tables.scale, checksums, notes)
 
 
 def _timescale(table: Table, column: str, unit: str | None, fitted: Encoding | None) -> Timescale:
@@ -179,7 +193,7 @@ def _read_events(
     source: TableSource, named: list[str], options: TableOptions | None, may_be_empty: bool
 ) -> Table:
     if isinstance(source, str | os.PathLike) and str(source).lower().endswith(SUFFIXES):
-        return read_easytpp(Path(source))
+        return read_easytpp(Path(source), options.encoding if options else None)
     optional = list(dict.fromkeys(["time", "type", *_START_STOP, *named]))
     table = read_table(
         source, ["sequence"], optional, options=options, allow_empty=may_be_empty, name="events"
@@ -257,8 +271,9 @@ def _marks(tables: Tables, marks: list[str], kinds: pl.Series, row: Ints) -> Flo
     return values
 
 
-def _covariate(tables: Tables, name: str, fitted: Encoding | None, is_fold: bool) -> Readings:
-    numeric = fitted.levels[name] is None if fitted else None
+def _covariate(
+    tables: Tables, name: str, fitted: Encoding | None, is_fold: bool, notes: list[str]
+) -> Readings:
     sources = []
     if tables.people and name in tables.people:
         sources.append((tables.people, tables.person, np.full(len(tables.ids), -np.inf)))
@@ -274,7 +289,7 @@ def _covariate(tables: Tables, name: str, fitted: Encoding | None, is_fold: bool
             f"{', '.join(sorted(columns)[:30])}."
             + ("" if tables.people else " Is it in a --subjects table?")
         )
-    found = readings(name, sources, numeric)
+    found = covariate_values(name, sources, fitted, notes)
     if not (len(found.value) or fitted):
         raise InputError(f"The covariate {name} has no values. Fill it in, or leave it out.")
     beside_events = sources[0][0] is tables.table and tables.followed and not tables.is_start_stop

@@ -1,7 +1,6 @@
 """Event data once read, and what every command says of it."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.timescale import Timescale
@@ -24,13 +23,15 @@ class Source:
     people: Table | None
     timescale: Timescale
     checksums: dict[str, str]
+    notes: list[str] = field(default_factory=list)  # what the user should hear of the tables
 
-    def record(self, run: RunRecord, **settings: Any) -> None:
+    def record(self, run: RunRecord, **settings: object) -> None:
         """Note a run's inputs and settings."""
         histories = self.histories
         run.inputs |= self.checksums
         run.settings |= settings | {
             "covariates": list(histories.covariates),
+            "reference": histories.reference,
             "terminal": list(histories.terminal),
             "marks": list(histories.marks),
             "time_unit": self.timescale.unit,

@@ -1,50 +1,59 @@
 """Which of the node table's columns are features, and its target as numbers."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from foregraph.arrays import Bools, Floats
 from foregraph.errors import InputError
 from foregraph.nodes.data.matching import without_zeros
-from foregraph.nodes.data.spelling import respellings
+from foregraph.tables.covariates import Values, as_values, holds_numbers, like_gaps, read_category
+from foregraph.tables.spelling import abridged, lookalike_notes, unseen_labels
 from foregraph.tables.table import Table
 
 MAX_CLASSES = 1000
 MAX_LEVELS = 1000
-_LEVELS_UNASKED = 100  # a category with more is a feature only if it is named
-_TELLING_GAPS = 5  # fewer can agree by chance
+_MAX_AUTOMATIC_LEVELS = 100  # a category with more is a feature only if it is named
+_LEAST_GAPS = 5  # fewer can agree by chance
 _PLACEHOLDERS = (0, -1, -9, -99, -999, -9999, 999, 9999)
 _ROW_NUMBERS = re.compile(r"column_1|Unnamed: 0")
 
 
 @dataclass
 class Columns:
-    """Reads the node table's columns. What users should hear of them collects in `notes`.
-
-    Attributes:
-        spellings: the classes and categories that a saved model knows, by column.
-    """
+    """Reads the node table's columns. What users should hear of them collects in `notes`."""
 
     table: Table
-    spellings: Mapping[str, Collection[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def classes(self, column: str) -> tuple[Floats, list[str]]:
-        """Positions in a sorted list of classes, with NaN for gaps, and that list."""
-        text = self.table.frame[column].set(self._is_blank(column), None)
+    def classes(
+        self, column: str, known: Sequence[str], gaps_named: bool
+    ) -> tuple[Floats, list[str]]:
+        """Positions in a sorted list of classes, with NaN for gaps, and that list.
+
+        Args:
+            known: a saved model's classes.
+            gaps_named: whether the user has said what marks a gap.
+        """
+        text, marked = self.table.frame[column], like_gaps(self.table, column, known)
+        if marked.any():
+            word = text.filter(marked)[0]
+            advice = f"If it marks an unknown value, give --missing {word!r}."
+            if not gaps_named and (known or not text.has_nulls()):
+                problem = f"this may be a class or a gap. {advice} If not, give --missing ''."
+                self.table.reject(marked, column, problem)
+            self.notes.append(f"In {column}, {word!r} is a class. {advice}")
         if (distinct := text.drop_nulls().n_unique()) > MAX_CLASSES:
             raise InputError(
                 f"{column} in {self.table.name} has {distinct:,} different values, and the limit "
                 f"is {MAX_CLASSES:,} classes. If it is a number, leave out --classes."
             )
-        text = self._respelt(text)
         names = text.drop_nulls().unique().sort().to_list()
+        self.notes += lookalike_notes(names, column)
+        unseen_labels(names, known, column)
         return text.cast(pl.Enum(names)).to_physical().cast(pl.Float64).to_numpy(), names
 
     def numeric_target(self, column: str) -> Floats:
@@ -61,22 +70,24 @@ class Columns:
         return of_usable_size(self.table, column, numbers).to_numpy()
 
     def features(
-        self, chosen: Mapping[str, bool | None], gaps: pl.Series
-    ) -> dict[str, NDArray[Any]]:
-        """Columns that must be used, each given with whether it is numeric, if that is settled."""
+        self, chosen: Sequence[str], levels: Mapping[str, list[str] | None], gaps: pl.Series
+    ) -> dict[str, Values]:
+        """Columns that must be used. `levels` are a saved model's, with None for numbers."""
         found = {}
-        for column, is_numeric in chosen.items():
-            numbers = None if is_numeric is False else self._numbers(column)
-            if is_numeric and numbers is None:
-                numbers = self.table.numbers(column, gaps=True)
-            found[column] = self._category(column) if numbers is None else numbers
-        if hollow := self._hollow(found, gaps):
-            self._note_hollow(hollow, "held-out figures may be too good")
-        return _as_arrays(found)
+        for column in chosen:
+            if not levels.get(column) and holds_numbers(self.table, column):
+                found[column] = self._numbers(column)
+            elif column in levels and levels[column] is None:
+                found[column] = self.table.numbers(column, gaps=True)
+            else:
+                found[column] = self._category(column, levels.get(column))
+        if leaky := self._missing_with_target(found, gaps):
+            self._note_leaky(leaky, "held-out figures may be too good")
+        return {name: as_values(values) for name, values in found.items()}
 
     def usable_features(
         self, candidates: Sequence[str], gaps: pl.Series, *, for_gaps: bool
-    ) -> dict[str, NDArray[Any]]:
+    ) -> dict[str, Values]:
         """The candidates that can serve as features.
 
         Args:
@@ -88,29 +99,31 @@ class Columns:
             text = self.table.frame[column]
             if text.eq_missing(text[0]).all():
                 continue
-            numbers = self._numbers(column)
-            if _is_key(self.table, column) or (numbers is None and _is_name(text)):
+            is_numeric = holds_numbers(self.table, column)
+            if _is_key(self.table, column) or (not is_numeric and _is_name(text)):
                 names += [column] * (column.casefold() != "name")
-            elif numbers is None and text.drop_nulls().n_unique() > _LEVELS_UNASKED:
+            elif not is_numeric and text.drop_nulls().n_unique() > _MAX_AUTOMATIC_LEVELS:
                 many.append(column)
             else:
-                found[column] = self._category(column) if numbers is None else numbers
+                found[column] = self._numbers(column) if is_numeric else self._category(column)
         if names:
-            self.notes.append(f"Taken for names, not features: {_listed(names)}.")
+            self.notes.append(f"Taken for names, not features: {abridged(names)}.")
         if many:
             self.notes.append(
-                f"A category with more than {_LEVELS_UNASKED} levels is used only if --covariates "
-                f"names it: {_listed(many)}."
+                f"A category with more than {_MAX_AUTOMATIC_LEVELS} levels is used only if "
+                f"--covariates names it: {abridged(many)}."
             )
-        hollow = self._hollow(found, gaps) if for_gaps or gaps.sum() >= _TELLING_GAPS else []
+        leaky = (
+            self._missing_with_target(found, gaps) if for_gaps or gaps.sum() >= _LEAST_GAPS else []
+        )
         # If every feature is absent there, those rows are empty and say nothing of any one column.
-        if not for_gaps and len(hollow) == len(found) > 1:
-            self._note_hollow(hollow, "held-out figures may be too good")
-        elif hollow:
-            self._note_hollow(hollow, "they are not used")
-            for column in hollow:
+        if not for_gaps and len(leaky) == len(found) > 1:
+            self._note_leaky(leaky, "held-out figures may be too good")
+        elif leaky:
+            self._note_leaky(leaky, "they are not used")
+            for column in leaky:
                 del found[column]
-        return _as_arrays(found)
+        return {name: as_values(values) for name, values in found.items()}
 
     def names(self, candidates: Sequence[str]) -> pl.Series | None:
         """What to call each node, if a column says."""
@@ -120,27 +133,14 @@ class Columns:
                 return text
         return None
 
-    def _is_blank(self, column: str) -> pl.Series:
-        # "None" is a fair name for a class or a category, though not for a number.
-        is_none = self.table.frame[column].str.to_lowercase().eq_missing("none")
-        return self.table.is_missing(column) & ~is_none
-
-    def _respelt(self, text: pl.Series) -> pl.Series:
-        variants = respellings(text, self.spellings.get(text.name, ()))
-        if not variants:
-            return text
-        pairs = [f"{old[:40]!r} as {new[:40]!r}" for old, new in variants.items()]
-        self.notes.append(f"In {text.name}, other spellings are read as one: {_listed(pairs)}.")
-        return text.replace(variants)
-
-    def _category(self, column: str) -> pl.Series:
+    def _category(self, column: str, known: list[str] | None = None) -> pl.Series:
         text = self.table.frame[column]
         if (distinct := text.drop_nulls().n_unique()) > MAX_LEVELS:
             raise InputError(
                 f"{column} has {distinct:,} different values, and a category may have up to "
                 f"{MAX_LEVELS:,}. Group them, or leave the column out."
             )
-        return self._respelt(text)
+        return read_category(self.table, column, self.notes, known)
 
     def _parsed(self, column: str) -> tuple[pl.Series, pl.Series]:
         """The column as numbers, and where it holds a word that is not a mark for a gap."""
@@ -148,38 +148,38 @@ class Columns:
         is_word = numbers.is_null()
         return numbers, is_word & ~self.table.is_missing(column) if is_word.any() else is_word
 
-    def _numbers(self, column: str) -> pl.Series | None:
+    def _numbers(self, column: str) -> pl.Series:
         """A column of numbers, in which a few words such as "Unreliable" count as gaps."""
         numbers, is_word = self._parsed(column)
         if is_word.any():
             words = self.table.frame[column].filter(is_word)
-            if numbers.drop_nulls().n_unique() <= max(10, 2 * words.n_unique()):
-                return None
             self.notes.append(
                 f"In {column}, text such as {words[0][:40]!r} is a gap ({len(words):,} rows)."
             )
         return of_usable_size(self.table, column, numbers)
 
-    def _hollow(self, columns: Mapping[str, pl.Series], gaps: pl.Series) -> list[str]:
+    def _missing_with_target(self, columns: Mapping[str, pl.Series], gaps: pl.Series) -> list[str]:
         """The columns that vanish with the target.
 
         Validation would lean on such a column, and the gaps, which lack it, would then do worse.
         """
-        hollow, where = [], gaps.to_numpy()
+        leaky, where = [], gaps.to_numpy()
         for name, values in columns.items() if where.any() else ():
             is_text = values.dtype == pl.String
-            blank = (self._is_blank(name) if is_text else values.is_null()).to_numpy()
+            blank = values.is_null().to_numpy()
+            if is_text:
+                blank = blank | like_gaps(self.table, name).to_numpy()
             elsewhere = blank[~where].mean() if not where.all() else 0
             if blank[where].mean() > 0.5 + elsewhere or (
                 not is_text and _has_placeholder(values.to_numpy(), where)
             ):
-                hollow.append(name)
-        return hollow
+                leaky.append(name)
+        return leaky
 
-    def _note_hollow(self, hollow: Sequence[str], fate: str) -> None:
+    def _note_leaky(self, leaky: Sequence[str], fate: str) -> None:
         self.notes.append(
             "These columns are mostly blank, or hold a placeholder such as 0, where the target is "
-            f"unknown, so {fate}: {_listed(hollow)}."
+            f"unknown, so {fate}: {abridged(leaky)}."
         )
 
 
@@ -188,15 +188,6 @@ def of_usable_size(table: Table, column: str, numbers: pl.Series) -> pl.Series:
     if (np.abs(numbers.to_numpy()) > 1e100).any():
         table.reject(numbers.abs() > 1e100, column, "this number is too large. Change its unit.")
     return numbers
-
-
-def _as_arrays(columns: Mapping[str, pl.Series]) -> dict[str, NDArray[Any]]:
-    return {
-        name: values.fill_null("").to_numpy().astype(str)
-        if values.dtype == pl.String
-        else values.to_numpy()
-        for name, values in columns.items()
-    }
 
 
 def _is_name(text: pl.Series) -> bool:
@@ -217,8 +208,8 @@ def _has_placeholder(numbers: Floats, gaps: Bools) -> bool:
     if 2 * count <= gaps.sum() or 20 * (outside == value).sum() > len(outside):
         return False
     distinct = len(np.unique(outside))
-    is_telling = count >= _TELLING_GAPS and 2 * distinct > len(outside)
-    return bool(distinct > 10 and (value in _PLACEHOLDERS or is_telling))
+    is_unlikely = count >= _LEAST_GAPS and 2 * distinct > len(outside)
+    return bool(distinct > 10 and (value in _PLACEHOLDERS or is_unlikely))
 
 
 def _is_key(table: Table, column: str) -> bool:
@@ -229,7 +220,3 @@ def _is_key(table: Table, column: str) -> bool:
     if (text[0] or "").strip("0.") != ids[0].strip("0."):  # most columns are told quickly
         return False
     return bool(without_zeros(text.head(1000)).eq_missing(without_zeros(ids.head(1000))).all())
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

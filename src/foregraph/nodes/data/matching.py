@@ -32,6 +32,8 @@ class Ids:
         """For each distinct name: its row or null, and whether zeros had to be ignored."""
         found = names.rename("id").unique().sort().to_frame().join(self._exact, "id", "left")
         found = found.with_columns(key=without_zeros(found["id"]))
+        # Zeros were lost only if the file never tells the two spellings apart.
+        found = found.with_columns(pl.when(pl.col("key").is_unique()).then("key"))
         found = found.join(self._loose.rename({"id": "key", "row": "near"}), "key", "left")
         loosely = pl.col("row").is_null() & pl.col("near").is_not_null()
         return found.select("id", row=pl.coalesce("row", "near"), loosely=loosely).sort("id")
@@ -47,18 +49,18 @@ class Ids:
     def join(self, names: pl.Series, file: str, consequence: str) -> Ints:
         """As `rows`, with a report. `consequence` is the fate of a node that the file lacks."""
         found, file = self._look_up(names), Path(file).name
-        strangers = found.filter(pl.col("row").is_null())["id"]
+        extra = found.filter(pl.col("row").is_null())["id"]
         absent = self._exact.join(found, "row", "anti")["id"].sort()
-        if (2 * len(strangers) > len(found) and 2 * len(absent) > len(self.ids)) or not len(found):
+        if (2 * len(extra) > len(found) and 2 * len(absent) > len(self.ids)) or not len(found):
             raise InputError(
                 f"Most ids do not match: only {len(self.ids) - len(absent):,} of the "
                 f"{len(self.ids):,} in {self.table} are in {file}. The table has {_some(absent)}, "
-                f"and the other file has {_some(strangers) or 'none'}. Use the same kind of id in "
+                f"and the other file has {_some(extra) or 'none'}. Use the same kind of id in "
                 "both; --column id=NAME chooses the table's."
             )
         if loosely := found["loosely"].sum():
             self.notes.append(f"{loosely:,} ids in {file} were matched by ignoring leading zeros.")
-        self._report(strangers, file, self.table, "are left out")
+        self._report(extra, file, self.table, "are left out")
         self._report(absent, self.table, file, consequence)
         return self._rows(names, found)
 

@@ -73,7 +73,7 @@ def _adjacency(first: Ints, second: Ints, size: int, weights: Floats | None) -> 
 def _read_neighbour_file(path: Path, kind: str, options: TableOptions) -> Table:
     """As an edge table whose row numbers are the file's lines."""
     content = read_bytes(path)
-    numbered = enumerate(decode(content, str(path)).splitlines(), 1)
+    numbered = enumerate(decode(content, str(path), options.encoding).splitlines(), 1)
     lines = [(number, line.split()) for number, line in numbered if line.strip()]
     header = lines[0][1] if lines else [""]
     count = header[min(1, len(header) - 1)]

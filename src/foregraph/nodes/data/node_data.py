@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from foregraph.arrays import Bools, Floats
 from foregraph.errors import InputError
+from foregraph.tables.covariates import Values
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,6 +22,7 @@ class NodeData:
         target: each node's value, or its position in `classes`; NaN where it is unknown.
         classes: the classes' names; empty if the target is a number.
         columns: features by name: numbers with NaN for gaps, or text with "" for gaps.
+        reference: by column, the level that the others are compared with, if not the first.
         sparse: more features, a row a node and a column for each of `sparse_names`.
         ids: the nodes' names, if they have any.
     """
@@ -29,7 +30,8 @@ class NodeData:
     adjacency: sp.csr_array
     target: Floats
     classes: Sequence[str] = ()
-    columns: dict[str, NDArray[Any]] = field(default_factory=dict)
+    columns: dict[str, Values] = field(default_factory=dict)
+    reference: dict[str, str] = field(default_factory=dict)
     sparse: sp.csr_array | None = None
     sparse_names: Sequence[str] = ()
     ids: Sequence[str] = ()

@@ -49,7 +49,7 @@ def read_shapes(
         if suffix_of(path) in (".shp", ".zip"):
             layers = [_from_shapefile(path)]
         else:
-            document = json.loads(decode(content, str(path)))
+            document = json.loads(decode(content, str(path), options.encoding))
             is_topology = document["type"] == "Topology"
             layers = (
                 list(_from_topology(document, path)) if is_topology else [_from_features(document)]

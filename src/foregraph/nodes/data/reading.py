@@ -13,18 +13,20 @@ from foregraph.arrays import Ints
 from foregraph.errors import InputError, check_choice
 from foregraph.files import PathLike
 from foregraph.graph.adjacency import symmetric_adjacency
+from foregraph.learn.model import Model
 from foregraph.nodes.data.columns import Columns, of_usable_size
 from foregraph.nodes.data.contiguity import touching
-from foregraph.nodes.data.encoding import known_levels
+from foregraph.nodes.data.encoding import covariate_encoder
 from foregraph.nodes.data.matching import Ids, without_zeros
 from foregraph.nodes.data.neighbours import ISLANDS, WEIGHTS, read_edges
 from foregraph.nodes.data.node_data import NodeData
 from foregraph.nodes.data.polygons import SHAPE_SUFFIXES, Region, read_shapes, suffix_of
 from foregraph.nodes.data.rows import is_among, is_state_total, node_rows
-from foregraph.nodes.models.base import NodeModel
 from foregraph.run import log
+from foregraph.tables.covariates import CovariateEncoder, checked_reference
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
+from foregraph.tables.spelling import lookalike_notes
 from foregraph.tables.table import Table
 
 
@@ -36,6 +38,8 @@ class Reading(TypedDict, total=False):
         features: a long table, `id,feature,value`, of features that are mostly zero.
         shapes: polygons for the report's maps.
         covariates: the only columns to use as features. By default all that can be are used.
+        reference: the level that a category's others are compared with, as in {"state": "OH"}.
+            By default it is the first in sorted order that has a label.
         ignore: columns not to use.
         where: keep the rows that have these values, such as {"Year": 2008}.
         missing: text that marks an unknown value, such as "Suppressed".
@@ -47,6 +51,7 @@ class Reading(TypedDict, total=False):
     features: TableSource | None
     shapes: PathLike | None
     covariates: Sequence[str] | None
+    reference: Mapping[str, object]
     ignore: Sequence[str]
     where: Mapping[str, object]
     missing: Sequence[str]
@@ -82,7 +87,7 @@ def read_nodes(
     edges: TableSource,
     target: str,
     *,
-    fitted: NodeModel | None = None,
+    fitted: Model | None = None,
     for_gaps: bool = True,
     **reading: Unpack[Reading],
 ) -> NodeInputs:
@@ -102,18 +107,20 @@ def _read(
     nodes: TableSource,
     edges: TableSource,
     target: str,
-    fitted: NodeModel | None,
+    fitted: Model | None,
     for_gaps: bool,
     reading: Reading,
     in_graph: list[str],
 ) -> NodeInputs:
     """`in_graph` are ids that look like remarks or states, and that the graph shows to be nodes."""
     options = reading.get("options") or TableOptions()
-    chosen = _chosen_columns(target, fitted, reading)
-    table = _read_node_table(nodes, target, list(chosen or ()), fitted is None, reading)
+    encoder = covariate_encoder(fitted.state["encoding"]) if fitted else None
+    chosen = _chosen_columns(encoder, reading)
+    table = _read_node_table(nodes, target, chosen or [], fitted is None, reading)
     table, notes, remarks = node_rows(table, target, reading.get("where", {}), in_graph)
     table = _with_gaps(table, target, reading.get("missing", ()))
-    is_class = reading.get("classes") or (fitted and fitted.state["classes"])
+    known_classes = fitted.state["classes"] if fitted else []
+    is_class = reading.get("classes") or known_classes
     is_total = is_state_total(table.frame["id"]) & ~is_among(table.frame["id"], in_graph)
     set_aside = pl.concat([remarks, table.frame["id"].filter(is_total)])
     given = table.frame[target] if is_class else table.numbers_or_null(target)
@@ -124,9 +131,11 @@ def _read(
             f"{is_total.sum():,} rows are states among their counties (FIPS codes that end in "
             "000). They are neither learnt from nor filled in."
         )
-    columns = Columns(table, _spellings(target, fitted), notes)
+    columns = Columns(table, notes + lookalike_notes(table.frame["id"], "id"))
     if is_class:
-        values, classes = columns.classes(target)
+        values, classes = columns.classes(
+            target, known_classes, bool(_names(reading.get("missing", ())))
+        )
     else:
         values, classes = columns.numeric_target(target), []
     if np.isnan(values).all() and fitted is None:
@@ -139,7 +148,10 @@ def _read(
     if chosen is None:
         features = columns.usable_features(candidates, gaps, for_gaps=for_gaps)
     else:
-        features = columns.features({c: chosen[c] for c in candidates if c in chosen}, gaps)
+        wanted = [column for column in candidates if column in chosen]
+        features = columns.features(wanted, encoder.levels if encoder else {}, gaps)
+    if encoder:
+        columns.notes += encoder.unseen_notes(features)
     names = columns.names([column for column in candidates if column not in features])
 
     order = _sorted_order(table.frame["id"])
@@ -163,6 +175,7 @@ def _read(
         target=values[order],
         classes=classes,
         columns={name: column[order] for name, column in features.items()},
+        reference=checked_reference(reading.get("reference"), features),
         ids=ids.ids.to_list(),
     )
     if (source := reading.get("features")) is not None:
@@ -196,24 +209,18 @@ def _sorted_order(ids: pl.Series) -> Ints:
     return keys.select(pl.arg_sort_by("key", "id")).to_series().to_numpy()
 
 
-def _chosen_columns(
-    target: str, fitted: NodeModel | None, reading: Reading
-) -> dict[str, bool | None] | None:
-    """The features that a saved model or the user asks for, as `Columns.features` takes them."""
-    if fitted is None:
+def _chosen_columns(encoder: CovariateEncoder | None, reading: Reading) -> list[str] | None:
+    """The features that a saved model or the user asks for."""
+    if encoder is None:
         covariates = reading.get("covariates")
-        return None if covariates is None else dict.fromkeys(_names(covariates))
-    terms = fitted.state["encoding"]["terms"]
-    chosen: dict[str, bool | None] = {term["column"]: term["kind"] != "level" for term in terms}
-    if needed := sorted(set(_names(reading.get("ignore", ()))) & set(chosen)):
+        return None if covariates is None else _names(covariates)
+    if needed := sorted(encoder.levels.keys() & _names(reading.get("ignore", ()))):
         raise InputError(f"The saved model needs {needed[0]}. To ignore it, fit a new model.")
-    return chosen
-
-
-def _spellings(target: str, fitted: NodeModel | None) -> dict[str, set[str]]:
-    if fitted is None:
-        return {}
-    return known_levels(fitted.state["encoding"]) | {target: set(fitted.state["classes"])}
+    if reading.get("reference"):
+        raise InputError(
+            "A saved model keeps its reference levels. To change one, fit a new model."
+        )
+    return list(encoder.levels)
 
 
 def _read_node_table(
@@ -232,6 +239,14 @@ def _with_gaps(table: Table, target: str, missing: Sequence[str]) -> Table:
     frame, cells = table.frame, pl.exclude("id")
     if marks := [mark.strip().lower() for mark in _names(missing)]:
         frame = frame.with_columns(pl.when(~cells.str.to_lowercase().is_in(marks)).then(cells))
+        # The number -999 may be written -999.0, and only its column says whether 999,000 is 999.
+        codes = pl.Series(marks).cast(float, strict=False).drop_nulls()
+        digits = [f"{abs(code):.15g}".partition(".")[0] for code in codes]
+        for column in frame.drop("id") if digits else ():
+            if column.str.contains_any(digits).any():
+                numbers = replace(table, frame=frame).numbers_or_null(column.name)
+                is_code = numbers.is_in(codes.implode()).fill_null(False)
+                frame = frame.with_columns(column.set(is_code, None))
     if target not in table:
         frame = frame.with_columns(pl.lit(None, pl.String).alias(target))
     return replace(table, frame=frame)

@@ -7,7 +7,7 @@ import polars as pl
 
 from foregraph.errors import InputError
 from foregraph.nodes.data.matching import without_zeros
-from foregraph.nodes.data.spelling import respellings
+from foregraph.tables.spelling import lookalike_notes, spelling_key
 from foregraph.tables.table import Table
 
 # A fence or a footnote's mark, a heading, a lead-in such as "Source: CDC", or a sentence.
@@ -35,7 +35,10 @@ def node_rows(
         table = table.filter(~totals)
     for column, wanted in where.items():
         values = table.frame[column]
-        table = table.filter(values.replace(respellings(values, [str(wanted)])) == str(wanted))
+        is_alike = spelling_key(values) == spelling_key(pl.Series([str(wanted)]))[0]
+        differing = lookalike_notes(values.filter(is_alike), column)
+        notes += differing
+        table = table.filter(values == str(wanted) if differing else is_alike)
         if not len(table):
             some = ", ".join(values.drop_nulls().unique().sort().head(10))
             raise InputError(f"No row of {table.name} has {column} = {wanted}. It has: {some}.")

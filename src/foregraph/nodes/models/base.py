@@ -16,7 +16,13 @@ from typing_extensions import TypeVar
 from foregraph.arrays import Bools, Floats
 from foregraph.errors import InputError
 from foregraph.learn.model import Model
-from foregraph.nodes.data.encoding import check_cells, encode, learn_encoding, term_names
+from foregraph.nodes.data.encoding import (
+    FeatureEncoding,
+    check_cells,
+    encode,
+    learn_encoding,
+    term_names,
+)
 from foregraph.nodes.data.graph import Graph
 from foregraph.nodes.data.node_data import NodeData
 from foregraph.nodes.data.problem import Problem
@@ -45,7 +51,7 @@ Learnt = TypeVar("Learnt", default=Any)  # the parameters that are learnt with t
 
 
 class Standardisation(TypedDict):
-    encoding: Any
+    encoding: FeatureEncoding
     classes: list[str]
     centre: float
     scale: float

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
 from foregraph.arrays import Bools, Floats, Ints
-from foregraph.nodes.data.encoding import is_numeric
 from foregraph.nodes.data.node_data import NodeData
 from foregraph.nodes.data.problem import Problem
 from foregraph.nodes.validation.conformal import fit_inverse_temperature
 from foregraph.nodes.validation.folds import Folds, group_folds
 from foregraph.nodes.validation.uncertainty import Calibration, error_variance
+from foregraph.tables.covariates import is_numeric
 
 _COLUMNS_MEASURED = 3  # each costs a round of validation
 # Where nothing could be measured, a category may matter as much as all else that labels vary by.

@@ -1,0 +1,89 @@
+"""Events and nodes make the same terms of the same column."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from foregraph import InputError, events, nodes
+from foregraph.events.data.encoding import Encoding
+from foregraph.events.data.reading import read_for_model
+from foregraph.nodes.data.encoding import covariate_encoder, encode, learn_encoding
+
+IDS = list("abcdef")
+EDGES = pl.DataFrame({"source": IDS[:-1], "target": IDS[1:]})
+VISITS = pl.DataFrame({"sequence": IDS, "time": 1})
+
+
+def table(values):
+    return pl.DataFrame({"id": IDS, "y": range(6), "x": values})
+
+
+def subjects(values):
+    return table(values).select("x", sequence="id", end=5)
+
+
+def through_events(values, later, **reading):
+    encoding = Encoding.learn(
+        events.read_histories(VISITS, subjects(values), covariates="x", **reading)
+    )
+    histories = read_for_model(encoding, VISITS, subjects(later)).histories
+    return encoding, encoding.design(histories, np.arange(6), np.zeros(6))
+
+
+def through_nodes(values, later, **reading):
+    data = nodes.read_nodes(table(values), EDGES, "y", covariates="x", **reading).data
+    model = nodes.LinearRegression()
+    model.state = {"encoding": (encoding := learn_encoding(data, 0)), "classes": []}
+    data = nodes.read_nodes(table(later), EDGES, "y", fitted=model).data
+    return covariate_encoder(encoding), encode(encoding, data, float)
+
+
+TASKS = through_events, through_nodes
+
+
+@pytest.mark.parametrize(
+    ("values", "labels", "reference", "said"),
+    [
+        (["urban", "rural", "Urban"], ["x=rural", "x=urban"], "Urban", "'Urban' and 'urban'"),
+        (["aa", "Aa", "AA"], ["x=Aa", "x=aa"], "AA", "kept apart"),
+        (["b", "NA", "a"], ["x=b", "x missing"], "a", "'NA' is a gap"),
+        (["EU", "NA", None], ["x=NA", "x missing"], "EU", "'NA' is a category"),
+        (["None", "Heavy", "None"], ["x=None"], "Heavy", ""),
+        (["02", "01", "06"], ["x=02", "x=06"], "01", ""),
+        ([1.5, 2.0, 4.0], ["x"], None, ""),
+    ],
+)
+def test_both_tasks_make_the_same_terms(values, labels, reference, said, caplog):
+    designs = []
+    for task in TASKS:
+        caplog.clear()
+        encoder, design = task(values * 2, values * 2)
+        assert [term.label for term in encoder.terms] == labels
+        assert encoder.references.get(labels[0]) == reference
+        assert said in caplog.text
+        designs.append(design)
+    np.testing.assert_allclose(*designs)
+    np.testing.assert_allclose(design.mean(axis=0), 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_chosen_reference_and_an_unseen_level(task, caplog):
+    encoder, design = task(list("aabbcc"), list("abcddd"), reference={"X": "b"})
+    assert encoder.reference_notes() == ["Reference levels: x=b."]
+    indicators = design * np.sqrt(2) / 3 + 1 / 3
+    np.testing.assert_allclose(indicators[:4], [[1, 0], [0, 0], [0, 1], [1 / 3] * 2], atol=1e-12)
+    assert "count as the average: 'd'" in caplog.text
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    ("later", "reference", "message"),
+    [
+        ("aabbcc", {"x": "z"}, "no such level. It has 'a', 'b', 'c'"),
+        ("aabbcc", {"w": "a"}, "w is not among the covariates"),
+        ("Aabbcc", {}, "'A' was spelt 'a'"),
+    ],
+)
+def test_both_tasks_refuse_alike(task, later, reference, message):
+    with pytest.raises(InputError, match=message):
+        task(list("aabbcc"), list(later), reference=reference)
