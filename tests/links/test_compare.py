@@ -52,11 +52,8 @@ def test_the_paper_protocol_follows_section_4_5(history, first_links):
 
 
 def test_the_date_alone_shows_the_papers_leak(literature):
-    def date_only(protocol):
-        return compare(literature, models=["jaccard"], protocol=protocol).table["auc"][-1]
-
-    assert date_only("backtest") == 0.5
-    assert date_only("paper") > 0.75
+    table = compare(literature, models=["jaccard"], protocol="paper").table
+    assert table.filter(model="date-only")["auc"].item() > 0.75
 
 
 def test_lead_times_adapt_to_the_data(history, literature):
@@ -105,7 +102,7 @@ def test_the_command_writes_the_table(command, folder, tmp_path, open_report, pr
         == 0
     )
     table = pl.read_csv(tmp_path / "comparison.csv")
-    assert table["model"].to_list() == [*models, "date-only"]
+    assert table["model"].to_list() == [*models, *["date-only"] * (protocol == "paper")]
     for score in ("accuracy", "auc", "precision", "recall", "f1", "lead_auc", "lead_accuracy"):
         assert table[score].is_between(table[f"{score}_low"], table[f"{score}_high"]).all()
     if protocol == "backtest":
@@ -115,4 +112,7 @@ def test_the_command_writes_the_table(command, folder, tmp_path, open_report, pr
             "constant",
         ]
         assert table["average_precision"].count() == len(models)
-    assert "date-only" in open_report(tmp_path / "report.html").inner_text("table")
+    auc = dict(table["model", "auc"].rows())
+    for row in pl.read_csv(tmp_path / "differences.csv").filter(score="auc").iter_rows(named=True):
+        assert row["difference"] == pytest.approx(auc[row["model"]] - auc[row["against"]], abs=2e-4)
+    assert "more than chance" in open_report(tmp_path / "report.html").inner_text("main")

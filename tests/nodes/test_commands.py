@@ -99,7 +99,12 @@ def test_compare(command, files, tmp_path, open_report):
     assert table["lr"][1] == pytest.approx(
         splits.filter(outcome="poverty", model="lr")["r2"].mean()
     )
-    assert open_report(out / "report.html").locator("tbody tr").count() == 2
+    differences = pl.read_csv(out / "differences.csv")
+    assert differences["difference"].to_numpy() == pytest.approx(
+        table["lgc-rp"] - table["lr"], abs=1e-5
+    )
+    assert differences["lower"][0] > 0
+    assert open_report(out / "report.html").locator("tbody tr").count() == 4
 
 
 @pytest.mark.parametrize("name", ["predict", "compare", "simulate"])

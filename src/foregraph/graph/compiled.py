@@ -17,5 +17,5 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     )
     # With the install and the home both read-only there is no cache, and each run compiles.
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled.enable_caching()  # type: ignore[attr-defined]
     return cast(Callable[P, R], compiled)

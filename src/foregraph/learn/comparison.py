@@ -24,7 +24,6 @@ S = TypeVar("S")
 R = TypeVar("R")
 
 DIFFERENCES_FILE = "differences.csv"
-_RESAMPLES = 400
 _TAILS = 2.5, 97.5
 # A model's scores by name, on the given units, some of which are repeated.
 Scorer = Callable[[Ints], Mapping[str, float]]
@@ -74,10 +73,12 @@ def ratios_of_sums(parts: Mapping[str, tuple[Floats, Floats]]) -> Scorer:
 class PairedBootstrap:
     """Every model's scores on all the units, and on the same resamples of them."""
 
-    def __init__(self, scorers: Mapping[str, Scorer], units: int, seed: int) -> None:
+    def __init__(
+        self, scorers: Mapping[str, Scorer], units: int, seed: int, resamples: int = 1000
+    ) -> None:
         rng = np.random.default_rng(seed)
         drawn: dict[tuple[str, str], list[float]] = {}
-        for draw in range(1 + _RESAMPLES):
+        for draw in range(1 + resamples):
             chosen = rng.integers(units, size=units) if draw else np.arange(units)
             for model, scorer in scorers.items():
                 for score, value in scorer(chosen).items():

@@ -5,66 +5,66 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import jax
 import numpy as np
 import optax
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.errors import FitError
 from foregraph.learn.checkpointing import Checkpoint
+from foregraph.learn.compiling import QUICK, Options, jit
 from foregraph.run import log
 
-# Networks this small run no faster for the optimisations that double the time to compile them.
-QUICK_COMPILATION = {"xla_backend_optimization_level": 1}
-# (parameters, batch, random key) to a scalar
-Loss = Callable[[Tree, Tree, jax.Array], jax.Array]
-Step = Callable[[Tree, Tree, Tree, jax.Array], tuple[Tree, Tree, jax.Array, jax.Array]]
+# Parameters and a batch: arrays, in any nesting of tuples, lists and dicts.
+P = TypeVar("P")
+B = TypeVar("B")
+Loss = Callable[[P, B, jax.Array], jax.Array]  # the last argument is a random key
+Step = Callable[[P, optax.OptState, B, jax.Array], tuple[P, optax.OptState, jax.Array, jax.Array]]
 
 
 @dataclass(frozen=True)
-class Trained:
+class Trained(Generic[P]):
     """The parameters of the best epoch, as NumPy arrays, with each epoch's loss and score."""
 
-    params: Tree
+    params: P
     best_epoch: int  # 0 when no epoch improved on the starting parameters
     losses: list[float]
     scores: list[float]  # the starting parameters' first
 
 
 def make_step(
-    loss: Loss, optimiser: optax.GradientTransformation, options: dict[str, Any] = QUICK_COMPILATION
-) -> Step:
+    loss: Loss[P, B], optimiser: optax.GradientTransformation, options: Options = QUICK
+) -> Step[P, B]:
     """One compiled update: (parameters, state, batch, key) to (parameters, state, key, loss)."""
 
-    @partial(jax.jit, compiler_options=options)
     def step(
-        params: Tree, state: Tree, batch: Tree, key: jax.Array
-    ) -> tuple[Tree, Tree, jax.Array, jax.Array]:
+        params: P, state: optax.OptState, batch: B, key: jax.Array
+    ) -> tuple[P, optax.OptState, jax.Array, jax.Array]:
         key, draw = jax.random.split(key)
         value, gradient = jax.value_and_grad(loss)(params, batch, draw)
         updates, state = optimiser.update(gradient, state, params)
         return optax.apply_updates(params, updates), state, key, value
 
-    return step
+    return jit(step, options)
 
 
 def train(
-    loss: Loss,
-    params: Tree,
-    batches: Callable[[np.random.Generator], Iterable[Tree]],
+    loss: Loss[P, B],
+    params: P,
+    batches: Callable[[np.random.Generator], Iterable[B]],
     optimiser: optax.GradientTransformation,
     *,
     epochs: int,
     seed: int,
-    identity: Tree = None,
-    score: Callable[[Tree], float] | None = None,
+    identity: object = None,
+    score: Callable[[P], float] | None = None,
     patience: int | None = None,
     label: str = "Training",
-    kept: dict[str, Tree] | None = None,
-    step: Step | None = None,
-) -> Trained:
+    kept: dict[str, Any] | None = None,
+    step: Step[P, B] | None = None,
+) -> Trained[P]:
     """Minimise a loss, going on from a checkpoint where there is one.
 
     Args:

@@ -1,7 +1,7 @@
 """`links compare`: the paper's Table 1 on the user's data."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,13 @@ from foregraph.arrays import Floats, Ints
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.store.folder import read_corpus
 from foregraph.errors import check_choice, check_range
+from foregraph.learn.comparison import (
+    DIFFERENCES_FILE,
+    PairedBootstrap,
+    describe_lead,
+    leads,
+    run_trials,
+)
 from foregraph.learn.metrics import binary_scores, macro_auc
 from foregraph.links.data.calendar import iso
 from foregraph.links.data.examples import (
@@ -35,10 +42,9 @@ from foregraph.links.models.gcn import MultiTaskRecurrentGcn
 from foregraph.links.models.registry import MODELS
 from foregraph.links.ranking.candidates import Candidates
 from foregraph.links.ranking.survival import Predictor, expected_wait
-from foregraph.parallel import cluster_map
 from foregraph.report.page import render
 from foregraph.report.result import REPORT_FILE, Result
-from foregraph.run import RunRecord, log
+from foregraph.run import RunRecord
 from foregraph.tables.durations import DAYS_PER_YEAR
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
@@ -54,7 +60,7 @@ _STUDY_SETTINGS: dict[str, Any] = {
     "spacing": PAPER_SPACING,
     "samples": PAPER_SAMPLES,
 }
-_RESAMPLES = 200
+_RESAMPLES = 200  # each sorts every model's scores
 
 
 @dataclass(kw_only=True, repr=False)
@@ -62,25 +68,27 @@ class Comparison(Result):
     """`table` has a row a model; `_low` and `_high` columns are 95% bootstrap intervals.
 
     Attributes:
+        differences: between every two models' scores, with paired intervals.
         lead_time: errors, in months, of lead time as a number; None under the paper's protocol.
     """
 
     table_file = "comparison.csv"
-    files = (table_file, "lead_time.csv", REPORT_FILE)
+    files = (table_file, DIFFERENCES_FILE, "lead_time.csv", REPORT_FILE)
     protocol: str
     counts: dict[str, int]
     notes: list[str]
+    differences: pl.DataFrame
     lead_time: pl.DataFrame | None
 
     def summary(self) -> str:
         counted = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
-        best = self.table.sort("auc").row(-1, named=True)
-        date_only = self.table.row(by_predicate=pl.col("model") == DATE_ONLY, named=True)
-        verdict = (
-            f"Highest AUC: {best['model']}, {best['auc']:.3f} ({best['auc_low']:.3f} to "
-            f"{best['auc_high']:.3f}). The snapshot's date alone scores {date_only['auc']:.3f}."
-        )
-        return "\n".join([f"{counted}; {self.protocol} protocol.", *self.notes, verdict])
+        lines = [f"{counted}; {self.protocol} protocol.", *self.notes]
+        lines += describe_lead(self.differences, "auc", "AUC")
+        lines += [
+            f"The snapshot's date alone scores an AUC of {auc:.3f}."
+            for auc in self.table.filter(model=DATE_ONLY)["auc"]
+        ]
+        return "\n".join(lines)
 
     def plot(self) -> "Chart":
         from foregraph.links.report.charts import model_scores
@@ -91,10 +99,15 @@ class Comparison(Result):
         from foregraph.links.report import charts
 
         return render(
-            "links/report/templates/comparison.html", result=self, run=self.run, charts=charts
+            "links/report/templates/comparison.html",
+            result=self,
+            run=self.run,
+            charts=charts,
+            leads=leads(self.differences, "auc"),
         )
 
     def write_extras(self, folder: Path) -> None:
+        write_csv(self.differences, folder / DIFFERENCES_FILE)
         if self.lead_time is not None:
             write_csv(self.lead_time, folder / "lead_time.csv")
 
@@ -120,8 +133,7 @@ def compare(
     check_choice("protocol", protocol, _PROTOCOLS)
     settings = dict(settings or {})
     shape = {name: settings.pop(name, default) for name, default in _STUDY_SETTINGS.items()}
-    leads = [shape["leads"]] if isinstance(shape["leads"], str) else shape["leads"]
-    check_range("seed", seed, 0, 2**31 - 1)
+    lead_times = [shape["leads"]] if isinstance(shape["leads"], str) else shape["leads"]
     check_range("samples", shape["samples"], 100)
     chosen = MODELS.several(models or list(MODELS), settings, seed)
     run = RunRecord(
@@ -133,20 +145,26 @@ def compare(
         history = read_history(
             corpus, as_of=as_of, links_from=links_from, options=options, require_text=needs_text
         )
-        study, test = _PROTOCOLS[protocol](history, leads, shape["spacing"], shape["samples"], seed)
+        study, test = _PROTOCOLS[protocol](
+            history, lead_times, shape["spacing"], shape["samples"], seed
+        )
     with run.stage("Testing the models"):
-        trials = list(cluster_map(partial(_trial, history, study, test, seed), chosen.items()))
-    rows, waits = (
-        [trial.row for trial in trials],
-        {trial.row["model"]: trial.waits for trial in trials},
-    )
+        trials = run_trials(chosen, [None], partial(_evaluate, history, study, test))
+        found = {trial.model: trial.found for trial in trials}
+        predictions = {name: own.predictions for name, own in found.items()}
+        # A backtest gives each positive's date to a negative too, so there the date says nothing.
+        if study.as_published:
+            predictions[DATE_ONLY] = _date_only(study, test)
+        scorers = {name: partial(_scores, test, own) for name, own in predictions.items()}
+        bootstrap = PairedBootstrap(scorers, len(test), seed, _RESAMPLES)
+    others = pl.DataFrame([{"model": name, **own.figures} for name, own in found.items()])
+    table = bootstrap.scores().join(others, on="model", how="left", maintain_order="left")
     notes = [
         *history.all_notes(),
         study.schedule.describe(),
-        *(note for trial in trials for note in trial.notes),
+        *(note for own in found.values() for note in own.notes),
     ]
     notes = list(dict.fromkeys(notes))
-    rows.append({"model": DATE_ONLY, **_test_scores(test, _date_only(study, test), seed)})
     counts = {
         "training examples": len(study.training),
         "validation examples": len(study.validation),
@@ -160,63 +178,40 @@ def compare(
         {**counts, "dropped": history.corpus.dropped, "notes": notes},
     )
     return Comparison(
-        table=pl.DataFrame(rows).with_columns(pl.col(pl.Float64).round(4)),
+        table=table.with_columns(pl.col(pl.Float64).round(4)),
         run=run,
         protocol=protocol,
         counts=counts,
         notes=notes,
-        lead_time=None if study.as_published else _wait_errors(study, test, waits, seed),
+        differences=bootstrap.differences(),
+        lead_time=None if study.as_published else _wait_errors(study, test, found, seed),
     )
 
 
-class _Trial(NamedTuple):
-    row: dict[str, Any]
+class _Found(NamedTuple):
+    predictions: Predictions
+    figures: dict[str, float]  # those that have no interval
     waits: Floats | None
     notes: list[str]
 
 
-def _trial(
-    history: History, study: Study, test: Examples, seed: int, named: tuple[str, LinkModel]
-) -> _Trial:
-    name, model = named
-    log.info(f"Testing {name}")
+def _evaluate(history: History, study: Study, test: Examples, model: LinkModel, _: None) -> _Found:
     start = time.perf_counter()
     predictions = model.classify(study, test)
-    seconds = round(time.perf_counter() - start, 2)
-    row = {"model": name, **_test_scores(test, predictions, seed), "fit_seconds": seconds}
+    figures = {"fit_seconds": round(time.perf_counter() - start, 2)}
     notes = model.state.get("notes", []) if model.is_fitted else []
     if study.as_published:
-        return _Trial(row, None, notes)
-    return _Trial(
-        row | _ranking(model, study, history), _waits(model, study, test, predictions), notes
-    )
+        return _Found(predictions, figures, None, notes)
+    figures |= _ranking(model, study, history)
+    return _Found(predictions, figures, _waits(model, study, test, predictions), notes)
 
 
-def _with_intervals(
-    scores: Callable[[Ints], dict[str, float]], size: int, seed: int
-) -> dict[str, float]:
-    """Scores of all rows, each with a percentile interval. Every model gets the same resamples."""
-    rng, figures = np.random.default_rng(seed), scores(np.arange(size))
-    resampled = [list(scores(rng.integers(size, size=size)).values()) for _ in range(_RESAMPLES)]
-    bounds = np.nanpercentile(resampled, [2.5, 97.5], axis=0).T.tolist()
-    return {
-        name + suffix: value
-        for (name, figure), interval in zip(figures.items(), bounds, strict=True)
-        for suffix, value in zip(("", "_low", "_high"), (figure, *interval), strict=True)
-    }
-
-
-def _test_scores(test: Examples, predictions: Predictions, seed: int) -> dict[str, float]:
-    linked, lead = test.linked, predictions.lead
-
-    def scores(rows: Ints) -> dict[str, float]:
-        figures = binary_scores(linked[rows], predictions.link[rows])
-        if lead is not None:
-            figures["lead_auc"] = macro_auc(test.lead[rows], lead[rows])
-            figures["lead_accuracy"] = float((lead[rows].argmax(axis=1) == test.lead[rows]).mean())
-        return figures
-
-    return _with_intervals(scores, len(test), seed)
+def _scores(test: Examples, predictions: Predictions, rows: Ints) -> dict[str, float]:
+    figures = binary_scores(test.linked[rows], predictions.link[rows])
+    if (lead := predictions.lead) is not None:
+        figures["lead_auc"] = macro_auc(test.lead[rows], lead[rows])
+        figures["lead_accuracy"] = float((lead[rows].argmax(axis=1) == test.lead[rows]).mean())
+    return figures
 
 
 def _date_only(study: Study, test: Examples) -> Predictions:
@@ -265,19 +260,18 @@ def _waits(
 
 
 def _wait_errors(
-    study: Study, test: Examples, waits: Mapping[str, Floats | None], seed: int
+    study: Study, test: Examples, found: Mapping[str, _Found], seed: int
 ) -> pl.DataFrame:
-    def scores(wait: Floats) -> dict[str, float]:
-        errors = 12 * (wait - test.wait)[test.linked]
-        return _with_intervals(
-            lambda rows: {
-                "mae_months": float(np.abs(errors[rows]).mean()),
-                "rmse_months": float(np.sqrt((errors[rows] ** 2).mean())),
-            },
-            len(errors),
-            seed,
-        )
+    def scores(errors: Floats, rows: Ints) -> dict[str, float]:
+        return {
+            "mae_months": float(np.abs(errors[rows]).mean()),
+            "rmse_months": float(np.sqrt((errors[rows] ** 2).mean())),
+        }
 
-    every = {**waits, "constant": np.full(len(test), np.nanmean(study.training.wait))}
-    rows = [{"model": name, **scores(wait)} for name, wait in every.items() if wait is not None]
-    return pl.DataFrame(rows).with_columns(pl.col(pl.Float64).round(3))
+    waits = {name: own.waits for name, own in found.items() if own.waits is not None}
+    waits["constant"] = np.full(len(test), np.nanmean(study.training.wait))
+    scorers = {
+        name: partial(scores, 12 * (wait - test.wait)[test.linked]) for name, wait in waits.items()
+    }
+    table = PairedBootstrap(scorers, int(test.linked.sum()), seed, _RESAMPLES).scores()
+    return table.with_columns(pl.col(pl.Float64).round(3))

@@ -1,26 +1,32 @@
 """`compare`: the table of Jia and Benson (2021), on the user's own data."""
 
-import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
 
+from foregraph.arrays import Bools, Floats
 from foregraph.errors import InputError, check_range
+from foregraph.learn.comparison import (
+    DIFFERENCES_FILE,
+    PairedBootstrap,
+    Scorer,
+    describe_lead,
+    ratios_of_sums,
+    run_trials,
+)
 from foregraph.nodes.data.node_data import NodeData
 from foregraph.nodes.data.reading import Reading
 from foregraph.nodes.inputs import read_inputs
 from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.registry import MODELS
 from foregraph.nodes.validation.estimate import skill
-from foregraph.parallel import cluster_map
 from foregraph.report.result import REPORT_FILE, Result
-from foregraph.run import RunRecord, log
+from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
 
@@ -29,6 +35,7 @@ if TYPE_CHECKING:
 
 USUAL_MODELS = ("lp", "lr", "lgc", "gcn", "lgc-rp", "auto")
 MAX_SPLITS = 1000
+_RESAMPLES = 400
 
 
 @dataclass(kw_only=True, repr=False)
@@ -37,12 +44,14 @@ class Comparison(Result):
 
     Attributes:
         splits: every split's figure and seconds.
+        differences: between every two models on each outcome, with paired intervals.
         metric: "r2" or "accuracy".
     """
 
     table_file: ClassVar[str] = "comparison.csv"
-    files: ClassVar[tuple[str, ...]] = (table_file, REPORT_FILE, "splits.csv")
+    files: ClassVar[tuple[str, ...]] = (table_file, REPORT_FILE, "splits.csv", DIFFERENCES_FILE)
     splits: pl.DataFrame
+    differences: pl.DataFrame
     metric: str
     notes: list[str]
 
@@ -50,13 +59,20 @@ class Comparison(Result):
     def metric_words(self) -> str:
         return "R²" if self.metric == "r2" else self.metric
 
-    def summary(self) -> str:
+    @property
+    def design(self) -> str:
         settings = self.run.settings
         return (
             f"{self.run.summary['nodes']:,} nodes. Mean {self.metric_words} over "
             f"{settings['splits']} random splits, each fitted on {settings['labelled']:.0%} of the "
             "known values and scored on the rest."
         )
+
+    def summary(self) -> str:
+        lines = [self.design]
+        for (outcome,), own in self.differences.group_by("outcome", maintain_order=True):
+            lines += describe_lead(own, self.metric, f"{self.metric_words} for {outcome}")
+        return "\n".join(lines)
 
     def plot(self) -> "Chart":
         """Every split's figure, by model and outcome."""
@@ -67,10 +83,16 @@ class Comparison(Result):
     def report(self) -> str:
         from foregraph.report.page import render
 
-        return render("nodes/report/templates/comparison.html", run=self.run, result=self)
+        leading = self.differences.filter(
+            pl.col("model") == pl.col("model").first().over("outcome")
+        )
+        return render(
+            "nodes/report/templates/comparison.html", run=self.run, result=self, leads=leading
+        )
 
     def write_extras(self, folder: Path) -> None:
         write_csv(self.splits, folder / "splits.csv")
+        write_csv(self.differences, folder / DIFFERENCES_FILE)
 
 
 def compare(
@@ -103,6 +125,7 @@ def compare(
     asked = {"target": targets, "models": list(chosen), "splits": splits, "labelled": labelled}
     run = RunRecord("nodes compare", seed, asked | dict(settings or {}))
     rows: list[dict[str, Any]] = []
+    differences: list[pl.DataFrame] = []
     notes: list[str] = []
     for outcome in targets:
         inputs = read_inputs(run, nodes, edges, outcome, None, reading)
@@ -113,35 +136,46 @@ def compare(
             for label, model in chosen.items()
             if models or model.name != "gcn" or data.columns or data.sparse_names
         }
+        metric = "accuracy" if data.classes else "r2"
         with run.stage("Scoring the models"):
-            trial = partial(_trial, usable, outcome, data, labelled, seed)
-            rows += cluster_map(trial, product(usable, range(splits)))
+            trials = run_trials(usable, range(splits), partial(evaluate, data, labelled, seed))
+            scorers = {
+                name: _mean_score(metric, [t.found for t in trials if t.model == name], data)
+                for name in usable
+            }
+            found = PairedBootstrap(scorers, int(data.known.sum()), seed, _RESAMPLES).differences()
+        differences.append(found.select(pl.lit(outcome).alias("outcome"), pl.all()))
+        rows += [
+            {
+                "outcome": outcome,
+                "model": t.model,
+                "split": t.split,
+                metric: t.found.score,
+                "seconds": t.seconds,
+            }
+            for t in trials
+        ]
     each = pl.DataFrame(rows).fill_nan(None)
-    metric = each.columns[3]
-    table = each.pivot("model", index="outcome", values=metric, aggregate_function="mean")
     return Comparison(
-        table=table, run=run, splits=each, metric=metric, notes=list(dict.fromkeys(notes))
+        table=each.pivot("model", index="outcome", values=metric, aggregate_function="mean"),
+        run=run,
+        splits=each,
+        differences=pl.concat(differences),
+        metric=metric,
+        notes=list(dict.fromkeys(notes)),
     )
 
 
-def _trial(
-    models: dict[str, NodeModel],
-    outcome: str,
-    data: NodeData,
-    labelled: float,
-    seed: int,
-    task: tuple[str, int],
-) -> dict[str, Any]:
-    label, split = task
-    log.info(f"Scoring {label}: {outcome}, split {split + 1}")
-    figures = score_split(models[label], data, labelled, seed, split)
-    return {"outcome": outcome, "model": label, "split": split} | figures
+class SplitScore(NamedTuple):
+    score: float
+    hidden: Bools
+    predicted: Floats  # at the hidden nodes
 
 
-def score_split(
-    model: NodeModel, data: NodeData, labelled: float, seed: int, split: int
-) -> dict[str, Any]:
-    """One model's figure on one split. Every model gets the same splits."""
+def evaluate(
+    data: NodeData, labelled: float, seed: int, model: NodeModel, split: int
+) -> SplitScore:
+    """Fit a model on one split, and score it. Every model gets the same splits."""
     known = np.flatnonzero(data.known)
     shown = round(labelled * len(known))
     if not 2 <= shown <= len(known) - 2:
@@ -151,8 +185,25 @@ def score_split(
         )
     hidden = np.zeros(len(data), bool)
     hidden[np.random.default_rng([seed, split]).permutation(known)[shown:]] = True
-    start, training = time.perf_counter(), data.hiding(hidden)
-    value = replace(model).fit(training, intervals=False).predict(training).value
-    figure = skill(data.target[hidden], value[hidden], classes=bool(data.classes))
-    seconds = round(time.perf_counter() - start, 3)
-    return {"accuracy" if data.classes else "r2": figure, "seconds": seconds}
+    training = data.hiding(hidden)
+    value = model.fit(training, intervals=False).predict(training).value[hidden]
+    return SplitScore(skill(data.target[hidden], value, classes=bool(data.classes)), hidden, value)
+
+
+def _mean_score(metric: str, splits: Sequence[SplitScore], data: NodeData) -> Scorer:
+    """The mean over the splits as a ratio of sums over the labelled nodes.
+
+    Splits share their nodes, so they are no independent sample, and the nodes are resampled.
+    """
+    gain, total = np.zeros((2, len(data)))
+    for score, hidden, predicted in splits:
+        if np.isnan(score):
+            continue
+        observed = data.target[hidden]
+        if data.classes:
+            possible, loss = np.ones(len(observed)), observed != predicted
+        else:
+            possible, loss = (observed - observed.mean()) ** 2, (observed - predicted) ** 2
+        gain[hidden] += (possible - loss) / possible.sum()
+        total[hidden] += possible / possible.sum()
+    return ratios_of_sums({metric: (gain[data.known], total[data.known])})

@@ -16,13 +16,8 @@ import numpy as np
 
 from foregraph.arrays import Ints, Tree
 from foregraph.events.data.steps import Step, Steps
-from foregraph.learn.training import QUICK_COMPILATION
+from foregraph.learn.compiling import QUICKEST, jit
 
-# XLA's older code generator compiles these networks in half the time, and they run 7% slower. An
-# unknown option is an error, so it is asked for only where it is known to exist.
-COMPILATION = QUICK_COMPILATION | (
-    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else {}
-)
 _TRACK_LANES, _TRACK_STEPS = 64, 2048
 _ROWS = 256
 
@@ -68,8 +63,8 @@ def scan(network: Network, net: Tree, memory: Tree, steps: Step) -> tuple[Tree, 
     return last, jax.tree.map(lambda part: jax.lax.collapse(part, 0, 2), every)
 
 
-compiled_scan = jax.jit(scan, static_argnums=0, compiler_options=COMPILATION)
-compiled = cache(partial(jax.jit, compiler_options=COMPILATION))
+compiled_scan = jit(scan, QUICKEST, static_argnums=0)
+compiled = cache(partial(jit, options=QUICKEST))
 
 
 def single(tree: Tree) -> Tree:

@@ -16,9 +16,10 @@ from scipy import sparse
 from foregraph.arrays import Bools, Floats, Ints, Tree
 from foregraph.events.data.histories import ranks
 from foregraph.events.data.steps import Step, Steps
-from foregraph.events.models.neural.network import COMPILATION, Network, Outcome, in_units, scan
+from foregraph.events.models.neural.network import Network, Outcome, in_units, scan
 from foregraph.events.models.neural.weights import Layout, optimiser, penalty
-from foregraph.learn.training import QUICK_COMPILATION, Loss, make_step
+from foregraph.learn.compiling import QUICK, QUICKEST
+from foregraph.learn.training import Loss, make_step
 
 WINDOW = 32  # steps through which gradients flow
 
@@ -59,7 +60,7 @@ class Batches:
 
 
 @lru_cache(maxsize=8)
-def trainer(network: Network, layout: Layout) -> tuple[Loss, Any]:
+def trainer(network: Network, layout: Layout) -> tuple[Loss[Any, Any], Any]:
     """The loss and its update. All data enters with the batch, so every fit shares their code."""
 
     def loss(vector: jax.Array, batch: Tree, key: jax.Array) -> jax.Array:
@@ -72,6 +73,6 @@ def trainer(network: Network, layout: Layout) -> tuple[Loss, Any]:
         return fit + jnp.multiply(prior_share, penalty(vector, prior))
 
     # A solver's steps run a quarter slower with the code that is quickest to compile.
-    options = QUICK_COMPILATION if network.solves_ode else COMPILATION
+    options = QUICK if network.solves_ode else QUICKEST
     # An update reads the rates and their schedule from the optimiser's state, and not from here.
     return loss, make_step(loss, optimiser(np.ones(1), np.ones(1)), options)
