@@ -85,17 +85,25 @@ def test_an_interrupted_fit_resumes_to_the_same_model(literature, tmp_path, monk
 
 
 @pytest.mark.parametrize(
-    ("auc", "given", "used"), [(0.75, None, 1024), (0.55, None, 128), (0.55, 1024, 1024)]
+    ("settings", "used"), [({"updates": 10}, 1024), ({"updates": 10**6}, 128), ({"batch": 7}, 7)]
 )
-def test_a_network_that_learnt_little_trains_again_in_small_batches(
-    auc, given, used, literature, monkeypatch
+def test_a_network_trains_once_in_batches_that_spend_its_budget(
+    settings, used, literature, monkeypatch
 ):
+    runs = []
+
     def train(self, study, beta, batch):
-        return Trained({}, 1, [], [{1024: auc, 128: 0.8}[batch]])
+        runs.append((batch, len(study.training)))
+        return Trained({}, 1, [], [0.55])
 
     monkeypatch.setattr(links.Gcn, "_train", train)
-    state = links.Gcn(batch=given)._learn_scores(read_history(literature))
-    assert state["batch"] == used
+    history = read_history(literature)
+    for model in links.Gcn(**settings), links.Gcn(updates=400):
+        model.features = "structure"
+        model._learn_scores(history)
+    (first, _), (batch, examples) = runs
+    assert first == used
+    assert 10 * examples / batch == pytest.approx(400, rel=0.01)
 
 
 def test_settings_are_checked_by_name_and_kind():

@@ -1,49 +1,57 @@
 """MTL-Recurrent GCN (Kim and Ning 2021, equations 1 to 4) and its three simpler configurations."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from typing import Any, TypedDict, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from foregraph.arrays import Tree
 from foregraph.corpus.features.dated import count_until
 from foregraph.corpus.features.vectors import LSA, fit_encoder
 from foregraph.errors import check_choice, check_range
-from foregraph.learn.graph_layers import graph_lstm, init_chebyshev, init_graph_lstm
-from foregraph.learn.layers import dense, dropout, init_dense
+from foregraph.graph.product import SymmetricOperator
+from foregraph.learn.graph_layers import GraphLstm, graph_lstm, init_chebyshev, init_graph_lstm
+from foregraph.learn.layers import Dense, dense, dropout, init_dense
 from foregraph.links.data.examples import Schedule, Study
 from foregraph.links.data.history import History, Snapshot, words_of
 from foregraph.links.data.whole_graph import STRUCTURAL_FEATURES, WholeGraph
 from foregraph.links.models.neural import NeuralModel
 
 _HIDDEN, _NODE, _PAIR, _SHARED = 32, 16, 16, 8
+# Each snapshot's adjacency and the Chebyshev basis of its node features, oldest first.
+Snapshots = list[tuple[SymmetricOperator, jax.Array]]
 
 
-def _head(
-    params: Tree, first: jax.Array, second: jax.Array, rate: float, key: jax.Array | None
-) -> jax.Array:
-    """Equation 3 from h2 on; the heads' weights lie side by side in the last layer."""
-    keys = (None, None) if key is None else jax.random.split(key)
-    pair = jax.nn.relu(dense(params["pair"], jnp.concatenate([first, second], axis=1)))
-    shared = jax.nn.relu(dense(params["shared"], dropout(pair, rate, keys[0])))
-    return dense(params["heads"], dropout(shared, rate, keys[1]))
+class GcnParams(TypedDict):
+    graph: Dense | GraphLstm
+    node: Dense
+    pair: Dense
+    shared: Dense
+    heads: Dense
 
 
 @dataclass(kw_only=True)
-class Gcn(NeuralModel):
-    """One Chebyshev layer on the latest snapshot, trained for one task at a time.
+class Gcn(NeuralModel[GcnParams, Snapshots]):
+    """A Chebyshev graph convolutional network (Defferrard, Bresson and Vandergheynst 2016).
+
+    The nodes' vectors are tanh(Σ_k T_k(L) X W_k), for the latest snapshot's scaled Laplacian L,
+    node features X and Chebyshev polynomials T_k, k < K. Dense layers score a pair of vectors. This
+    is the GCN baseline of Kim and Ning (2021), trained for one task at a time.
 
     Attributes:
         order: K, the Chebyshev filter's size.
         features: "text", "structure" or "both"; "auto" takes text if the papers have any.
         vectors: "lsa", a word2vec file, or "gensim:NAME" for one of gensim's downloads.
         dimensions: of the text features, after PCA.
+
+    >>> from foregraph import links
+    >>> model = links.Gcn(order=2)  # for links.forecast(corpus, model=model)
+    >>> model == links.MODELS.create("gcn", order=2)
+    True
     """
 
     name = "gcn"
-    head: ClassVar[Any] = _head
     order: int = 3
     features: str = "auto"
     vectors: str = LSA
@@ -67,28 +75,26 @@ class Gcn(NeuralModel):
         self.state["notes"].append(f"Node features: {kind}.")
         return {"encoder": encoder, "structure": kind != "text"}
 
-    def _initial(self, rng: np.random.Generator, outputs: int) -> Tree:
+    def _initial(self, rng: np.random.Generator, outputs: int) -> GcnParams:
         width = (
             self.dimensions * bool(self.state["encoder"])
             + STRUCTURAL_FEATURES * self.state["structure"]
         )
-        sizes = {
-            "node": (_HIDDEN, _NODE),
-            "pair": (2 * _NODE, _PAIR),
-            "shared": (_PAIR, _SHARED),
-            "heads": (_SHARED, outputs),
-        }
-        return {"graph": self._graph_layer(rng, width)} | {
-            name: init_dense(rng, *size) for name, size in sizes.items()
+        return {
+            "graph": self._graph_layer(rng, width),
+            "node": init_dense(rng, _HIDDEN, _NODE),
+            "pair": init_dense(rng, 2 * _NODE, _PAIR),
+            "shared": init_dense(rng, _PAIR, _SHARED),
+            "heads": init_dense(rng, _SHARED, outputs),
         }
 
-    def _graph_layer(self, rng: np.random.Generator, width: int) -> Tree:
+    def _graph_layer(self, rng: np.random.Generator, width: int) -> Dense | GraphLstm:
         return init_chebyshev(rng, width, _HIDDEN, self.order)
 
     def _days(self, day: int) -> list[int]:
         return [day]
 
-    def _inputs(self, history: History | Snapshot, day: int, last_day: int) -> Tree:
+    def _inputs(self, history: History | Snapshot, day: int, last_day: int) -> Snapshots:
         state = self.state
         graph = WholeGraph.of(
             history,
@@ -101,22 +107,41 @@ class Gcn(NeuralModel):
         return [graph.at(earlier) for earlier in self._days(day)]
 
     @staticmethod
-    def _encode(params: Tree, inputs: Tree, concepts: jax.Array) -> jax.Array:
+    def _encode(params: GcnParams, inputs: Snapshots, concepts: jax.Array) -> jax.Array:
         if "peephole" in params["graph"]:
-            hidden = graph_lstm(params["graph"], inputs, concepts)
+            hidden = graph_lstm(cast(GraphLstm, params["graph"]), inputs, concepts)
         else:
             hidden = jnp.tanh(dense(params["graph"], inputs[-1][1][concepts]))
         return jax.nn.relu(dense(params["node"], jax.nn.relu(hidden)))
 
+    @staticmethod
+    def _head(
+        params: GcnParams, first: jax.Array, second: jax.Array, rate: float, key: jax.Array | None
+    ) -> jax.Array:
+        """Equation 3 from h2 on; the heads' weights lie side by side in the last layer."""
+        keys = (None, None) if key is None else jax.random.split(key)
+        pair = jax.nn.relu(dense(params["pair"], jnp.concatenate([first, second], axis=1)))
+        shared = jax.nn.relu(dense(params["shared"], dropout(pair, rate, keys[0])))
+        return dense(params["heads"], dropout(shared, rate, keys[1]))
+
 
 @dataclass(kw_only=True)
 class RecurrentGcn(Gcn):
-    """The GCN-LSTM over the last `snapshots` (α) snapshots, trained for one task at a time."""
+    """The graph convolutional LSTM (GConvLSTM; Seo et al. 2018), trained for one task at a time.
+
+    It reads the last `snapshots` (α) snapshots. Each gate is σ(W * X_t + U * h + w ⊙ c + b), where
+    * is the Chebyshev convolution on snapshot t: equations 1 and 2 of Kim and Ning (2021).
+
+    >>> from foregraph import links
+    >>> model = links.RecurrentGcn(snapshots=4)  # for links.forecast(corpus, model=model)
+    >>> model == links.MODELS.create("rgcn", snapshots=4)
+    True
+    """
 
     name = "rgcn"
     snapshots: int = 3
 
-    def _graph_layer(self, rng: np.random.Generator, width: int) -> Tree:
+    def _graph_layer(self, rng: np.random.Generator, width: int) -> Dense | GraphLstm:
         check_range("snapshots", self.snapshots, 1, 30)
         return init_graph_lstm(rng, width, _HIDDEN, self.order)
 
@@ -126,7 +151,15 @@ class RecurrentGcn(Gcn):
 
 @dataclass(kw_only=True)
 class MultiTaskGcn(Gcn):
-    """`Gcn` trained on both tasks at once. Of several `beta`, validation picks one."""
+    """MTL-GCN (Kim and Ning 2021): `Gcn` with multi-task learning.
+
+    The loss is β · link loss + (1 - β) · lead-time loss. Of several `beta`, validation picks one.
+
+    >>> from foregraph import links
+    >>> model = links.MultiTaskGcn(beta=(0.3, 0.9))  # for links.forecast(corpus, model=model)
+    >>> model == links.MODELS.create("mtl-gcn", beta=(0.3, 0.9))
+    True
+    """
 
     name = "mtl-gcn"
     beta: float | tuple[float, ...] = (0.6,)
@@ -140,6 +173,15 @@ class MultiTaskGcn(Gcn):
 
 @dataclass(kw_only=True)
 class MultiTaskRecurrentGcn(MultiTaskGcn, RecurrentGcn):
-    """The paper's model: the GCN-LSTM, trained on both tasks at once."""
+    """MTL-Recurrent GCN, the model of Kim and Ning (2021): `RecurrentGcn` with multi-task learning.
+
+    The loss is β · link loss + (1 - β) · lead-time loss: their equation 4.
+
+    >>> from foregraph import links
+    >>> corpus = links.simulate_literature(papers=300, concepts=60)
+    >>> model = links.MultiTaskRecurrentGcn(snapshots=2, epochs=1, samples=200).fit(corpus)
+    >>> model.state["beta"]
+    0.6
+    """
 
     name = "mtl-rgcn"

@@ -1,4 +1,4 @@
-"""The five heuristics of Kim and Ning (2021). Γ(u) is the set of concepts linked to u."""
+"""The five heuristics of Kim and Ning (2021)."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -58,13 +58,31 @@ class Heuristic(ScoreModel):
 
 
 class CommonNeighbours(Heuristic):
-    """|Γ(u) ∩ Γ(v)|"""
+    """Common neighbours (Newman 2001): |Γ(u) ∩ Γ(v)|.
+
+    Γ(u) is the set of concepts linked to u. A logistic regression turns the value into odds.
+
+    >>> from foregraph import links
+    >>> corpus = links.simulate_literature(papers=300, concepts=60)
+    >>> model = links.CommonNeighbours().fit(corpus)
+    >>> bool(model.state["slopes"][0] > 0)  # a higher value means a likelier link
+    True
+    """
 
     name = "common-neighbours"
 
 
 class Jaccard(Heuristic):
-    """|Γ(u) ∩ Γ(v)| / |Γ(u) ∪ Γ(v)|"""
+    """The Jaccard index (Liben-Nowell and Kleinberg 2007): |Γ(u) ∩ Γ(v)| / |Γ(u) ∪ Γ(v)|.
+
+    Γ(u) is the set of concepts linked to u. A logistic regression turns the value into odds.
+
+    >>> from foregraph import links
+    >>> corpus = links.simulate_literature(papers=300, concepts=60)
+    >>> model = links.Jaccard().fit(corpus)
+    >>> bool(model.state["slopes"][0] > 0)  # a higher value means a likelier link
+    True
+    """
 
     name, unit = "jaccard", 0.01
 
@@ -74,7 +92,16 @@ class Jaccard(Heuristic):
 
 
 class PreferentialAttachment(Heuristic):
-    """|Γ(u)| · |Γ(v)|"""
+    """Preferential attachment (Barabási and Albert 1999): |Γ(u)| · |Γ(v)|.
+
+    Γ(u) is the set of concepts linked to u. A logistic regression turns the value into odds.
+
+    >>> from foregraph import links
+    >>> corpus = links.simulate_literature(papers=300, concepts=60)
+    >>> model = links.PreferentialAttachment().fit(corpus)
+    >>> bool(model.state["slopes"][0] > 0)  # a higher value means a likelier link
+    True
+    """
 
     name = "preferential-attachment"
 
@@ -86,7 +113,16 @@ class PreferentialAttachment(Heuristic):
 
 
 class AdamicAdar(Heuristic):
-    """Σ 1 / log |Γ(w)| over the shared neighbours w."""
+    """The Adamic-Adar index (Adamic and Adar 2003): Σ 1 / log |Γ(w)| over shared neighbours w.
+
+    Γ(u) is the set of concepts linked to u. A logistic regression turns the value into odds.
+
+    >>> from foregraph import links
+    >>> corpus = links.simulate_literature(papers=300, concepts=60)
+    >>> model = links.AdamicAdar().fit(corpus)
+    >>> bool(model.state["slopes"][0] > 0)  # a higher value means a likelier link
+    True
+    """
 
     name, unit = "adamic-adar", 0.1
 
@@ -95,7 +131,16 @@ class AdamicAdar(Heuristic):
 
 
 class ResourceAllocation(Heuristic):
-    """Σ 1 / |Γ(w)| over the shared neighbours w."""
+    """Resource allocation (Zhou, Lü and Zhang 2009): Σ 1 / |Γ(w)| over shared neighbours w.
+
+    Γ(u) is the set of concepts linked to u. A logistic regression turns the value into odds.
+
+    >>> from foregraph import links
+    >>> corpus = links.simulate_literature(papers=300, concepts=60)
+    >>> model = links.ResourceAllocation().fit(corpus)
+    >>> bool(model.state["slopes"][0] > 0)  # a higher value means a likelier link
+    True
+    """
 
     name, unit = "resource-allocation", 0.01
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ import numpy as np
 import optax
 from scipy.special import expit, softmax
 
-from foregraph.arrays import Floats, Ints, Tree
+from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import check_choice, check_range
 from foregraph.learn.metrics import macro_auc, roc_auc
 from foregraph.learn.training import Trained, in_fixed_chunks, train
@@ -30,19 +30,28 @@ from foregraph.links.data.history import History, Snapshot
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.base import ScoreModel
 from foregraph.links.ranking.candidates import BlockScores
-from foregraph.run import log
 
 # A head's outputs for each pair: the link's log odds, the wait in years, then the lead classes.
 LINK, WAIT, LEAD = 0, 1, slice(2, None)
-Head = Callable[[Tree, jax.Array, jax.Array, float, jax.Array | None], jax.Array]
-_LARGE_BATCH, _SMALL_BATCH, _LITTLE_AUC = 1024, 128, 0.7
+Params = TypeVar("Params")
+Inputs = TypeVar("Inputs")
+# (parameters, first ends' vectors, second ends', dropout rate, key) to the outputs
+Head = Callable[[Params, jax.Array, jax.Array, float, jax.Array | None], jax.Array]
+_SMALLEST_BATCH, _LARGEST_BATCH = 128, 1024
 _MIN_BATCHES = 24  # an epoch, so that few snapshots or few examples still give enough updates
 
 
+class Labels(NamedTuple):
+    linked: Floats
+    lead: Ints
+    wait: Floats
+    present: Bools  # false for padding
+
+
 def pair_outputs(
-    head: Head,
+    head: Head[Params],
     symmetric: bool,
-    params: Tree,
+    params: Params,
     first: jax.Array,
     second: jax.Array,
     dropout: float = 0,
@@ -54,12 +63,17 @@ def pair_outputs(
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _outputs_of_pairs(
-    head: Head, symmetric: bool, params: Tree, vectors: jax.Array, u: jax.Array, v: jax.Array
+    head: Head[Params],
+    symmetric: bool,
+    params: Params,
+    vectors: jax.Array,
+    u: jax.Array,
+    v: jax.Array,
 ) -> jax.Array:
     return pair_outputs(head, symmetric, params, vectors[u], vectors[v])
 
 
-def joint_loss(outputs: jax.Array, labels: Tree, beta: float, lead_time: str) -> jax.Array:
+def joint_loss(outputs: jax.Array, labels: Labels, beta: float, lead_time: str) -> jax.Array:
     """Equation 4, with its minus sign: β · link loss + (1 - β) · lead-time loss."""
     linked, lead, wait, present = labels
     link_loss = optax.sigmoid_binary_cross_entropy(outputs[:, LINK], linked)
@@ -72,23 +86,24 @@ def joint_loss(outputs: jax.Array, labels: Tree, beta: float, lead_time: str) ->
 
 
 @dataclass(kw_only=True)
-class NeuralModel(ScoreModel):
+class NeuralModel(ScoreModel, Generic[Params, Inputs]):
     """Trained with Adam on balanced examples, and stopped early on the validation AUC.
 
     Attributes:
         leads, spacing: shrunk and rounded to what the data can support.
         lead_time: "classes", as in the paper, or "number" for a regression.
-        batch: the most examples in one update. They share one pass over their snapshot. By default
-            1,024, and then 128 if that learnt little: on a large graph it is too few updates.
+        updates: the budget of updates, over all `epochs`, from which the batch is chosen.
+        batch: the most examples in one update, which share one pass over their snapshot. By default
+            the size, from 128 to 1,024, that spends the budget.
     """
 
-    head: ClassVar[Head]
     leads: tuple[str, ...] = PAPER_LEADS
     spacing: str = PAPER_SPACING
     lead_time: str = "classes"
     samples: int = PAPER_SAMPLES
     epochs: int = 10
     patience: int = 3
+    updates: int = 2400
     batch: int | None = None
     learning_rate: float = 0.01
     dropout: float = 0.5
@@ -98,17 +113,24 @@ class NeuralModel(ScoreModel):
         """What is learnt before the network, such as text features."""
 
     @abstractmethod
-    def _initial(self, rng: np.random.Generator, outputs: int) -> Tree:
+    def _initial(self, rng: np.random.Generator, outputs: int) -> Params:
         """Starting parameters."""
 
     @abstractmethod
-    def _inputs(self, history: History | Snapshot, day: int, last_day: int) -> Tree:
+    def _inputs(self, history: History | Snapshot, day: int, last_day: int) -> Inputs:
         """What `_encode` needs for one day. Days with the same `last_day` share their shapes."""
 
     @staticmethod
     @abstractmethod
-    def _encode(params: Tree, inputs: Tree, concepts: jax.Array) -> jax.Array:
+    def _encode(params: Params, inputs: Inputs, concepts: jax.Array) -> jax.Array:
         """The vectors of these concepts."""
+
+    @staticmethod
+    @abstractmethod
+    def _head(
+        params: Params, first: jax.Array, second: jax.Array, rate: float, key: jax.Array | None
+    ) -> jax.Array:
+        """The outputs for pairs of vectors, with dropout at this rate if there is a key."""
 
     def _betas(self) -> list[float]:
         """The weights of the link task to choose from; none for a single-task model."""
@@ -126,6 +148,7 @@ class NeuralModel(ScoreModel):
     def _fit_study(self, study: Study) -> None:
         check_choice("lead_time", self.lead_time, ["classes", "number"])
         check_range("epochs", self.epochs, 1)
+        check_range("updates", self.updates, 1)
         check_range("batch", 1 if self.batch is None else self.batch, 1)
         check_range("learning_rate", self.learning_rate, 0)
         check_range("dropout", self.dropout, 0, 0.99)
@@ -137,31 +160,33 @@ class NeuralModel(ScoreModel):
             "notes": notes,
         }
         self.state |= self._prepare(study)
-        betas, batch = self._betas() or [1.0], int(self.batch or _LARGE_BATCH)
-        fits = {(beta, batch): self._train(study, beta, batch) for beta in betas}
-        can_shrink = len(self._training_examples(study)[0]) > _MIN_BATCHES * _SMALL_BATCH
-        learnt_little = all(max(fit.scores) < _LITTLE_AUC for fit in fits.values())
-        if self.batch is None and can_shrink and learnt_little:
-            log.warning(f"{self.name} learnt little, so it trains again in smaller batches.")
-            fits |= {(beta, _SMALL_BATCH): self._train(study, beta, _SMALL_BATCH) for beta in betas}
-        beta, batch = best = max(fits, key=lambda choice: max(fits[choice].scores))
-        if len(betas) > 1:
-            tried = ", ".join(f"{each:g}: {max(fits[each, batch].scores):.4f}" for each in betas)
+        spending = len(self._training_examples(study)[0]) * self.epochs // self.updates
+        batch = int(self.batch or np.clip(spending, _SMALLEST_BATCH, _LARGEST_BATCH))
+        fits = {beta: self._train(study, beta, batch) for beta in self._betas() or [1.0]}
+        aucs = {beta: max(fit.scores) for beta, fit in fits.items()}
+        beta = max(aucs, key=aucs.__getitem__)
+        if len(fits) > 1:
+            tried = ", ".join(f"{each:g}: {auc:.4f}" for each, auc in aucs.items())
             notes.append(f"For {self.name}, β = {beta:g} had the best validation AUC ({tried}).")
         self.state |= {
             "beta": beta,
             "batch": batch,
-            "params": fits[best].params,
-            "validation_auc": max(fits[best].scores),
+            "params": fits[beta].params,
+            "validation_auc": aucs[beta],
         }
 
     def loss(
-        self, beta: float, symmetric: bool, params: Tree, batch: Tree, key: jax.Array
+        self,
+        beta: float,
+        symmetric: bool,
+        params: Params,
+        batch: tuple[Inputs, Ints, Labels],
+        key: jax.Array,
     ) -> jax.Array:
         """A batch is one day's inputs, its pairs' first ends and then their second, and labels."""
         inputs, ends, labels = batch
         first, second = jnp.split(self._encode(params, inputs, ends), 2)
-        outputs = pair_outputs(type(self).head, symmetric, params, first, second, self.dropout, key)
+        outputs = pair_outputs(self._head, symmetric, params, first, second, self.dropout, key)
         return joint_loss(outputs, labels, beta, self.lead_time)
 
     def _train(self, study: Study, beta: float, batch: int) -> Trained:
@@ -169,7 +194,7 @@ class NeuralModel(ScoreModel):
         last_day = int(max(training.day.max(), validation.day.max()))
         size = min(batch, -(-len(training) // _MIN_BATCHES))
 
-        def batches(rng: np.random.Generator) -> Iterator[Tree]:
+        def batches(rng: np.random.Generator) -> Iterator[tuple[Inputs, Ints, Labels]]:
             parts = [
                 (day, part)
                 for day, rows in training.by_day()
@@ -177,7 +202,7 @@ class NeuralModel(ScoreModel):
             ]
             for day, rows in (parts[number] for number in rng.permutation(len(parts))):
                 chosen, present = training[np.resize(rows, size)], np.arange(size) < len(rows)
-                labels = (
+                labels = Labels(
                     chosen.linked.astype(np.float32),
                     chosen.lead,
                     np.nan_to_num(chosen.wait),
@@ -189,7 +214,7 @@ class NeuralModel(ScoreModel):
                     labels,
                 )
 
-        def score(params: Tree) -> float:
+        def score(params: Params) -> float:
             outputs, linked = self._outputs(params, study.history, validation), validation.linked
             if beta > 0:
                 return roc_auc(linked, outputs[:, LINK])
@@ -212,21 +237,21 @@ class NeuralModel(ScoreModel):
         )
 
     def _scorer(
-        self, params: Tree, source: History | Snapshot, day: int, last_day: int
+        self, params: Params, source: History | Snapshot, day: int, last_day: int
     ) -> Callable[[Ints, Ints], Floats]:
         """All outputs, for any pairs of one day."""
         everyone = jnp.arange(len(source.corpus.concepts))
         vectors = jax.jit(self._encode)(params, self._inputs(source, day, last_day), everyone)
         outputs = partial(
             _outputs_of_pairs,
-            type(self).head,
+            self._head,
             not self.state["as_published"],
             jax.device_put(params),
             vectors,
         )
         return partial(in_fixed_chunks, outputs)
 
-    def _outputs(self, params: Tree, history: History, examples: Examples) -> Floats:
+    def _outputs(self, params: Params, history: History, examples: Examples) -> Floats:
         outputs = np.empty((len(examples), 3 + len(self.state["schedule"]["leads"])), np.float32)
         for day, rows in examples.by_day():
             outputs[rows] = self._scorer(params, history, day, int(examples.day.max()))(

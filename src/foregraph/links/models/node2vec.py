@@ -1,7 +1,7 @@
 """node2vec vectors of the whole graph, their Hadamard product, and a two-layer network."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,35 +9,35 @@ import numpy as np
 import polars as pl
 from scipy.linalg import orthogonal_procrustes
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.corpus.features.dated import count_until
 from foregraph.errors import InputError, check_range
 from foregraph.graph.node2vec import node2vec
-from foregraph.learn.layers import dropout, init_mlp, mlp
+from foregraph.learn.layers import Mlp, dropout, init_mlp, mlp
 from foregraph.links.data.examples import Examples, Study
 from foregraph.links.data.history import History, Snapshot
 from foregraph.links.models.neural import NeuralModel
 from foregraph.run import log
 
 
-def _head(
-    params: Tree, first: jax.Array, second: jax.Array, rate: float, key: jax.Array | None
-) -> jax.Array:
-
-    return mlp(params, dropout(first * second, rate, key), jax.nn.leaky_relu)
-
-
 @dataclass(kw_only=True)
-class Node2Vec(NeuralModel):
-    """The network learns on one snapshot's vectors; any other's are rotated to match them.
+class Node2Vec(NeuralModel[Mlp, jax.Array]):
+    """node2vec (Grover and Leskovec 2016): skip-gram vectors z from second-order random walks.
+
+    A pair's score is a small network of z_u ⊙ z_v. It learns on one snapshot's vectors; any other's
+    are rotated to match them (orthogonal Procrustes).
 
     Attributes:
         p, q: the return and in-out parameters of the walks.
         walks: from each node.
+
+    >>> from foregraph import links
+    >>> model = links.Node2Vec(p=0.5, q=2.0)  # for links.forecast(corpus, model=model)
+    >>> model == links.MODELS.create("node2vec", p=0.5, q=2.0)
+    True
     """
 
     name = "node2vec"
-    head: ClassVar[Any] = _head
     dimensions: int = 128
     walks: int = 4
     walk_length: int = 80
@@ -90,10 +90,10 @@ class Node2Vec(NeuralModel):
         has_both_classes = 0 < held_out.linked.sum() < len(held_out)
         return training[training.day == day], held_out if has_both_classes else validation
 
-    def _initial(self, rng: np.random.Generator, outputs: int) -> Tree:
+    def _initial(self, rng: np.random.Generator, outputs: int) -> Mlp:
         return init_mlp(rng, [self.dimensions, 32, 4, outputs])
 
-    def _inputs(self, history: History | Snapshot, day: int, last_day: int) -> Tree:
+    def _inputs(self, history: History | Snapshot, day: int, last_day: int) -> jax.Array:
         state, ids = self.state, history.corpus.concepts["id"]
         day = state["anchor_day"] if state["as_published"] else day
 
@@ -117,6 +117,11 @@ class Node2Vec(NeuralModel):
         return history.memo.get(("aligned", day, state["anchor"][0].tobytes()), align)
 
     @staticmethod
-    def _encode(params: Tree, inputs: Tree, concepts: jax.Array) -> jax.Array:
-        vectors: jax.Array = inputs[concepts]
-        return vectors
+    def _encode(params: Mlp, inputs: jax.Array, concepts: jax.Array) -> jax.Array:
+        return inputs[concepts]
+
+    @staticmethod
+    def _head(
+        params: Mlp, first: jax.Array, second: jax.Array, rate: float, key: jax.Array | None
+    ) -> jax.Array:
+        return mlp(params, dropout(first * second, rate, key), jax.nn.leaky_relu)
