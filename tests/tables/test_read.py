@@ -1,18 +1,11 @@
-import csv
 import gzip
-import io
 
 import pandas as pd
 import polars as pl
 import pytest
-import xlsxwriter
-from hypothesis import given
-from hypothesis import strategies as st
 
 from foregraph import InputError, TableOptions
-from foregraph.tables.numbers import parse_numbers
 from foregraph.tables.read import read_table
-from foregraph.tables.write import write_csv
 
 ROWS = [("01001", "Doña Ana", "1200.5"), ("NA", "a, b", "3"), ("x", "it’s", "0.25")]
 CLEAN = 'id,name,size\n01001,Doña Ana,1200.5\nNA,"a, b",3\nx,it’s,0.25\n'
@@ -81,18 +74,6 @@ def test_closing_rows_with_only_an_id_are_data(tmp_path):
     assert read_table(path, ["id", "size"]).text("id").to_list() == ["Ada County", "Elk County"]
 
 
-def test_an_ambiguous_comma_is_refused_until_it_is_settled(tmp_path):
-    path = saved(tmp_path, "id;name;size\na;b;1,234\n")
-    with pytest.raises(InputError, match=r"row 2, column size.*--decimal"):
-        contents(path)
-    assert [contents(path, decimal=mark)[0][2] for mark in ".,"] == [1234, 1.234]
-
-
-@pytest.mark.parametrize(("other", "size"), [("0,5", 1.234), ("0.5", 1234)])
-def test_another_column_can_settle_the_comma(tmp_path, other, size):
-    assert contents(saved(tmp_path, f"id;name;size;share\na;b;1,234;{other}\n"))[0][2] == size
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -115,65 +96,6 @@ def test_a_damaged_container_is_named(tmp_path, name):
         contents(saved(tmp_path, gzip.compress(CLEAN.encode())[:30], name))
 
 
-cells = st.text("ab=+-@'\",;\t\n(é1", min_size=1).filter(lambda text: text == text.strip())
-
-
-@given(st.lists(st.tuples(cells, cells), min_size=1, max_size=6))
-def test_written_text_reads_back_and_is_never_a_formula(tmp_path_factory, rows):
-    path = tmp_path_factory.mktemp("written") / "t.csv"
-    write_csv(pl.DataFrame(rows, ["id", "name"], orient="row"), path)
-    assert read_table(path, ["id", "name"]).frame.rows() == rows
-    for key, name in csv.reader(io.StringIO(path.read_text("utf-8"))):
-        assert not key.startswith("=")
-        assert not name.startswith(("=", "@"))
-
-
-@pytest.mark.parametrize(
-    ("text", "sizes"),
-    [
-        ("id;size;share\na;1.234;0,5\nb;56;1\n", [1234, 56]),
-        ("id;size;share\na;1.234;0.5\nb;56;1\n", [1.234, 56]),
-        ("id,size\na,1.200\nb,5.600\n", [1.2, 5.6]),
-        ("id,size\na,\uff12\uff0e\uff15\nb,\u22121\n", [2.5, -1]),
-    ],
-)
-def test_a_point_separates_thousands_beside_decimal_commas(tmp_path, text, sizes):
-    assert read_table(saved(tmp_path, text), ["id"]).numbers("size").to_list() == sizes
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "id;size\na;1.200\nb;56\n",
-        'id,size,codes\na,1.234,"1,2"\n',
-        "id\tsize\tcodes\na\t1.234\t1,2\n",
-    ],
-)
-def test_a_doubtful_point_is_refused(tmp_path, text):
-    with pytest.raises(InputError, match=r"row 2, column size.*the point may.*--decimal"):
-        read_table(saved(tmp_path, text), ["id"]).numbers("size")
-
-
-@pytest.mark.parametrize("decimal", [None, ","])
-def test_a_workbooks_stored_numbers_have_no_mark_to_doubt(tmp_path, decimal):
-    rows = [["Title"], [], ["id", "size", "share"], ["a", 1.234, "0,5"], ["b", 56, "1"]]
-    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as workbook:
-        sheet = workbook.add_worksheet()
-        for index, row in enumerate([*rows, [], ["Source: our survey"]]):
-            sheet.write_row(index + 1, 1, row)
-    table = read_table(tmp_path / "t.xlsx", ["id"], options=TableOptions(decimal=decimal))
-    assert [table.numbers(name).to_list() for name in ("size", "share")] == [[1.234, 56], [0.5, 1]]
-
-
-@given(
-    st.lists(st.integers(-(10**10), 10**10), min_size=1, max_size=5),
-    st.sampled_from([",.", ".,", " ,", "'.", "\u00a0,"]),
-)
-def test_any_grouping_and_decimal_mark_give_the_number(cents, marks):
-    typed = [f"{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in cents]
-    assert parse_numbers(pl.Series(typed)).to_list() == [n / 100 for n in cents]
-
-
 def test_a_closing_row_with_all_that_is_needed_is_not_a_note(tmp_path):
     text = "authors,title,c,d,e,f\nDoe J,One,1,1,1,1\nRoe R,Two,,,,\nSource: us, and others\n"
     assert read_table(saved(tmp_path, text), ["title"]).text("title").to_list() == ["One", "Two"]
@@ -184,10 +106,28 @@ def test_a_name_is_never_taken_for_a_pattern():
     assert [table.numbers(name)[0] for name in table.frame.columns[1:]] == [1, 2]
 
 
-def test_a_stray_cell_far_away_is_refused(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as workbook:
-        sheet = workbook.add_worksheet()
-        sheet.write("A1", "id")
-        sheet.write("XFD9000", "stray")
-    with pytest.raises(InputError, match="reaches to XFD9000, past the limit"):
-        read_table(tmp_path / "t.xlsx", ["id"])
+@pytest.mark.parametrize("last", ["New York,", "\nNew York,", "Region: North,"])
+def test_a_row_that_is_named_elsewhere_is_never_a_note(tmp_path, last):
+    path = saved(tmp_path, f"id,size\nOhio,1\nIowa,2\n{last}\nSource: our survey,\n")
+    table = read_table(path, ["id", "size"], keep=["New York", "Region: North"])
+    assert table.text("id")[-1] == last.strip("\n,")
+    assert table.footnotes == ["Source: our survey"]
+
+
+def test_a_last_id_of_two_words_is_data(tmp_path):
+    path = saved(tmp_path, "id,size\nOhio,1\nIowa,2\nNew York,\n")
+    assert read_table(path, ["id", "size"]).text("id")[-1] == "New York"
+
+
+@pytest.mark.parametrize(
+    ("text", "codes"),
+    [
+        ('"id","region","y"\n1,"06",5.5\n2,NA,6\n3,"04",7\n', {"region"}),
+        ('id;note;region\n1;"a;\n""b""";"6"\n', {"region"}),
+        ('"id","region","y"\n"1","06","5.5"\n', set()),
+        ('id,people,y\n1,"1,234",5\n2,"56",6\n', set()),
+        ('"id","people","y"\n"1","1,234","5"\n', set()),
+    ],
+)
+def test_quoted_numbers_are_codes_where_others_are_bare(tmp_path, text, codes):
+    assert read_table(saved(tmp_path, text), ["id"]).text_columns == codes

@@ -70,6 +70,7 @@ def _words(text: pl.Series) -> pl.Series:
         text.str.replace(_CLOCK, "")
         .str.replace(r"^(\d{4})[.,]0$", "$1")  # a year that has passed through a float column
         .str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1 $2 $3")
+        .str.replace(r"^((?:19|20)\d\d)(\d\d)$", "$1 $2")
         .str.replace(r"^(?i)(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "")
         .str.replace(r"(\d)(st|nd|rd|th)\b", "$1")
         .str.replace(r"(?i)\bsept\b", "sep")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from foregraph.tables.header import HEADER_WITHIN, Header
 from foregraph.tables.table import Table
 
 SEPARATORS = ",\t;|"
+_SAMPLE = 200_000  # characters, in which to see what is quoted
 
 
 class Delimited:
@@ -26,6 +28,9 @@ class Delimited:
         index, length, self._separator, self._row = _find_header(top, header)
         self._next_row = index + 2
         self._blocks = chain([top[length:]], blocks)
+        quoted = _quoted_columns(top[length : length + _SAMPLE], self._separator, len(self._row))
+        names = header.names(self._row)
+        self._text_columns = frozenset(names[index] for index in quoted)
 
     def whole(self) -> Table:
         return self._header.without_margins(self._row, _joined(list(self._tables())))
@@ -75,7 +80,7 @@ class Delimited:
             )
         table = self._header.table(self._row, cells[:, :width], self._next_row)
         self._next_row += len(cells)
-        return replace(table, separator=self._separator)
+        return replace(table, separator=self._separator, text_columns=self._text_columns)
 
     def _cells(self, text: str) -> tuple[pl.DataFrame, str]:
         """A row for each whole record, and the text of one that ends inside a quoted cell."""
@@ -147,6 +152,20 @@ def _find_header(text: str, header: Header) -> tuple[int, int, str, Sequence[str
     raise header.not_found()
 
 
+def _quoted_columns(text: str, separator: str, width: int) -> set[int]:
+    """The columns that quote their numbers, where others leave theirs bare, as R writes them."""
+    if '"' not in text:
+        return set()
+    quoted, bare, with_commas, index = set(), set(), set(), 0
+    for cell, end in re.findall(rf'("(?:[^"]|"")*"|[^{separator}\n]*)([{separator}\n])', text):
+        if index < width and re.fullmatch(r'"?[+-]?[\d.,]*\d"?', cell):
+            (quoted if cell.startswith('"') else bare).add(index)
+            if "," in cell:  # which may be why it has quotes
+                with_commas.add(index)
+        index = index + 1 if end == separator else 0
+    return quoted - bare - with_commas if bare - quoted else set()
+
+
 def _joined(tables: list[Table]) -> Table:
     frame, rows = pl.concat(t.frame for t in tables), pl.concat(t.rows for t in tables)
-    return replace(tables[0], frame=frame, rows=rows)
+    return replace(tables[-1], frame=frame, rows=rows)

@@ -1,7 +1,7 @@
 """Where a table starts and ends among a sheet's rows, and what its columns are called."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -13,6 +13,7 @@ from foregraph.tables.table import Table
 from foregraph.tables.write import unguard
 
 HEADER_WITHIN = 100  # rows
+_NOTE = r":(\s|$)|^[#*†‡©]|^--|^```"  # the last ends a table copied from Markdown
 
 Row = Sequence[str | None]
 Places = dict[str, list[int]]  # where in a row each name stands
@@ -23,7 +24,7 @@ class MissingColumnError(InputError):
 
 
 def _key(cell: str | None) -> str:
-    return " ".join((cell or "").replace("_", " ").split()).casefold()
+    return " ".join((cell or "").lstrip("'").replace("_", " ").split()).casefold()
 
 
 def _places(row: Row) -> Places:
@@ -37,8 +38,14 @@ class Header:
     """Recognises the row that holds the needed columns, and names the columns under it."""
 
     def __init__(
-        self, name: str, required: Sequence[str], optional: Sequence[str], options: TableOptions
+        self,
+        name: str,
+        required: Sequence[str],
+        optional: Sequence[str],
+        options: TableOptions,
+        keep: Iterable[str] = (),
     ) -> None:
+        self._keep = keep
         self.name, self.required, self.options = name, required, options
         self.wanted = [*required, *optional]
         self._closest: Row = []
@@ -49,9 +56,13 @@ class Header:
         mapped = self.options.columns.get(column, column)
         return places.get(_key(mapped)) or places.get(_key(column), [])
 
-    def _missing(self, row: Row) -> list[str]:
+    def absent(self, row: Row) -> list[str]:
+        """The required and optional columns that a row does not name."""
         places = _places(row)
-        return [column for column in self.required if not self._find(places, column)]
+        return [column for column in self.wanted if not self._find(places, column)]
+
+    def _missing(self, row: Row) -> list[str]:
+        return [column for column in self.absent(row) if column in self.required]
 
     def matches(self, row: Row) -> bool:
         missing = self._missing(row)
@@ -74,7 +85,8 @@ class Header:
         )
 
     def names(self, row: Row) -> list[str]:
-        names = [(cell or "").strip() or f"column_{i + 1}" for i, cell in enumerate(row)]
+        cells = unguard(pl.Series(row, dtype=pl.String).str.strip_chars())
+        names = [cell or f"column_{i + 1}" for i, cell in enumerate(cells)]
         places, chosen = _places(row), {}
         for column in self.wanted:
             found = self._find(places, column)
@@ -91,10 +103,15 @@ class Header:
             taken.add(names[i])
         return names
 
-    def table(self, row: Row, cells: pl.DataFrame, first_row: int) -> Table:
-        """The table of a header and the cells under it, without empty rows."""
+    def table(
+        self, row: Row, cells: pl.DataFrame, first_row: int, *, is_guarded: bool = True
+    ) -> Table:
+        """The table of a header and the cells under it, without empty rows.
+
+        `is_guarded` is whether the cells may have come from `write_csv`.
+        """
         cells.columns = self.names(row)
-        cells = _trimmed(cells)
+        cells = _trimmed(cells, is_guarded=is_guarded)
         rows = pl.int_range(first_row, first_row + len(cells), eager=True)
         table = Table(cells, self.name, rows, self.options)
         if not all(cells.null_count().row(0)):
@@ -118,27 +135,31 @@ class Header:
         start = (first.is_null() | (filled > most)).arg_true().max()
         if not isinstance(start, int):
             return table
-        # An id with only gaps beside it is data, so a note must be set apart or look different.
-        in_prose = first.str.contains(r"\s|:$|^[#*]|^--")
-        set_apart = table.rows.diff() > 1
-        unlike_ids = first.name not in self.wanted or not in_prose[: start + 1].any()
-        needed = [column for column in self.required if column != first.name]
-        for index in range(start + 1, len(frame)):
-            is_whole = needed and all(frame[column][index] for column in needed)
-            looks_different = unlike_ids and not (is_whole and ":" not in first[index])
-            is_fence = first[index] == "```"  # around a table copied from Markdown
-            if is_fence or (in_prose[index] and (set_apart[index] or looks_different)):
-                log.warning(f"{table.name}: row {table.rows[index]} and below are notes, not data.")
-                return table.filter(table.rows < table.rows[index])
+        # An id with only gaps beside it is data, so a note must be set apart or marked as one.
+        is_prose = first.str.contains(r"\s") & (table.rows.diff() > 1)
+        is_marked = first.str.contains(_NOTE)
+        if first.name in self.wanted and is_marked[: start + 1].any():
+            is_marked = first.str.contains("^```")  # the ids look like that too
+        closing, keep = frame[start + 1 :], set(self._keep)
+        last_kept = max(
+            (i for i, row in enumerate(closing.iter_rows(), 1) if not keep.isdisjoint(row)),
+            default=0,
+        )
+        for index in range(start + 1 + last_kept, len(frame)):
+            if is_prose[index] or is_marked[index]:
+                log.warning(
+                    f"{table.name}: row {table.rows[index]} ({first[index][:40]!r}) and any below "
+                    "it are notes, not data."
+                )
+                above = table.filter(table.rows < table.rows[index])
+                return replace(above, footnotes=first[index:].to_list())
         return table
 
 
-def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+def _trimmed(cells: pl.DataFrame, *, is_guarded: bool) -> pl.DataFrame:
     """Cells without padding or the writer's apostrophe, and null where they are empty."""
     # Looking costs a tenth of mending, and most columns need none.
     is_untidy = cells.select(pl.all().str.contains(r"^(?:$|[\s'\x00])|[\s\x00]$").any())
-    untidy = (pl.nth(index) for index, needs in enumerate(is_untidy.row(0)) if needs)
-    return cells.with_columns(
-        unguard(column.str.strip_chars("\0").str.strip_chars()).replace("", None)
-        for column in untidy
-    )
+    untidy = (cells[:, index] for index, needs in enumerate(is_untidy.row(0)) if needs)
+    bare = (column.str.strip_chars("\0").str.strip_chars().replace("", None) for column in untidy)
+    return cells.with_columns(map(unguard, bare) if is_guarded else bare)

@@ -1,7 +1,8 @@
 """A table as the user gave it: text, with enough provenance to point at a bad cell."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NoReturn, Self
 
 import polars as pl
@@ -11,11 +12,9 @@ from foregraph.tables.dates import AmbiguousDateError, parse_dates
 from foregraph.tables.numbers import (
     MISSING,
     AmbiguousNumberError,
-    ambiguous_mark,
-    decimal_mark,
-    has_mixed_places,
-    may_be_grouped_by_points,
+    check_one_scale,
     parse_numbers,
+    shows_decimal,
 )
 from foregraph.tables.options import TableOptions
 
@@ -28,7 +27,12 @@ class Table:
         rows: each row's number in the file, as a spreadsheet shows it.
         checksums: the file's name and SHA-256; empty for a data frame.
         separator: what stands between the cells, in a text file.
-        stored_numbers: the columns that a workbook holds as numbers, which have no mark to doubt.
+        text_columns: those typed as text or categorical, whose digits are codes. In a text file
+            they are quoted, and in a workbook kept as text, while other columns' numbers are not.
+        number_columns: those that a data frame holds as numbers, which have no mark to doubt.
+        duration_columns: those that it holds as lengths of time, which are given in days.
+        stored_rows: by column, the rows in which a workbook holds a number and not typed text.
+        footnotes: the first cell of each closing row that was dropped as a note.
     """
 
     frame: pl.DataFrame
@@ -37,7 +41,11 @@ class Table:
     options: TableOptions = field(default_factory=TableOptions)
     checksums: dict[str, str] = field(default_factory=dict)
     separator: str | None = None
-    stored_numbers: frozenset[str] = frozenset()
+    text_columns: frozenset[str] = frozenset()
+    number_columns: frozenset[str] = frozenset()
+    duration_columns: frozenset[str] = frozenset()
+    stored_rows: dict[str, pl.Series] = field(default_factory=dict)
+    footnotes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -105,32 +113,23 @@ class Table:
     def numbers_or_null(self, column: str) -> pl.Series:
         """A column as numbers, null wherever a value is not one."""
         values = self.frame[column]
-        decimal = "." if column in self.stored_numbers else self.options.decimal
-        if decimal is None and may_be_grouped_by_points(values):
-            decimal = self._mark_beside_points(column)
+        if column in self.number_columns:
+            return parse_numbers(values, ".")
         try:
-            return parse_numbers(values, decimal)
+            if column not in self.stored_rows:
+                return self._typed_numbers(values)
+            is_stored = self.rows.is_in(self.stored_rows[column].implode())
+            typed = self._typed_numbers(values.set(is_stored, None))
+            numbers = values.cast(pl.Float64, strict=False).zip_with(is_stored, typed)
+            check_one_scale(values, numbers)
         except AmbiguousNumberError as error:
-            if self._decimal_mark:
-                return parse_numbers(values, self._decimal_mark)
-            self.fail(error.index, column, ambiguous_mark("comma"))
+            self.fail(error.index, column, str(error))
+        return numbers
 
-    def _mark_beside_points(self, column: str) -> str:
-        """1.234 has a decimal point, unless the table gives a reason to doubt it."""
-        values = self.frame[column]
-        # Looking for a comma is far quicker than reading every column of a wide table.
-        mark = self._decimal_mark if self.has_commas or has_mixed_places(values) else "."
-        # Between tabs, 12,5 is as often a list; and one column of lists must not multiply another.
-        if mark == "," and self.separator == ";":
-            return ","
-        if mark == "," or (mark is None and has_mixed_places(values)):
-            self.fail(values.str.contains(r"\d\.").arg_true()[0], column, ambiguous_mark("point"))
-        return "."
+    def _typed_numbers(self, values: pl.Series) -> pl.Series:
+        return parse_numbers(values, self.options.decimal, self.separator, self._is_shown)
 
     @cached_property
-    def _decimal_mark(self) -> str | None:
-        return decimal_mark(self.frame.drop(self.stored_numbers, strict=False))
-
-    @cached_property
-    def has_commas(self) -> bool:
-        return any(self.frame.select(pl.all().str.contains(r"\d,\d").any()).row(0))
+    def _is_shown(self) -> Callable[[str], bool]:
+        typed = self.frame.drop(*self.number_columns, *self.stored_rows, strict=False)
+        return cache(partial(shows_decimal, typed))

@@ -1,0 +1,101 @@
+"""Data frames of any library, and Parquet, whose columns have types of their own."""
+
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from foregraph.errors import InputError
+from foregraph.tables.header import Header
+from foregraph.tables.table import Table
+
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
+_KEYS = ("id", "sequence")  # what an index may stand for
+
+
+def from_frame(frame: Any, header: Header) -> Table:
+    columns = _columns(frame, header)
+    row = [column.name for column in columns]
+    if not header.matches(row):
+        raise header.not_found()
+    types = dict(zip(header.names(row), (column.dtype for column in columns), strict=True))
+    body = pl.DataFrame(
+        [as_text(column.alias("")).alias(str(i)) for i, column in enumerate(columns)]
+    )
+    durations = frozenset(name for name, kind in types.items() if kind == pl.Duration)
+    return replace(
+        header.without_margins(row, header.table(row, body, first_row=1, is_guarded=False)),
+        text_columns=frozenset(name for name, kind in types.items() if kind in _TEXT),
+        number_columns=durations | {name for name, kind in types.items() if kind.is_numeric()},
+        duration_columns=durations,
+    )
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Text that reads back as the same value. A length of time becomes its number of days."""
+    if column.dtype == pl.Duration:
+        column = column.dt.total_microseconds() / 86_400e6
+    if column.dtype.is_float():
+        # An id of 12 is still 12 after a gap in its column has made it a float.
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        return _spelt(column.to_list())
+    return column.cast(pl.String)
+
+
+def _spelt(values: list[Any]) -> pl.Series:
+    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+
+
+def _columns(frame: Any, header: Header) -> list[pl.Series]:
+    if isinstance(frame, pl.DataFrame):
+        return frame.get_columns()
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_dataframe(frame):
+        named = [(str(name), column) for name, column in frame.items()]
+        named = _index(frame.index, [name for name, _ in named], header) + named
+        return [_from_pandas(column.rename(None)).alias(name) for name, column in named]
+    wrapped = nw.from_native(frame, pass_through=True)
+    if not isinstance(wrapped, nw.DataFrame | nw.LazyFrame):
+        raise InputError(
+            f"{header.name} must be a path or a data frame; got {type(frame).__name__}."
+        )
+    eager = wrapped.collect() if isinstance(wrapped, nw.LazyFrame) else wrapped
+    return eager.to_polars().get_columns()
+
+
+def _index(index: Any, row: list[str], header: Header) -> list[tuple[str, Any]]:
+    """The levels of a pandas index that hold a column which is asked for, and otherwise absent."""
+    absent = header.absent(row)
+    levels = [
+        (str(name), index.get_level_values(level).to_series())
+        for level, name in enumerate(index.names)
+        if header.absent([*row, str(name)]) != absent
+    ]
+    keys = [name for name in _KEYS if name in absent and name in header.required]
+    # Whole numbers without a name are what is left of the rows' positions.
+    are_positions = index.name is None and index.dtype.kind in "iu"
+    if keys and not levels and index.nlevels == 1 and not are_positions:
+        return [(keys[0], index.to_series())]
+    return levels
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """Narwhals would refuse a column of mixed objects, and give a period as its ordinal."""
+    kind = column.dtype.name
+    if kind == "category":
+        categories = as_text(_from_pandas(column.cat.categories.to_series()))
+        codes = pl.Series(column.cat.codes.to_numpy(), dtype=pl.Int64)
+        return categories.gather(codes.set(codes < 0, None))
+    if kind.startswith(("period[Q", "period[W")):  # which no date spells
+        return pl.from_pandas(column.dt.end_time).dt.date()  # type: ignore[no-any-return]
+    if column.dtype.kind in "iufbmM" and not kind.startswith("Sparse"):
+        return pl.from_pandas(column)  # type: ignore[no-any-return]
+    values = column.astype(object).where(column.notna(), None).tolist()
+    types = set(map(type, values)) - {type(None)}
+    if types == {str}:
+        return pl.Series(values, dtype=pl.String)
+    if types <= {int, float} or (len(types) == 1 and kind == "object"):
+        return pl.Series(values, strict=False)
+    return pl.Series(values, dtype=pl.Object)
