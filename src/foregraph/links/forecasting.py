@@ -37,7 +37,7 @@ from foregraph.run import RunRecord
 from foregraph.tables.dates import day_date
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
-from foregraph.tables.write import ID_COLUMNS, write_csv
+from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -182,7 +182,7 @@ class Forecast(Result):
         )
 
     def write_extras(self, folder: Path) -> None:
-        write_csv(self.evidence_table, folder / "evidence.csv", ids=[*ID_COLUMNS, "bridge"])
+        write_csv(self.evidence_table, folder / "evidence.csv")
         self.model.save(folder / MODEL_FILE)
 
     @property

@@ -15,7 +15,7 @@ from foregraph.tables.table import Table
 
 Moment = str | float | date
 _MICROSECONDS_A_DAY = 86_400e6
-_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
+_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?$"
 _EPOCH_SECONDS = 3e8  # 1979
 
 
@@ -39,6 +39,8 @@ class Timescale:
     def of(cls, table: Table, column: str, unit: str | None) -> Self:
         text = table.text(column)
         order = table.options.date_order
+        if column in table.duration_columns:
+            return cls(False, unit or "d", False, order)
         compact = unit in (None, "d") and len(text) > 0 and text.str.contains(_COMPACT_DATE).all()
         # By the majority, so that the error for a mistyped number does not ask for a date.
         like_dates = text.str.contains(
@@ -75,7 +77,13 @@ class Timescale:
 
     def read(self, table: Table, column: str) -> Floats:
         if not self.dates:
-            return (table.numbers(column) * self.factor).to_numpy()
+            values = table.numbers(column)
+            if column in table.duration_columns:
+                if self.unit_days is None:
+                    problem = "this is in days, and the events' times have no unit. Give time_unit."
+                    table.fail(0, column, problem)
+                values /= self.unit_days
+            return (values * self.factor).to_numpy()
         return _days(table.dates(column)["start"]) * self.factor
 
     def moment(self, value: Moment, name: str) -> float:
