@@ -13,7 +13,7 @@ import polars as pl
 
 from foregraph.arrays import Bools
 from foregraph.errors import InputError, check_range
-from foregraph.events.data.histories import Histories, Readings
+from foregraph.events.data.histories import CovariateValues, Histories
 from foregraph.events.data.reading import Modelling, read_source
 from foregraph.events.data.source import Source
 from foregraph.events.data.timescale import Moment
@@ -197,7 +197,7 @@ def _random_folds(histories: Histories, folds: int, seed: int) -> list[str]:
     return [str(place % folds + 1) for place in np.argsort(order)]
 
 
-def _given_folds(histories: Histories, column: Readings) -> list[str]:
+def _given_folds(histories: Histories, column: CovariateValues) -> list[str]:
     values = np.bincount(column.sequence, minlength=len(histories))
     for index in np.flatnonzero(values != 1):
         raise InputError(

@@ -103,9 +103,11 @@ def simulate(
     people = pl.DataFrame(
         {"sequence": ids, "start": write(histories.entry), "end": write(histories.end)}
     )
-    assert source.people is not None
+    assert source.subjects is not None
     people = people.join(
-        source.people.frame.select("sequence", *encoding.levels), "sequence", maintain_order="left"
+        source.subjects.frame.select("sequence", *encoding.levels),
+        "sequence",
+        maintain_order="left",
     )
     return Simulation(
         table=pl.DataFrame(table), run=run, model=chosen, subjects=people, source=source

@@ -5,7 +5,7 @@ import polars as pl
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
 from foregraph.events.data.encoding import Encoding
-from foregraph.events.data.histories import Readings
+from foregraph.events.data.histories import CovariateValues
 from foregraph.tables.covariates import holds_numbers, like_gaps, read_category
 from foregraph.tables.spelling import lookalike_notes
 from foregraph.tables.table import Table
@@ -77,7 +77,7 @@ def start_stop_types(table: Table, known: list[str]) -> pl.Series:
 
 def covariate_values(
     name: str, sources: list[tuple[Table, Ints, Floats]], fitted: Encoding | None, notes: list[str]
-) -> Readings:
+) -> CovariateValues:
     """A covariate from tables, each with its rows' sequences and the times they take effect.
 
     A gap leaves the earlier value in force, and a repeat of that value changes nothing.
@@ -98,4 +98,4 @@ def covariate_values(
     if not numeric:  # the two tables may also differ from each other
         notes += lookalike_notes(known["value"], name)
     changes = known.filter(pl.col("value").ne_missing(pl.col("value").shift().over("sequence")))
-    return Readings(*(column.to_numpy() for column in changes))
+    return CovariateValues(*(column.to_numpy() for column in changes))

@@ -187,8 +187,8 @@ def _levels_and_terms(histories: Histories, name: str) -> tuple[list[str] | None
     terms = [Term(**asdict(term)) for term in learnt.terms]
     if changes.any() and (recorded.time >= first_event[recorded.sequence]).all():
         # A first event with no value beside it opens a gap, unless follow-up ends there.
-        watched = np.flatnonzero(first_event < histories.end)
-        opens = np.ones((recorded.in_force(watched, first_event[watched]) < 0).sum(), bool)
+        observed = np.flatnonzero(first_event < histories.end)
+        opens = np.ones((recorded.in_force(observed, first_event[observed]) < 0).sum(), bool)
         has_event = first_event[sequence] <= time
         is_gap, is_waiting = np.r_[(latest < 0) & has_event, opens], np.r_[~has_event, ~opens]
         terms = [

@@ -1,4 +1,4 @@
-"""When each sequence was watched, from a subjects table, start-stop rows or the events alone."""
+"""When each sequence was observed, from a subjects table, start-stop rows or the events alone."""
 
 import numpy as np
 import polars as pl
@@ -13,24 +13,24 @@ from foregraph.tables.table import Table
 _TOTALS = ["total", "totals", "grand total", "sum", "mean", "average"]
 
 
-class Tables:
+class EventTables:
     """An events table and its subjects. Sequences are numbered in the order of their ids."""
 
-    def __init__(self, table: Table, people: Table | None, scale: Timescale, column: str) -> None:
-        self.table, self.people, self.scale, self.column = table, people, scale, column
+    def __init__(self, table: Table, subjects: Table | None, scale: Timescale, column: str) -> None:
+        self.table, self.subjects, self.scale, self.column = table, subjects, scale, column
         own = table.text("sequence")
-        listed = people.text("sequence") if people else own
-        if people:
+        listed = subjects.text("sequence") if subjects else own
+        if subjects:
             problem = "this sequence is listed twice. Give each one row."
-            people.reject(~listed.is_first_distinct(), "sequence", problem)
+            subjects.reject(~listed.is_first_distinct(), "sequence", problem)
             is_total = listed.str.to_lowercase().is_in(_TOTALS) & ~listed.is_in(own.implode())
-            people.reject(is_total, "sequence", "a row of totals is no sequence. Delete it.")
-            problem = f"this sequence is missing from {people.name}. Add it, with its follow-up."
+            subjects.reject(is_total, "sequence", "a row of totals is no sequence. Delete it.")
+            problem = f"this sequence is missing from {subjects.name}. Add it, with its follow-up."
             table.reject(~own.is_in(listed.implode()), "sequence", problem)
         ids = listed.unique().sort()
         self.ids = ids.to_numpy().astype(object)
         self.sequence = ids.search_sorted(own).to_numpy().astype(int)
-        self.person = ids.search_sorted(listed).to_numpy().astype(int)
+        self.subject = ids.search_sorted(listed).to_numpy().astype(int)
         self.time = scale.read(table, column)
         self.is_start_stop, self.followed = column == "stop", True
         # When the values in each row take effect.
@@ -45,8 +45,8 @@ class Tables:
             message = f"sequence {self.ids[self.sequence[row]]} {problem}"
             self.table.reject(pl.Series(bad), column, message)
 
-    def _by_person(self, values: Floats) -> Floats:
-        return values[np.argsort(self.person)]
+    def _by_subject(self, values: Floats) -> Floats:
+        return values[np.argsort(self.subject)]
 
     def _extreme(self, values: Floats, pick: np.ufunc) -> Floats:
         """The least or greatest value of each sequence; NaN where it has none."""
@@ -77,9 +77,9 @@ class Tables:
                     self.table.reject(pl.Series(~happened), column, problem)
 
     def _may_end_follow_up(self) -> Bools:
-        if not (self.people and "end" in self.people):
+        if not (self.subjects and "end" in self.subjects):
             return np.ones(len(self.time), bool)
-        end = self._by_person(self.scale.read(self.people, "end"))
+        end = self._by_subject(self.scale.read(self.subjects, "end"))
         return np.asarray(self.time >= end[self.sequence])
 
     def spans(self, common_end: Moment | None) -> Spans:
@@ -87,24 +87,24 @@ class Tables:
         return self._start_stop(common_end) if self.is_start_stop else self._to_end(common_end)
 
     def _to_end(self, common_end: Moment | None) -> Spans:
-        people, count = self.people, len(self.ids)
-        if people and "end" in people:
+        subjects, count = self.subjects, len(self.ids)
+        if subjects and "end" in subjects:
             if common_end is not None:
-                raise InputError(f"{people.name} gives each end of follow-up. Leave out --end.")
-            end = self._by_person(self.scale.read(people, "end"))
+                raise InputError(f"{subjects.name} gives each end of follow-up. Leave out --end.")
+            end = self._by_subject(self.scale.read(subjects, "end"))
         elif common_end is not None:
             end = np.full(count, self.scale.moment(common_end, "--end"))
-        elif people:
+        elif subjects:
             raise InputError(
-                f"{people.name} has no column named end, for the end of follow-up. "
+                f"{subjects.name} has no column named end, for the end of follow-up. "
                 "Say which it is (--column end=NAME), or give one --end for all."
             )
         else:
             self.followed = False
             first, last = self._extreme(self.time, np.fmin), self._extreme(self.time, np.fmax)
             return Spans(np.arange(count), first, last)
-        if people and "start" in people:
-            start = self._by_person(self.scale.read(people, "start"))
+        if subjects and "start" in subjects:
+            start = self._by_subject(self.scale.read(subjects, "start"))
         elif self.scale.calendar or _far_from_zero(self.time, end):
             raise InputError(
                 "The times are dates, or all lie far from 0, so follow-up cannot start at 0. "
@@ -134,18 +134,18 @@ class Tables:
         self.reject(start < previous, "start", problem, previous)
         opens = (start > previous)[order]
         first, last = order[opens], order[np.roll(opens, -1)]
-        if people := self.people:
-            absent = pl.Series(~np.isin(self.person, self.sequence))
+        if subjects := self.subjects:
+            absent = pl.Series(~np.isin(self.subject, self.sequence))
             problem = f"this sequence has no rows in {self.table.name}, and so no follow-up."
-            people.reject(absent, "sequence", problem)
+            subjects.reject(absent, "sequence", problem)
             edges = {"start": self._extreme(start, np.fmin), "end": self._extreme(stop, np.fmax)}
-            for column in filter(people.__contains__, edges):
-                differs = self.scale.read(people, column) != edges[column][self.person]
+            for column in filter(subjects.__contains__, edges):
+                differs = self.scale.read(subjects, column) != edges[column][self.subject]
                 problem = (
-                    f"the rows of sequence {self.ids[self.person[differs.argmax()]]} in "
+                    f"the rows of sequence {self.ids[self.subject[differs.argmax()]]} in "
                     f"{self.table.name} {column} at another time. Correct one or the other."
                 )
-                people.reject(pl.Series(differs), column, problem)
+                subjects.reject(pl.Series(differs), column, problem)
         return Spans(self.sequence[first], start[first], stop[last])
 
 

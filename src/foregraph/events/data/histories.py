@@ -1,4 +1,4 @@
-"""The one type of event data: sequences, their events, and when each was watched."""
+"""The one type of event data: sequences, their events, and when each was observed."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -39,7 +39,7 @@ class Events:
 
 @dataclass(frozen=True)
 class Spans:
-    """The intervals (start, stop] in which sequences were watched; sorted, and never touching."""
+    """The intervals (start, stop] in which sequences were observed; sorted, and never touching."""
 
     sequence: Ints
     start: Floats
@@ -47,7 +47,7 @@ class Spans:
 
 
 @dataclass(frozen=True)
-class Readings:
+class CovariateValues:
     """One covariate. A value holds from just after its time until the next; gaps have no row."""
 
     sequence: Ints
@@ -72,7 +72,7 @@ class Readings:
         return np.where(np.append(self.sequence, -1)[latest] == sequence, latest, -1)
 
 
-Rows = TypeVar("Rows", Events, Spans, Readings)
+Rows = TypeVar("Rows", Events, Spans, CovariateValues)
 
 
 def _keep(rows: Rows, keep: Bools) -> Rows:
@@ -101,7 +101,7 @@ class Histories:
     terminal: tuple[str, ...] = ()
     terminal_columns: tuple[str, ...] = ()  # those of `terminal` that a column marks
     marks: tuple[str, ...] = ()
-    covariates: dict[str, Readings] = field(default_factory=dict)
+    covariates: dict[str, CovariateValues] = field(default_factory=dict)
     reference: dict[str, str] = field(default_factory=dict)  # the levels that the user chose
     unit: str | None = None
     calendar: bool = False
@@ -169,7 +169,7 @@ class Histories:
         """What was known at a time, or at one for each sequence. Later entrants are left out."""
         end = np.minimum(self.end, time)
         if not self.followed:
-            # Only a later event could show that a sequence was still being watched.
+            # Only a later event could show that a sequence was still being observed.
             known = _keep(self.events, self.events.time <= end[self.events.sequence])
             end = np.full(len(self), -np.inf)
             np.maximum.at(end, known.sequence, known.time)
@@ -193,7 +193,7 @@ class Histories:
         return replace(self, entry=entry, scored_from=entry).until(end)
 
     def after(self, time: Floats | float) -> Self:
-        """The sequences still watched after a time, with all that came earlier as history."""
+        """The sequences still observed after a time, with all that came earlier as history."""
         later = replace(self, scored_from=np.maximum(self.scored_from, time))
         return later.select(self.end > later.scored_from)
 

@@ -14,13 +14,13 @@ from foregraph.errors import InputError, check_choice
 from foregraph.events.data.columns import covariate_values, event_types, flags, start_stop_types
 from foregraph.events.data.easytpp import SUFFIXES, read_easytpp
 from foregraph.events.data.encoding import Encoding
-from foregraph.events.data.follow_up import Tables
-from foregraph.events.data.histories import Events, Histories, Readings, Spans
+from foregraph.events.data.follow_up import EventTables
+from foregraph.events.data.histories import CovariateValues, Events, Histories, Spans
 from foregraph.events.data.source import Source
 from foregraph.events.data.terminals import (
-    check_one_end_each,
+    check_one_terminal_each,
     unseen_deaths,
-    with_evident_terminals,
+    with_inferred_terminals,
 )
 from foregraph.events.data.timescale import Moment, Timescale
 from foregraph.run import log
@@ -134,15 +134,21 @@ def _read(
 ) -> Source:
     named = [*covariates, *terminal, *marks]
     table = _read_events(events, named, options, may_be_empty=subjects is not None)
-    people = None
+    subject_table = None
     if subjects is not None:
         optional = ["start", "end", *named]
-        people = read_table(subjects, ["sequence"], optional, options=options, name="subjects")
+        subject_table = read_table(
+            subjects, ["sequence"], optional, options=options, name="subjects"
+        )
     column = "stop" if all(column in table for column in _START_STOP) else "time"
-    dated = (people, "end") if people and "end" in people and not len(table) else (table, column)
+    dated = (
+        (subject_table, "end")
+        if subject_table and "end" in subject_table and not len(table)
+        else (table, column)
+    )
     if not len(dated[0]) and end is not None:
         dated = read_table(pl.DataFrame({"end": [str(end)]}), ["end"], name="--end"), "end"
-    tables = Tables(table, people, _timescale(*dated, time_unit, fitted), column)
+    tables = EventTables(table, subject_table, _timescale(*dated, time_unit, fitted), column)
     if not tables.is_start_stop:
         tables.refuse_censored_rows([*covariates, *marks], _LEAST_CENSORED_ROWS if fitted else 1)
     spans, known = tables.spans(end), fitted.types if fitted else []
@@ -156,19 +162,21 @@ def _read(
         terminal = [*terminal, *unseen_deaths(kinds, known)]
     histories = _histories(tables, spans, kinds, terminal, marks)
     if not fitted:
-        histories = with_evident_terminals(histories, terminal)
-    check_one_end_each(histories)
+        histories = with_inferred_terminals(histories, terminal)
+    check_one_terminal_each(histories)
     notes = lookalike_notes(histories.ids, "sequence") + lookalike_notes(histories.types, "type")
     found = {
         name: _covariate(tables, name, fitted, name == fold_column, notes) for name in covariates
     }
-    columns = tuple(name for name in terminal if name in table or (people and name in people))
+    columns = tuple(
+        name for name in terminal if name in table or (subject_table and name in subject_table)
+    )
     histories = replace(histories, covariates=found, terminal_columns=columns)
-    checksums = table.checksums | (people.checksums if people else {})
+    checksums = table.checksums | (subject_table.checksums if subject_table else {})
     notes = list(dict.fromkeys(notes + (fitted.check_new_data(histories) if fitted else [])))
     for note in notes:
         log.warning(note)
-    return Source(histories, table, people, tables.scale, checksums, notes)
+    return Source(histories, table, subject_table, tables.scale, checksums, notes)
 
 
 def _timescale(table: Table, column: str, unit: str | None, fitted: Encoding | None) -> Timescale:
@@ -207,14 +215,14 @@ def _read_events(
 
 
 def _histories(
-    tables: Tables, spans: Spans, kinds: pl.Series, terminal: list[str], marks: list[str]
+    tables: EventTables, spans: Spans, kinds: pl.Series, terminal: list[str], marks: list[str]
 ) -> Histories:
     count = len(tables.ids)
     entry = spans.start[np.searchsorted(spans.sequence, np.arange(count))]
     end = spans.stop[np.searchsorted(spans.sequence, np.arange(count), side="right") - 1]
     rows = np.flatnonzero(kinds.is_not_null())
     frames = [_frame(tables.sequence[rows], tables.time[rows], kinds.drop_nulls(), rows)]
-    frames += [_ends_in_column(tables, name, kinds, end) for name in terminal]
+    frames += [_terminals_in_column(tables, name, kinds, end) for name in terminal]
     found = pl.concat(frames)
     types = found["type"].unique().sort()
     found = found.with_columns(code=types.search_sorted(found["type"]).cast(int))
@@ -229,14 +237,14 @@ def _histories(
     tables.reject(
         tables.time > death[tables.sequence], tables.column, problem, death[tables.sequence]
     )
-    watched = spans.stop > spans.start
+    observed = spans.stop > spans.start
     return Histories(
         ids=tables.ids,
         entry=entry,
         end=end,
         scored_from=entry,
         events=Events(sequence[order], time[order], code[order], values[order], row[order]),
-        spans=Spans(spans.sequence[watched], spans.start[watched], spans.stop[watched]),
+        spans=Spans(spans.sequence[observed], spans.start[observed], spans.stop[observed]),
         types=tuple(types),
         terminal=tuple(name for name in terminal if name in types),
         marks=tuple(marks),
@@ -246,21 +254,23 @@ def _histories(
     ).until_terminal()
 
 
-def _ends_in_column(tables: Tables, name: str, kinds: pl.Series, end: Floats) -> pl.DataFrame:
+def _terminals_in_column(
+    tables: EventTables, name: str, kinds: pl.Series, end: Floats
+) -> pl.DataFrame:
     """The terminal events that a column marks, unless the rows hold them already."""
     sequence, time = tables.sequence[:0], tables.time[:0]
     if name in tables.table:
         marked = flags(tables.table, name)
         sequence, time = tables.sequence[marked], tables.time[marked]
-    elif tables.people and name in tables.people:
-        sequence = tables.person[flags(tables.people, name)]
+    elif tables.subjects and name in tables.subjects:
+        sequence = tables.subject[flags(tables.subjects, name)]
         time = end[sequence]
     new = ~np.isin(sequence, tables.sequence[kinds.eq_missing(name).to_numpy()])
     labels = pl.repeat(name, int(new.sum()), eager=True)
     return _frame(sequence[new], time[new], labels, np.full(new.sum(), -1)).unique()
 
 
-def _marks(tables: Tables, marks: list[str], kinds: pl.Series, row: Ints) -> Floats:
+def _marks(tables: EventTables, marks: list[str], kinds: pl.Series, row: Ints) -> Floats:
     values = np.zeros((len(row), len(marks)))
     for index, name in enumerate(marks):
         if name not in tables.table:
@@ -272,22 +282,22 @@ def _marks(tables: Tables, marks: list[str], kinds: pl.Series, row: Ints) -> Flo
 
 
 def _covariate(
-    tables: Tables, name: str, fitted: Encoding | None, is_fold: bool, notes: list[str]
-) -> Readings:
+    tables: EventTables, name: str, fitted: Encoding | None, is_fold: bool, notes: list[str]
+) -> CovariateValues:
     sources = []
-    if tables.people and name in tables.people:
-        sources.append((tables.people, tables.person, np.full(len(tables.ids), -np.inf)))
+    if tables.subjects and name in tables.subjects:
+        sources.append((tables.subjects, tables.subject, np.full(len(tables.ids), -np.inf)))
     if name in tables.table:
         sources.append((tables.table, tables.sequence, tables.since))
     if not sources:
         columns = {
             *tables.table.frame.columns,
-            *(tables.people.frame.columns if tables.people else []),
+            *(tables.subjects.frame.columns if tables.subjects else []),
         }
         raise InputError(
             f"There is no column for the covariate {name}. The columns are "
             f"{', '.join(sorted(columns)[:30])}."
-            + ("" if tables.people else " Is it in a --subjects table?")
+            + ("" if tables.subjects else " Is it in a --subjects table?")
         )
     found = covariate_values(name, sources, fitted, notes)
     if not (len(found.value) or fitted):

@@ -20,7 +20,7 @@ class Source:
 
     histories: Histories
     table: Table
-    people: Table | None
+    subjects: Table | None
     timescale: Timescale
     checksums: dict[str, str]
     notes: list[str] = field(default_factory=list)  # what the user should hear of the tables

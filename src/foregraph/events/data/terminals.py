@@ -9,7 +9,7 @@ from foregraph.errors import InputError
 from foregraph.events.data.histories import Histories
 from foregraph.run import log
 
-_LEAST_TO_SEEM_TERMINAL = 5
+_LEAST_TO_INFER_TERMINAL = 5
 _DEATH = ("death", "dead", "died", "deceased")
 
 
@@ -19,7 +19,7 @@ def unseen_deaths(kinds: pl.Series, known: list[str]) -> list[str]:
     return [name for name in labels if name.casefold() in _DEATH and name not in known]
 
 
-def with_evident_terminals(histories: Histories, asked: list[str]) -> Histories:
+def with_inferred_terminals(histories: Histories, asked: list[str]) -> Histories:
     """Find terminal types that were not named, or the model would give the dead more events."""
     events, found = histories.events, list(histories.terminal)
     for name in set(asked) - set(found):
@@ -45,14 +45,14 @@ def with_evident_terminals(histories: Histories, asked: list[str]) -> Histories:
     for code in np.flatnonzero(~followed_by_more):
         name, own = histories.types[code], events.type == code
         at_ends = (events.time[own] == histories.end[events.sequence[own]]).all()
-        closes = histories.followed and at_ends and own.sum() >= _LEAST_TO_SEEM_TERMINAL
+        closes = histories.followed and at_ends and own.sum() >= _LEAST_TO_INFER_TERMINAL
         if name not in found and (closes or name.casefold() in _DEATH):
             log.warning(f"Nothing ever follows {name!r}, so that type is taken as terminal.")
             found.append(name)
     return replace(histories, terminal=tuple(found)).until_terminal()
 
 
-def check_one_end_each(histories: Histories) -> None:
+def check_one_terminal_each(histories: Histories) -> None:
     """Refuse a death that would be counted twice."""
     events, fatal = histories.events, histories.is_terminal
     for sequence in np.flatnonzero(np.bincount(events.sequence[fatal]) > 1):

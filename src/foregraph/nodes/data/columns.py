@@ -23,7 +23,7 @@ _ROW_NUMBERS = re.compile(r"column_1|Unnamed: 0")
 
 
 @dataclass
-class Columns:
+class ColumnReader:
     """Reads the node table's columns. What users should hear of them collects in `notes`."""
 
     table: Table
@@ -67,7 +67,7 @@ class Columns:
                 "the target must be a number. If this marks an unknown value, give "
                 f"--missing {word!r}. If the target is a class, give --classes.",
             )
-        return of_usable_size(self.table, column, numbers).to_numpy()
+        return within_float_range(self.table, column, numbers).to_numpy()
 
     def features(
         self, chosen: Sequence[str], levels: Mapping[str, list[str] | None], gaps: pl.Series
@@ -156,7 +156,7 @@ class Columns:
             self.notes.append(
                 f"In {column}, text such as {words[0][:40]!r} is a gap ({len(words):,} rows)."
             )
-        return of_usable_size(self.table, column, numbers)
+        return within_float_range(self.table, column, numbers)
 
     def _missing_with_target(self, columns: Mapping[str, pl.Series], gaps: pl.Series) -> list[str]:
         """The columns that vanish with the target.
@@ -183,7 +183,7 @@ class Columns:
         )
 
 
-def of_usable_size(table: Table, column: str, numbers: pl.Series) -> pl.Series:
+def within_float_range(table: Table, column: str, numbers: pl.Series) -> pl.Series:
     """Refuse numbers whose squares would overflow."""
     if (np.abs(numbers.to_numpy()) > 1e100).any():
         table.reject(numbers.abs() > 1e100, column, "this number is too large. Change its unit.")

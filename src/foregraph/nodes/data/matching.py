@@ -17,7 +17,7 @@ def _some(ids: pl.Series) -> str:
     return ", ".join(repr(name[:40]) for name in ids.head(4)) + (", ..." if len(ids) > 4 else "")
 
 
-class Ids:
+class IdIndex:
     """The node table's ids. What users should hear of each join collects in `notes`."""
 
     def __init__(self, ids: pl.Series, table: str) -> None:

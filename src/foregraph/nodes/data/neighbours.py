@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
 from foregraph.graph.adjacency import symmetric_adjacency
-from foregraph.nodes.data.matching import Ids
+from foregraph.nodes.data.matching import IdIndex
 from foregraph.nodes.data.polygons import suffix_of
 from foregraph.tables.content import decode, read_bytes
 from foregraph.tables.options import TableOptions
@@ -22,20 +22,24 @@ WEIGHTS = ("strength", "distance", "none")
 ISLANDS = "are taken to have no neighbours"
 
 
-def read_edges(
-    source: TableSource, ids: Ids, weights: str | None, options: TableOptions
-) -> tuple[sp.csr_array, dict[str, str]]:
-    """The adjacency among the table's nodes, and the file's checksum.
+def read_edges(source: TableSource, options: TableOptions) -> Table:
+    """A table `source,target[,weight]`, whatever the file's format."""
+    if (kind := suffix_of(source)) in (".gal", ".gwt"):
+        return _read_neighbour_file(Path(source), kind, options)
+    names = ["source", "target"]
+    return read_table(source, names, ["weight"], options=options, name="the edge table")
+
+
+def endpoints(edges: Table) -> pl.Series:
+    return pl.concat([edges.text("source"), edges.text("target")])
+
+
+def edge_adjacency(table: Table, ids: IdIndex, weights: str | None) -> sp.csr_array:
+    """The adjacency among the node table's ids.
 
     `weights` says what the file's values are. By default an edge table's are strengths, and a GWT
     file's are not used, because they are as often distances.
     """
-    kind = suffix_of(source)
-    if kind in (".gal", ".gwt"):
-        table = _read_neighbour_file(Path(source), kind, options)
-    else:
-        names = ["source", "target"]
-        table = read_table(source, names, ["weight"], options=options, name="the edge table")
     values = None
     if "weight" in table and weights != "none" and table.frame["weight"].count():
         values = table.numbers("weight")
@@ -44,18 +48,17 @@ def read_edges(
             apart = table.frame["source"] != table.frame["target"]
             table.reject((values == 0) & apart, "weight", "a distance must be more than zero.")
             values = 1 / values
-        elif kind == ".gwt" and weights is None:
+        elif suffix_of(table.name) == ".gwt" and weights is None:
             if values.n_unique() > 1:
                 ids.notes.append(
                     f"The values in {table.name} may be distances, so all neighbours count alike. "
                     "To use them, give --weights distance or --weights strength."
                 )
             values = None
-    ends = pl.concat([table.text("source"), table.text("target")])
-    first, second = ids.join(ends, table.name, ISLANDS).reshape(2, -1)
+    first, second = ids.join(endpoints(table), table.name, ISLANDS).reshape(2, -1)
     keep = (first >= 0) & (second >= 0) & (first != second)
     strengths = None if values is None else values.to_numpy()[keep]
-    return _adjacency(first[keep], second[keep], len(ids.ids), strengths), table.checksums
+    return _adjacency(first[keep], second[keep], len(ids.ids), strengths)
 
 
 def _adjacency(first: Ints, second: Ints, size: int, weights: Floats | None) -> sp.csr_array:

@@ -14,7 +14,7 @@ import polars as pl
 
 from foregraph.arrays import Floats
 from foregraph.errors import InputError, import_extra
-from foregraph.nodes.data.matching import Ids
+from foregraph.nodes.data.matching import IdIndex
 from foregraph.tables.content import MAX_UNPACKED_BYTES, decode, read_bytes
 from foregraph.tables.options import TableOptions
 
@@ -40,10 +40,34 @@ def suffix_of(source: object) -> str:
     return Path(str(source).lower().removesuffix(".gz")).suffix
 
 
-def read_shapes(
-    path: Path, ids: Ids, options: TableOptions, consequence: str
-) -> tuple[list[Region], dict[str, str]]:
-    """Each node's region, empty if it has none, and the file's checksum."""
+@dataclass(frozen=True)
+class Shapes:
+    """A file of polygons, in which any property may turn out to be the id."""
+
+    path: Path
+    layers: list[_Layer]
+    options: TableOptions
+    checksums: dict[str, str]
+
+    def property_values(self) -> Iterator[str]:
+        items = (item for layer in self.layers for item in layer.properties)
+        return (_as_id(value) for item in items for value in item.values())
+
+    def names(self, ids: IdIndex) -> pl.Series:
+        """The polygons' ids: the property that matches these best."""
+        return _identified(self.layers, ids, self.options, self.path)[0]
+
+    def regions(self, ids: IdIndex, consequence: str) -> list[Region]:
+        """Each node's region, empty if it has none."""
+        names, drawn = _identified(self.layers, ids, self.options, self.path)
+        regions: list[Region] = [[] for _ in ids.ids]
+        for row, region in zip(ids.join(names, str(self.path), consequence), drawn, strict=True):
+            if row >= 0:
+                regions[row] += region
+        return regions
+
+
+def read_shapes(path: Path, options: TableOptions) -> Shapes:
     content = read_bytes(path)
     try:
         if suffix_of(path) in (".shp", ".zip"):
@@ -61,12 +85,7 @@ def read_shapes(
             f"{path} is damaged, or is not GeoJSON, TopoJSON or a shapefile "
             f"({type(error).__name__}: {error!s:.200})."
         ) from error
-    names, drawn = _identified(layers, ids, options, path)
-    regions: list[Region] = [[] for _ in ids.ids]
-    for row, region in zip(ids.join(names, str(path), consequence), drawn, strict=True):
-        if row >= 0:
-            regions[row] += region
-    return regions, {str(path): hashlib.sha256(content).hexdigest()}
+    return Shapes(path, layers, options, {str(path): hashlib.sha256(content).hexdigest()})
 
 
 def _layer(items: list[Any], geometries: list[Any], ring: Any) -> _Layer:
@@ -142,7 +161,7 @@ def _as_id(value: object) -> str:
 
 
 def _identified(
-    layers: list[_Layer], ids: Ids, options: TableOptions, path: Path
+    layers: list[_Layer], ids: IdIndex, options: TableOptions, path: Path
 ) -> tuple[pl.Series, list[Region]]:
     """The ids and regions of the layer and property that match the most nodes."""
     asked = options.columns.get("shape_id", "").casefold()
@@ -155,15 +174,15 @@ def _identified(
             if drawn and asked in ("", key.casefold()):
                 names = pl.Series([name for name, _ in drawn], dtype=pl.String)
                 rows = ids.rows(names)
-                merit = len(np.unique(rows[rows >= 0])), key.casefold() in likely
-                found.append((merit, key, rows, names, [region for _, region in drawn]))
+                score = len(np.unique(rows[rows >= 0])), key.casefold() in likely
+                found.append((score, key, rows, names, [region for _, region in drawn]))
     if not found:
         raise InputError(
             f"{path} has no polygons with {f'the property {asked}' if asked else 'ids'}."
         )
-    merit, key, rows, names, regions = max(found, key=lambda entry: entry[0])
-    for other_merit, other, other_rows, *_ in found:
-        if other_merit == merit and merit[0] and not np.array_equal(rows, other_rows):
+    score, key, rows, names, regions = max(found, key=lambda entry: entry[0])
+    for other_score, other, other_rows, *_ in found:
+        if other_score == score and score[0] and not np.array_equal(rows, other_rows):
             raise InputError(
                 f"In {path}, both {key} and {other} match the table's ids, and they disagree. "
                 f"Say which is the id: --column shape_id={key}"

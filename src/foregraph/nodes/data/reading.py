@@ -1,6 +1,6 @@
 """From a user's files to `NodeData`, with all that was noticed on the way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -14,14 +14,14 @@ from foregraph.errors import InputError, check_choice
 from foregraph.files import PathLike
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.learn.model import Model
-from foregraph.nodes.data.columns import Columns, of_usable_size
+from foregraph.nodes.data.columns import ColumnReader, within_float_range
 from foregraph.nodes.data.contiguity import touching
 from foregraph.nodes.data.encoding import covariate_encoder
-from foregraph.nodes.data.matching import Ids, without_zeros
-from foregraph.nodes.data.neighbours import ISLANDS, WEIGHTS, read_edges
+from foregraph.nodes.data.matching import IdIndex, without_zeros
+from foregraph.nodes.data.neighbours import ISLANDS, WEIGHTS, edge_adjacency, endpoints, read_edges
 from foregraph.nodes.data.node_data import NodeData
-from foregraph.nodes.data.polygons import SHAPE_SUFFIXES, Region, read_shapes, suffix_of
-from foregraph.nodes.data.rows import is_among, is_state_total, node_rows
+from foregraph.nodes.data.polygons import SHAPE_SUFFIXES, Region, Shapes, read_shapes, suffix_of
+from foregraph.nodes.data.rows import is_state_total, node_rows
 from foregraph.run import log
 from foregraph.tables.covariates import CovariateEncoder, checked_reference
 from foregraph.tables.options import TableOptions
@@ -82,6 +82,33 @@ class NodeInputs:
     checksums: dict[str, str]
 
 
+@dataclass(frozen=True)
+class _OtherInputs:
+    """The inputs beside the node table. They are read first, to tell its nodes from its notes."""
+
+    graph: Table | Shapes
+    shapes: Shapes | None
+    features: Table | None
+
+    @property
+    def files(self) -> list[Table | Shapes]:
+        return [file for file in (self.graph, self.shapes, self.features) if file is not None]
+
+    def possible_ids(self) -> Iterator[str]:
+        for file in self.files:
+            yield from file.property_values() if isinstance(file, Shapes) else self._ids(file)
+
+    def names(self, ids: pl.Series) -> pl.Series:
+        """Which of the node table's ids any of them names, with or without leading zeros."""
+        index = IdIndex(ids.drop_nulls().unique().sort(), "")
+        named = (f.names(index) if isinstance(f, Shapes) else self._ids(f) for f in self.files)
+        rows = np.concatenate([index.rows(names) for names in named])
+        return ids.is_in(index.ids.gather(rows[rows >= 0]).implode()).fill_null(False)
+
+    def _ids(self, table: Table) -> pl.Series:
+        return (table.text("id") if table is self.features else endpoints(table)).unique()
+
+
 def read_nodes(
     nodes: TableSource,
     edges: TableSource,
@@ -100,29 +127,19 @@ def read_nodes(
         check_choice("A keyword", name, list(Reading.__annotations__))
     check_choice("weights", reading.get("weights") or "none", WEIGHTS)
     check_choice("contiguity", reading.get("contiguity", "queen"), ["queen", "rook"])
-    return _read(nodes, edges, target, fitted, for_gaps, reading, in_graph=[])
-
-
-def _read(
-    nodes: TableSource,
-    edges: TableSource,
-    target: str,
-    fitted: Model | None,
-    for_gaps: bool,
-    reading: Reading,
-    in_graph: list[str],
-) -> NodeInputs:
-    """`in_graph` are ids that look like remarks or states, and that the graph shows to be nodes."""
     options = reading.get("options") or TableOptions()
     encoder = covariate_encoder(fitted.state["encoding"]) if fitted else None
     chosen = _chosen_columns(encoder, reading)
-    table = _read_node_table(nodes, target, chosen or [], fitted is None, reading)
-    table, notes, remarks = node_rows(table, target, reading.get("where", {}), in_graph)
-    table = _with_gaps(table, target, reading.get("missing", ()))
+    others = _read_others(edges, reading, options)
+    table = _read_node_table(nodes, target, chosen or [], fitted is None, reading, others)
+    table, notes = node_rows(table, target, reading.get("where", {}), others.names)
+    missing = _names(reading.get("missing", ()))
+    table = _with_gaps(table, target, missing)
     known_classes = fitted.state["classes"] if fitted else []
     is_class = reading.get("classes") or known_classes
-    is_total = is_state_total(table.frame["id"]) & ~is_among(table.frame["id"], in_graph)
-    set_aside = pl.concat([remarks, table.frame["id"].filter(is_total)])
+    is_total = is_state_total(table.frame["id"])
+    if is_total.any():
+        is_total &= ~others.names(table.frame["id"])
     given = table.frame[target] if is_class else table.numbers_or_null(target)
     totals = pl.DataFrame({"id": table.frame["id"], "value": given}).with_row_index("place")
     if is_total.any():
@@ -131,11 +148,9 @@ def _read(
             f"{is_total.sum():,} rows are states among their counties (FIPS codes that end in "
             "000). They are neither learnt from nor filled in."
         )
-    columns = Columns(table, notes + lookalike_notes(table.frame["id"], "id"))
+    columns = ColumnReader(table, notes + lookalike_notes(table.frame["id"], "id"))
     if is_class:
-        values, classes = columns.classes(
-            target, known_classes, bool(_names(reading.get("missing", ())))
-        )
+        values, classes = columns.classes(target, known_classes, gaps_named=bool(missing))
     else:
         values, classes = columns.numeric_target(target), []
     if np.isnan(values).all() and fitted is None:
@@ -143,8 +158,8 @@ def _read(
             f"{table.name} has no labels: {target} is blank in every row. Fill it in for the "
             "nodes where it is known, or apply a saved model with --model."
         )
-    others, gaps = {"id", target, *_names(reading.get("ignore", ()))}, pl.Series(np.isnan(values))
-    candidates = [column for column in table.frame.columns if column not in others]
+    unused, gaps = {"id", target, *_names(reading.get("ignore", ()))}, pl.Series(np.isnan(values))
+    candidates = [column for column in table.frame.columns if column not in unused]
     if chosen is None:
         features = columns.usable_features(candidates, gaps, for_gaps=for_gaps)
     else:
@@ -155,21 +170,15 @@ def _read(
     names = columns.names([column for column in candidates if column not in features])
 
     order = _sorted_order(table.frame["id"])
-    ids, checksums = Ids(table.frame["id"].gather(order), table.name), dict(table.checksums)
-    regions = None
-    if suffix_of(edges) in SHAPE_SUFFIXES:
-        regions, checksum = read_shapes(Path(edges), ids, options, ISLANDS)
+    ids = IdIndex(table.frame["id"].gather(order), table.name)
+    if isinstance(others.graph, Shapes):
+        regions = others.graph.regions(ids, ISLANDS)
         pairs = touching(regions, reading.get("contiguity", "queen"))
         adjacency = symmetric_adjacency(*pairs, len(table))
     else:
-        adjacency, checksum = read_edges(edges, ids, reading.get("weights"), options)
-    mistaken = set_aside.filter(is_among(set_aside, ids.unmatched["id"].to_list()))
-    if len(mistaken) and not in_graph:
-        return _read(nodes, edges, target, fitted, for_gaps, reading, mistaken.to_list())
-    checksums |= checksum
-    if (shapes := reading.get("shapes")) and not (regions and Path(shapes) == Path(edges)):
-        regions, checksum = read_shapes(Path(shapes), ids, options, "are not drawn")
-        checksums |= checksum
+        adjacency, regions = edge_adjacency(others.graph, ids, reading.get("weights")), None
+    if others.shapes:
+        regions = others.shapes.regions(ids, "are not drawn")
     data = NodeData(
         adjacency=adjacency,
         target=values[order],
@@ -178,9 +187,8 @@ def _read(
         reference=checked_reference(reading.get("reference"), features),
         ids=ids.ids.to_list(),
     )
-    if (source := reading.get("features")) is not None:
-        long = read_table(source, ["id", "feature", "value"], options=options, name="the features")
-        data, checksums = _with_sparse_features(data, target, long, ids), checksums | long.checksums
+    if others.features:
+        data = _with_sparse_features(data, target, others.features, ids)
     notes = columns.notes + ids.notes
     if not data.known.any():
         notes.append(f"The node table has no values under {target!r}, so no label is used.")
@@ -195,8 +203,21 @@ def _read(
         notes=notes,
         totals=totals.filter(is_total),
         unmatched=ids.unmatched,
-        checksums=checksums,
+        checksums=table.checksums
+        | {k: v for file in others.files for k, v in file.checksums.items()},
     )
+
+
+def _read_others(edges: TableSource, reading: Reading, options: TableOptions) -> _OtherInputs:
+    is_map = suffix_of(edges) in SHAPE_SUFFIXES
+    graph = read_shapes(Path(edges), options) if is_map else read_edges(edges, options)
+    shapes = features = None
+    if (path := reading.get("shapes")) and not (is_map and Path(path) == Path(edges)):
+        shapes = read_shapes(Path(path), options)
+    if (source := reading.get("features")) is not None:
+        columns = ["id", "feature", "value"]
+        features = read_table(source, columns, options=options, name="the features")
+    return _OtherInputs(graph, shapes, features)
 
 
 def _names(names: Sequence[str]) -> list[str]:
@@ -224,20 +245,31 @@ def _chosen_columns(encoder: CovariateEncoder | None, reading: Reading) -> list[
 
 
 def _read_node_table(
-    source: TableSource, target: str, covariates: list[str], needs_target: bool, reading: Reading
+    source: TableSource,
+    target: str,
+    covariates: list[str],
+    needs_target: bool,
+    reading: Reading,
+    others: _OtherInputs,
 ) -> Table:
     if target in ("id", *covariates):
         raise InputError(f"{target} cannot be the target and also the id or a covariate.")
     where, ignored = reading.get("where", {}), _names(reading.get("ignore", ()))
     required = list(dict.fromkeys(["id", *[target] * needs_target, *covariates, *where, *ignored]))
     optional, options = [target] * (not needs_target), reading.get("options")
-    return read_table(source, required, optional, options=options, name="the node table")
+    return read_table(
+        source,
+        required,
+        optional,
+        options=options,
+        name="the node table",
+    )
 
 
 def _with_gaps(table: Table, target: str, missing: Sequence[str]) -> Table:
     """Blank the cells that are marked as `missing`, and add the target if the table lacks it."""
     frame, cells = table.frame, pl.exclude("id")
-    if marks := [mark.strip().lower() for mark in _names(missing)]:
+    if marks := [mark.strip().lower() for mark in missing]:
         frame = frame.with_columns(pl.when(~cells.str.to_lowercase().is_in(marks)).then(cells))
         # The number -999 may be written -999.0, and only its column says whether 999,000 is 999.
         codes = pl.Series(marks).cast(float, strict=False).drop_nulls()
@@ -252,8 +284,8 @@ def _with_gaps(table: Table, target: str, missing: Sequence[str]) -> Table:
     return replace(table, frame=frame)
 
 
-def _with_sparse_features(data: NodeData, target: str, long: Table, ids: Ids) -> NodeData:
-    names, values = long.text("feature"), of_usable_size(long, "value", long.numbers("value"))
+def _with_sparse_features(data: NodeData, target: str, long: Table, ids: IdIndex) -> NodeData:
+    names, values = long.text("feature"), within_float_range(long, "value", long.numbers("value"))
     taken = names.is_in(["id", target, *data.columns])
     long.reject(taken, "feature", "the node table has a column of this name. Keep only one.")
     rows = ids.join(long.text("id"), long.name, "have zero for all its features")

@@ -1,32 +1,32 @@
 """Which of the node table's rows are nodes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import polars as pl
 
 from foregraph.errors import InputError
-from foregraph.nodes.data.matching import without_zeros
 from foregraph.tables.spelling import lookalike_notes, spelling_key
 from foregraph.tables.table import Table
 
 # A fence or a footnote's mark, a heading, a lead-in such as "Source: CDC", or a sentence.
 _REMARK = r"(?i)^(```|[*#†] |(notes?|sources?)$|[\w ]+:( |$)|(\S+ ){3,}\S+[.!?]$)"
 
+# Which of some ids the graph or another input names. Such a row is a node, whatever it looks like.
+IsNamed = Callable[[pl.Series], pl.Series]
+
 
 def node_rows(
-    table: Table, target: str, where: Mapping[str, object], in_graph: Sequence[str]
-) -> tuple[Table, list[str], pl.Series]:
-    """The rows that have the values in `where` and are not totals or remarks.
-
-    Also returns notes, and the ids taken for remarks. None of those `in_graph` is one.
-    """
-    notes, remarks = [], table.frame["id"].clear()
-    if (first := _first_remark(table, target, in_graph)) is not None:
-        remarks = table.frame["id"].filter(table.rows >= first)
+    table: Table, target: str, where: Mapping[str, object], is_named: IsNamed
+) -> tuple[Table, list[str]]:
+    """The rows that have the values in `where` and are not totals or remarks, with notes."""
+    notes = []
+    if (first := _first_remark(table, target, is_named)) is not None:
         notes.append(f"In {Path(table.name).name}, row {first} and below are notes, not nodes.")
         table = table.filter(table.rows < first)
     totals = _is_marked_total(table)
+    if totals.any():
+        totals &= ~is_named(table.frame["id"])
     if totals.any() and not totals.all():
         notes.append(
             f"Rows of totals in {Path(table.name).name} are left out: {totals.sum():,}, "
@@ -43,27 +43,20 @@ def node_rows(
             some = ", ".join(values.drop_nulls().unique().sort().head(10))
             raise InputError(f"No row of {table.name} has {column} = {wanted}. It has: {some}.")
     _check_unique(table, target)
-    return table, notes, remarks
+    return table, notes
 
 
-def is_among(ids: pl.Series, others: Sequence[str]) -> pl.Series:
-    """With or without leading zeros."""
-    keys = without_zeros(pl.Series(others, dtype=pl.String))
-    return without_zeros(ids).is_in(keys.implode()).fill_null(False)
-
-
-def _first_remark(table: Table, target: str, in_graph: Sequence[str]) -> int | None:
+def _first_remark(table: Table, target: str, is_named: IsNamed) -> int | None:
     """Where remarks under the table begin. Each would pass for a node whose value is missing.
 
     The table reader drops those that any table could tell. These closing rows have no label, and
     the first is written as no id above it is.
     """
-    if target not in table:
-        return None
-    is_node = table.frame[target].is_not_null() | is_among(table.frame["id"], in_graph)
-    last_node = is_node.arg_true().max()
     remarks = table.frame["id"].str.contains(_REMARK).arg_true()
-    if isinstance(last_node, int) and len(remarks) and remarks[0] > last_node:
+    if target not in table or not len(remarks):
+        return None
+    last_node = (table.frame[target].is_not_null() | is_named(table.frame["id"])).arg_true().max()
+    if isinstance(last_node, int) and remarks[0] > last_node:
         cells = table.frame[remarks[0] :].select(pl.sum_horizontal(pl.all().is_not_null()))
         if (cells.to_series() <= max(2, table.frame.width // 2)).all():
             return int(table.rows[remarks[0]])
