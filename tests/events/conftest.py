@@ -60,6 +60,12 @@ def table():
 
     def make(header, *rows):
         text = [[None if cell is None else str(cell) for cell in row] for row in rows]
-        return pl.DataFrame(text, dict.fromkeys(header.split(","), pl.String), orient="row")
+        frame = pl.DataFrame(text, dict.fromkeys(header.split(","), pl.String), orient="row")
+        # A covariate that is typed as text would be a category.
+        return frame.with_columns(
+            frame[:, index].cast(float)
+            for index, cells in enumerate(zip(*rows, strict=True))
+            if all(cell is None or type(cell) in (int, float) for cell in cells) and any(cells)
+        )
 
     return make

@@ -50,6 +50,7 @@ TASKS = through_events, through_nodes
         (["EU", "NA", None], ["x=NA", "x missing"], "EU", "'NA' is a category"),
         (["None", "Heavy", "None"], ["x=None"], "Heavy", ""),
         (["02", "01", "06"], ["x=02", "x=06"], "01", ""),
+        (["10", "2", "3"], ["x=2", "x=3"], "10", ""),
         ([1.5, 2.0, 4.0], ["x"], None, ""),
     ],
 )

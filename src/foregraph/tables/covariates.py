@@ -30,12 +30,24 @@ def holds_numbers(table: Table, column: str) -> bool:
 
     Numbers with a few words among them are numbers, so that the words are reported, not modelled.
     """
+    if column in table.text_columns:
+        return False
     text, numbers = table.frame[column], table.numbers_or_null(column)
     words = text.filter(numbers.is_null() & ~table.is_missing(column)).n_unique()
     if not words:
         return not text.str.contains(r"^0\d+$").any()  # only a code has leading zeros
     distinct = numbers.drop_nulls().unique()
     return len(distinct) > max(10, 2 * words) or (distinct % 1 != 0).sum() > max(words, 2)
+
+
+def code_notes(table: Table, column: str) -> list[str]:
+    """A sentence if a column that is read as text has so many numbers that it may be a quantity."""
+    if table.frame[column].cast(float, strict=False).drop_nulls().n_unique() <= 10:
+        return []
+    return [
+        f"{column} is read as codes, because it is typed as text or has leading zeros. "
+        "If it is a quantity, store it as plain numbers."
+    ]
 
 
 def like_gaps(table: Table, column: str, known: Collection[str] = ()) -> pl.Series:
@@ -60,7 +72,7 @@ def read_category(
         fate = "a category, because empty cells mark the gaps" if is_level else "a gap"
         notes.append(f"In {column}, {text.filter(marked)[0]!r} is {fate} ({marked.sum():,} rows).")
         text = text if is_level else text.set(marked, None)
-    notes += lookalike_notes(text, column)
+    notes += lookalike_notes(text, column) + code_notes(table, column)
     return text
 
 

@@ -46,7 +46,7 @@ def test_a_start_stop_table_with_a_gap_changing_covariates_and_a_death(table):
         "sequence,start,stop,event,dose,died",
         ("a", 12, 20, 1, 3, 1),
         ("a", 0, 4, 1, 1, 0),
-        ("a", 4, 6, 0, "NA", 0),
+        ("a", 4, 6, 0, None, 0),
         ("a", 6, 9, 0, 2, 0),
         ("b", 0, 5, 0, None, 0),
     )
@@ -188,11 +188,12 @@ def test_faults_are_named(rows, subjects, settings, message, table):
         read(table(*rows), subjects and table(*subjects), **settings)
 
 
-def test_a_mistyped_number_does_not_make_a_covariate_categorical(clinic):
+def test_a_mistyped_number_does_not_make_a_covariate_categorical(clinic, tmp_path):
     table, subjects = clinic
     typed = subjects.with_columns(subjects["age"].cast(str).scatter(3, "7O"))
-    with pytest.raises(InputError, match="row 4, column age"):
-        read(table, typed, covariates="age")
+    typed.write_csv(path := tmp_path / "subjects.csv")
+    with pytest.raises(InputError, match="row 5, column age"):
+        read(table, path, covariates="age")
 
 
 @given(st.sets(st.integers(1, 29)), st.sets(st.integers(1, 29)), st.randoms())
@@ -356,3 +357,8 @@ def test_a_status_coded_1_and_2_is_also_seen_to_mark_censoring():
     table = pl.DataFrame({"sequence": range(6), "time": range(1, 7), "status": [1, 2, 2, 1, 2, 2]})
     with pytest.raises(InputError, match="seems to mark censoring"):
         read(table)
+
+
+def test_a_last_subject_that_the_events_name_is_no_footnote(table, tmp_path):
+    (path := tmp_path / "subjects.csv").write_text("sequence,age\nOhio,3\nUtah,4\nNew York,\n")
+    assert "New York" in read(table("sequence,time", ("New York", 1)), path, end=5).ids

@@ -183,7 +183,7 @@ def wide():
             "code": [f"{row:03d}" for row in rows],
             "county": [f"County {row}" for row in rows],
             "state": np.array(["AL", "GA", "GA"])[rows % 3],
-            "income": [None if row < 12 else str(row) for row in rng.permutation(60)],
+            "income": [None if row < 12 else int(row) for row in rng.permutation(60)],
             "smoking": ["Unreliable" if row < 3 else str(row / 2) for row in rows],
             "deaths": [None if row % 2 else row for row in rows.tolist()],
             "y": ["Suppressed" if row % 2 else str(row) for row in rows],
@@ -192,8 +192,9 @@ def wide():
     return table, pl.DataFrame({"source": rows, "target": np.roll(rows, 1)})
 
 
-def test_names_keys_and_columns_that_vanish_with_the_target_are_not_features(wide):
-    inputs = read_nodes(*wide, "y", missing=["suppressed"])
+def test_names_keys_and_columns_that_vanish_with_the_target_are_not_features(wide, tmp_path):
+    wide[0].write_csv(path := tmp_path / "nodes.csv")
+    inputs = read_nodes(path, wide[1], "y", missing=["suppressed"])
     encoding = learn_encoding(inputs.data, 0)
     assert term_names(encoding) == ["state=GA", "income", "income missing", "smoking"]
     assert np.isfinite(encode(encoding, inputs.data, float)).all()
@@ -201,7 +202,14 @@ def test_names_keys_and_columns_that_vanish_with_the_target_are_not_features(wid
     assert all(word in " ".join(inputs.notes) for word in ["code, county", "deaths", "Unreliable"])
 
 
+def test_numbers_typed_as_text_are_not_a_quantity(wide):
+    inputs = read_nodes(*wide, "y", missing=["Suppressed"])
+    assert "smoking" not in inputs.data.columns
+    assert "smoking is read as codes" in " ".join(inputs.notes)
+
+
 def test_choosing_rows_and_columns(wide):
+    wide = wide[0].with_columns(pl.col("smoking").cast(float, strict=False)), wide[1]
     common = {"missing": ["Suppressed"], "where": {"STATE": "GA"}}
     data = read_nodes(*wide, "y", covariates=["Income"], **common).data
     assert (len(data), list(data.columns)) == (40, ["Income"])
@@ -360,3 +368,22 @@ def test_a_recipe_of_version_0_2_keeps_gaps_and_new_levels_at_the_reference(latt
     data = NodeData(adjacency=lattice(2), target=np.zeros(4), columns=columns)
     assert term_names(stored) == ["x missing", "x=a"]
     assert (encode(stored, data, float) / 2 + 0.25).tolist() == [[0, 1], [1, 0], [0, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("last", ["New York", "Total", "Source: CDC"])
+@pytest.mark.parametrize("named_by", ["edges", "features"])
+def test_a_last_row_that_another_input_names_is_a_node(tmp_path, caplog, last, named_by):
+    path = write(tmp_path / "nodes.csv", f"id,y\nOhio,1\nUtah,2\n{last},\n")
+    edges = pl.DataFrame(
+        {"source": "Ohio", "target": ["Utah", last if named_by == "edges" else "Utah"]}
+    )
+    long = pl.DataFrame({"id": ["Ohio", "Utah", last], "feature": "a", "value": 1})
+    inputs = read_nodes(path, edges, "y", features=long if named_by == "features" else None)
+    assert last in inputs.data.ids
+    assert "notes" not in caplog.text
+
+
+def test_quoted_codes_are_a_category(tmp_path):
+    rows = "".join(f'{name},"{10 + row % 2}",{row}\n' for row, name in enumerate(IDS))
+    path = write(tmp_path / "nodes.csv", f'"id","region","y"\n{rows}')
+    assert term_names(learn_encoding(read_nodes(path, EDGES, "y").data, 0)) == ["region=11"]

@@ -136,9 +136,9 @@ def _read(
     table = _read_events(events, named, options, may_be_empty=subjects is not None)
     subject_table = None
     if subjects is not None:
-        optional = ["start", "end", *named]
+        optional, keep = ["start", "end", *named], table.frame["sequence"].unique()
         subject_table = read_table(
-            subjects, ["sequence"], optional, options=options, name="subjects"
+            subjects, ["sequence"], optional, options=options, name="subjects", keep=keep
         )
     column = "stop" if all(column in table for column in _START_STOP) else "time"
     dated = (

@@ -10,7 +10,14 @@ import polars as pl
 from foregraph.arrays import Bools, Floats
 from foregraph.errors import InputError
 from foregraph.nodes.data.matching import without_zeros
-from foregraph.tables.covariates import Values, as_values, holds_numbers, like_gaps, read_category
+from foregraph.tables.covariates import (
+    Values,
+    as_values,
+    code_notes,
+    holds_numbers,
+    like_gaps,
+    read_category,
+)
 from foregraph.tables.spelling import abridged, lookalike_notes, unseen_labels
 from foregraph.tables.table import Table
 
@@ -100,7 +107,10 @@ class ColumnReader:
             if text.eq_missing(text[0]).all():
                 continue
             is_numeric = holds_numbers(self.table, column)
-            if _is_key(self.table, column) or (not is_numeric and _is_name(text)):
+            is_key = _is_key(self.table, column)
+            if not (is_numeric or is_key):
+                self.notes += code_notes(self.table, column)
+            if is_key or (not is_numeric and _is_name(text)):
                 names += [column] * (column.casefold() != "name")
             elif not is_numeric and text.drop_nulls().n_unique() > _MAX_AUTOMATIC_LEVELS:
                 many.append(column)

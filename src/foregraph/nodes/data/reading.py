@@ -189,7 +189,7 @@ def read_nodes(
     )
     if others.features:
         data = _with_sparse_features(data, target, others.features, ids)
-    notes = columns.notes + ids.notes
+    notes = list(dict.fromkeys(columns.notes + ids.notes))
     if not data.known.any():
         notes.append(f"The node table has no values under {target!r}, so no label is used.")
     for note in notes:
@@ -263,6 +263,7 @@ def _read_node_table(
         optional,
         options=options,
         name="the node table",
+        keep=others.possible_ids(),
     )
 
 
