@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import kstest
 
 from foregraph import events
 from foregraph.events.data.timescale import Timescale
@@ -77,15 +76,6 @@ def test_the_rules_against_plain_loops(words):
     assert later.count(found["majority"][0]) == max(map(later.count, "abc"))
     for past, guess in zip(pasts, found["markov"], strict=True):
         assert pairs.count(past[-1] + guess) == max(pairs.count(past[-1] + k) for k in "abc")
-
-
-@pytest.mark.parametrize("count", [10, 100, 2000])
-def test_the_rescaling_test_agrees_with_scipy(count, censored):
-    model, histories = censored
-    found = Rescaling.of(score_histories(model, histories.select(np.arange(8000) < count)))
-    test = kstest(found.uniforms, "uniform")
-    assert found.distance == pytest.approx(test.statistic)
-    assert found.p_value == pytest.approx(test.pvalue, abs=0.005)
 
 
 def test_a_sample_of_windows_is_part_of_the_whole(censored):

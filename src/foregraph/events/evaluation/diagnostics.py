@@ -1,11 +1,11 @@
-"""Statistics that evaluate a fit, or describe the data, under censoring and terminal events."""
+"""Statistics that check a fit, or describe the data, under censoring and terminal events."""
 
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from scipy.special import kolmogorov
+from scipy.stats import kstest
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.histories import Histories
@@ -33,13 +33,8 @@ class Rescaling:
     def of(cls, scores: Scores) -> Self:
         gaps = np.diff(scores.clock[scores.compensator > 0], prepend=0)
         uniforms = np.sort(-np.expm1(-gaps))
-        count = len(uniforms)
-        excess = uniforms - np.arange(count) / count
-        distance = float(np.maximum(excess, 1 / count - excess).max())
-        # The limiting law with a correction for small samples, as scipy.stats is slow to import.
-        scaled = distance * np.sqrt(count)
-        corrected = scaled + 1 / (6 * np.sqrt(count)) + (scaled - 1) / (4 * count)
-        return cls(uniforms, distance, float(kolmogorov(corrected)))
+        test = kstest(uniforms, "uniform")
+        return cls(uniforms, float(test.statistic), float(test.pvalue))
 
 
 def _survival_before(times: Floats, at_risk: Ints, query: Floats) -> Floats:

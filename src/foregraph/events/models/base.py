@@ -1,35 +1,21 @@
-"""What an event model has to provide. The likelihood, the simulator and forecasts are shared.
-
-A model keeps a memory of each history, which changes only at steps (see `steps`). From the memory
-after a step it gives, for any time until the next one, the total intensity and each type's share.
-"""
+"""What an event model has to provide. The likelihood, the simulator and forecasts are shared."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Mesh, Step, Steps
+from foregraph.events.process.protocol import Memory, concatenate, take
 from foregraph.learn.model import Model
 
-# Arrays with one row a history.
-Memory = dict[str, NDArray[Any]]
 _ROWS_AT_ONCE = 8192
-
-
-def take(memory: Memory, rows: Any) -> Memory:
-    return {name: part[rows] for name, part in memory.items()}
-
-
-def concatenate(memories: list[Memory]) -> Memory:
-    return {name: np.concatenate([memory[name] for memory in memories]) for name in memories[0]}
 
 
 class Coefficient(NamedTuple):
@@ -40,6 +26,9 @@ class Coefficient(NamedTuple):
     estimate: float
     std_error: float | None
     is_log_ratio: bool = False
+
+
+StoredCoefficients = list[dict[str, str | float | bool | None]]
 
 
 @dataclass(kw_only=True)
@@ -84,7 +73,7 @@ class EventModel(Model, ABC):
         return Steps.of(histories, self.encoding, self.mesh)
 
     @abstractmethod
-    def _learn(self, histories: Histories, encoding: Encoding) -> dict[str, Any]:
+    def _learn(self, histories: Histories, encoding: Encoding) -> Mapping[str, object]:
         """The fitted state."""
 
     @abstractmethod

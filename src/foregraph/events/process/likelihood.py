@@ -10,7 +10,7 @@ from foregraph.arrays import Floats, Ints
 from foregraph.errors import FitError
 from foregraph.events.data.histories import Histories, sort_keys
 from foregraph.events.data.steps import Steps
-from foregraph.events.models.base import EventModel, Memory, take
+from foregraph.events.process.protocol import Memory, PointProcess, take
 
 _POINTS_AT_ONCE = 16384
 
@@ -63,7 +63,7 @@ def _pairs(rows: Ints, wanted: Ints) -> tuple[Ints, Ints]:
     return mine, np.arange(len(mine)) + (high - np.cumsum(sizes))[mine]
 
 
-def track_at_risk(model: EventModel, steps: Steps) -> Iterator[tuple[Ints, Memory]]:
+def track_at_risk(model: PointProcess, steps: Steps) -> Iterator[tuple[Ints, Memory]]:
     """As `model.track`, without the steps that are only history."""
     at_risk = steps.exposure > 0
     at_risk[steps.outcomes()[0]] = True
@@ -72,14 +72,14 @@ def track_at_risk(model: EventModel, steps: Steps) -> Iterator[tuple[Ints, Memor
             yield (rows, memory) if keep.all() else (rows[keep], take(memory, keep))
 
 
-def score_histories(model: EventModel, histories: Histories) -> Scores:
+def score_histories(model: PointProcess, histories: Histories) -> Scores:
     """Predict each event from those before it."""
     steps = model.steps(histories)
     return score_tracked(model, histories, steps, track_at_risk(model, steps))
 
 
 def score_tracked(
-    model: EventModel, histories: Histories, steps: Steps, tracked: Iterable[tuple[Ints, Memory]]
+    model: PointProcess, histories: Histories, steps: Steps, tracked: Iterable[tuple[Ints, Memory]]
 ) -> Scores:
     """The same, from memories that may serve several ways of reading them."""
     encoding = model.encoding
@@ -137,13 +137,13 @@ def _latest_novel_type(histories: Histories, steps: Steps, known: int) -> Ints:
     return np.where(is_own, events.type[latest], -1)
 
 
-def predicted_types(model: EventModel, histories: Histories, scores: Scores) -> Any:
+def predicted_types(model: PointProcess, histories: Histories, scores: Scores) -> Any:
     """Each event's predicted type by name; None for history."""
     return np.array([*model.encoding.types, *histories.types, None], object)[scores.predicted]
 
 
 def trace(
-    model: EventModel, histories: Histories, sequence: Ints, time: Floats, latent: bool = False
+    model: PointProcess, histories: Histories, sequence: Ints, time: Floats, latent: bool = False
 ) -> Floats:
     """The total intensity just before some times after entry, which are sorted as events are.
 

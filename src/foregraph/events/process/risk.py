@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+from scipy.stats import qmc
 
 from foregraph.arrays import Floats, Ints
-from foregraph.events.models.base import EventModel
+from foregraph.events.process.protocol import PointProcess
 from foregraph.events.process.simulation import Paths, simulate_events, type_shares, wait
 from foregraph.parallel import job_map
 from foregraph.run import log
@@ -31,7 +32,7 @@ class Window:
     count: Floats  # [histories, types] expected
 
 
-def risk_of_any(model: EventModel, paths: Paths, length: float) -> Floats:
+def risk_of_any(model: PointProcess, paths: Paths, length: float) -> Floats:
     """Of any event within a length of time. This is exact, and needs no simulation."""
     everyone = paths[np.arange(len(paths))]
     return -np.expm1(-wait(model, everyone, np.full(len(paths), np.inf), paths.now + length)[1])
@@ -48,7 +49,7 @@ def _in_blocks(work: Callable[[Ints], T], paths: Paths, copies: int) -> list[T]:
 
 
 def window_risks(
-    model: EventModel,
+    model: PointProcess,
     paths: Paths,
     window: float,
     streams: Ints,
@@ -60,8 +61,6 @@ def window_risks(
     A history's random numbers are set by its number in `streams`, so its result does not depend
     on the other histories, and its error is not theirs.
     """
-    from scipy.stats import qmc  # slow to import, and scoring has no use for it
-
     sobol = qmc.Sobol(2 * _QUASI_RANDOM_EVENTS, rng=seed).random_base2((copies - 1).bit_length())[
         :copies
     ]
@@ -76,7 +75,7 @@ def window_risks(
 
 
 def _given_any(
-    model: EventModel,
+    model: PointProcess,
     paths: Paths,
     chance: Floats,
     streams: Ints,
@@ -112,7 +111,7 @@ def _given_any(
     return risk, np.where(np.isin(encoding.types, encoding.terminal), risk, count)
 
 
-def waiting_times(model: EventModel, paths: Paths, quantiles: list[float]) -> Floats:
+def waiting_times(model: PointProcess, paths: Paths, quantiles: list[float]) -> Floats:
     """[histories, quantiles] of the wait for an event; NaN past the longest follow-up fitted."""
     exponentials = -np.log1p(-np.array(quantiles))
 
@@ -127,7 +126,7 @@ def waiting_times(model: EventModel, paths: Paths, quantiles: list[float]) -> Fl
     return np.concatenate(_in_blocks(waits, paths, len(quantiles)))
 
 
-def next_type_probabilities(model: EventModel, paths: Paths) -> Floats:
+def next_type_probabilities(model: PointProcess, paths: Paths) -> Floats:
     """[histories, types]: the chances of the next event's type, whenever it comes."""
     horizon = model.encoding.horizon
     chance = risk_of_any(model, paths, horizon)

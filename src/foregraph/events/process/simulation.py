@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.optimize.elementwise import find_root
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError
 from foregraph.events.data.histories import Histories, sort_keys
 from foregraph.events.data.steps import Step
-from foregraph.events.models.base import EventModel, Memory, take
+from foregraph.events.process.protocol import Memory, PointProcess, take
 from foregraph.parallel import stop_if_cancelled
 
-_TOLERANCE = 1e-5  # of the compensator, before one last Newton step
+_TOLERANCE = 1e-7
 _CHECK_EVERY, _STEADY_AFTER = 250, 10_000  # events
 
 # (an event's number in its path, the paths' numbers) to uniforms [2, paths], for its time and type
@@ -33,7 +34,7 @@ class Paths:
     covariates: Floats
 
     @classmethod
-    def at(cls, model: EventModel, histories: Histories, sequence: Ints, time: Floats) -> Self:
+    def at(cls, model: PointProcess, histories: Histories, sequence: Ints, time: Floats) -> Self:
         """Some sequences as they stood at some times. Covariates keep the values they had then."""
         needed = np.isin(np.arange(len(histories)), sequence)
         histories, sequence = histories.select(needed), (np.cumsum(needed) - 1)[sequence]
@@ -63,7 +64,7 @@ class Paths:
         return self.time + self.waited
 
     def step(
-        self, model: EventModel, rows: Ints, cell: Ints, counts: Floats, marks: Floats
+        self, model: PointProcess, rows: Ints, cell: Ints, counts: Floats, marks: Floats
     ) -> None:
         """Take a step, now, on some paths: with an event on each, or on none."""
         now = self.now[rows]
@@ -85,7 +86,7 @@ class Paths:
 
 
 def wait(
-    model: EventModel, paths: Paths, exponential: Floats, limit: Floats
+    model: PointProcess, paths: Paths, exponential: Floats, limit: Floats
 ) -> tuple[Bools, Floats]:
     """Move paths on until the compensator reaches an exponential draw, or time reaches a limit.
 
@@ -106,7 +107,7 @@ def wait(
         inside = available > wanted
         paths.waited[rows] = stop
         if inside.any():
-            chosen = (part[inside] for part in (start, stop, wanted, available))
+            chosen = (part[inside] for part in (start, stop, wanted))
             paths.waited[rows[inside]] = _invert(model, take(curve, inside), *chosen)
         arrived[rows], spent[rows] = inside, spent[rows] + np.minimum(available, wanted)
         rows = rows[~inside & (stop < remaining)]
@@ -118,30 +119,22 @@ def wait(
 
 
 def _invert(
-    model: EventModel, curve: Memory, start: Floats, stop: Floats, wanted: Floats, available: Floats
+    model: PointProcess, curve: Memory, start: Floats, stop: Floats, wanted: Floats
 ) -> Floats:
-    """Where the integral from `start` reaches `wanted`: Newton's method, kept inside a bracket."""
-    low, high = start.copy(), stop.copy()
-    found = start + (stop - start) * np.maximum(wanted / available, 1e-9)
-    rows, error = np.arange(len(start)), np.full(len(start), np.inf)
-    for _ in range(200):
-        guess = found[rows]
-        integral, rate = model.total(take(curve, rows), start[rows], guess)
-        excess = integral - wanted[rows]
-        low[rows] = np.where(excess <= 0, guess, low[rows])
-        high[rows] = np.where(excess > 0, guess, high[rows])
-        with np.errstate(all="ignore"):
-            newton = guess - excess / rate
-        done = (abs(excess) < _TOLERANCE) | (high[rows] - low[rows] <= 1e-7 * high[rows])
-        trusted = (low[rows] <= newton) & (newton <= high[rows]) & (abs(excess) < 0.7 * error[rows])
-        found[rows] = np.where(trusted, newton, np.where(done, guess, (low + high)[rows] / 2))
-        error[rows], rows = abs(excess), rows[~done]
-        if not len(rows):
-            break
-    return found
+    """Where the integral from `start` reaches `wanted`, which it does by `stop`."""
+
+    def excess(elapsed: Floats, rows: Ints) -> Floats:
+        integral = model.total(take(curve, rows), start[rows], elapsed)[0]
+        # Bounded, for an intensity that grows exponentially.
+        return np.asarray(np.tanh(integral - wanted[rows]))
+
+    tolerances = {"fatol": _TOLERANCE, "xrtol": _TOLERANCE}
+    found = find_root(excess, (start, stop), args=(np.arange(len(start)),), tolerances=tolerances)
+    # An event at the very start would tie with the one before.
+    return np.maximum(np.where(found.success, found.x, stop), start + 1e-9 * (stop - start))
 
 
-def type_shares(model: EventModel, paths: Paths) -> Floats:
+def type_shares(model: PointProcess, paths: Paths) -> Floats:
     """[paths, types]: the chance of each type met in training, for an event now."""
     shares = model.shares(paths.memory, paths.waited, paths.now)[:, :-1] + 1e-300
     normalised: Floats = shares / shares.sum(1, keepdims=True)
@@ -160,7 +153,7 @@ class Arrivals:
 
 
 def simulate_events(
-    model: EventModel,
+    model: PointProcess,
     paths: Paths,
     limit: Floats,
     draws: Draws,
@@ -209,7 +202,7 @@ def simulate_events(
             paths, number = paths[alive], number[alive]
 
 
-def _draw_marks(model: EventModel, paths: Paths, rng: np.random.Generator) -> Floats:
+def _draw_marks(model: PointProcess, paths: Paths, rng: np.random.Generator) -> Floats:
     log_weight, mean, deviation = model.mark_mixture(paths.memory, paths.waited)
     chosen = np.arange(len(mean)), (log_weight + rng.gumbel(size=log_weight.shape)).argmax(1)
     return np.asarray(rng.normal(mean[chosen], deviation[chosen]))

@@ -1,7 +1,7 @@
-"""Cox regression for recurrent events (Andersen and Gill 1982)."""
+"""Cox regression for recurrent events."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, TypedDict, cast
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from foregraph.errors import check_range
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories, ranks
 from foregraph.events.data.steps import Step, Steps
-from foregraph.events.models.base import ClassicalModel, Memory
+from foregraph.events.models.base import ClassicalModel, StoredCoefficients
 from foregraph.events.models.classical.estimation import (
     UNSEEN_EVENTS,
     by_sequence,
@@ -19,10 +19,19 @@ from foregraph.events.models.classical.estimation import (
     maximise,
     stored,
 )
+from foregraph.events.process.protocol import Memory
 
 _EVENTS_A_PIECE = 25
 _FEW_SEQUENCES = 10
 _PRIOR_EVENTS = 0.5  # in each piece, so that no type's rate is ever zero
+
+
+class CoxState(TypedDict):
+    effects: Floats  # [terms, types]
+    breaks: Floats  # between the baseline's pieces
+    baseline: Floats  # [pieces, types]
+    thin_terms: list[str]  # those that few sequences inform
+    coefficients: StoredCoefficients
 
 
 class PartialLikelihood:
@@ -88,9 +97,16 @@ class PartialLikelihood:
 
 @dataclass(kw_only=True)
 class AndersenGill(ClassicalModel):
-    """λ_k(t) = λ₀_k(t) · exp(β_k·x), by partial likelihood, with errors clustered by sequence.
+    """Cox regression for recurrent events (Andersen and Gill 1982, Ann. Statist. 10:1100).
 
-    The baseline λ₀ is fitted afterwards, as a step function of each sequence's own time.
+    λ_k(t) = λ₀_k(t) · exp(β_k·x), by partial likelihood, with errors clustered by sequence. The
+    baseline λ₀ is fitted afterwards, as a step function of each sequence's own time.
+
+    >>> from foregraph import events
+    >>> histories = events.read_histories(*events.simulated_clinic(), covariates="treatment")
+    >>> effects = {row.type: row.estimate for row in AndersenGill().fit(histories).coefficients}
+    >>> effects["infection"] < -0.5
+    True
 
     Attributes:
         pieces: the most steps in the baseline. Each holds an equal share of the events.
@@ -99,7 +115,11 @@ class AndersenGill(ClassicalModel):
     name: ClassVar[str] = "andersen-gill"
     pieces: int = 12
 
-    def _learn(self, histories: Histories, encoding: Encoding) -> dict[str, Any]:
+    @property
+    def fitted(self) -> CoxState:
+        return cast(CoxState, self.state)
+
+    def _learn(self, histories: Histories, encoding: Encoding) -> CoxState:
         check_range("pieces", self.pieces, 1, 1000)
         steps = Steps.of(histories, encoding)
         rows = np.flatnonzero(steps.exposure > 0)
@@ -144,21 +164,21 @@ class AndersenGill(ClassicalModel):
         }
 
     def begin(self, count: int) -> Memory:
-        return {"age": np.zeros(count), "ratio": np.ones((count, self.state["effects"].shape[1]))}
+        return {"age": np.zeros(count), "ratio": np.ones((count, self.fitted["effects"].shape[1]))}
 
     def advance(self, memory: Memory, step: Step) -> Memory:
-        return {"age": step.age, "ratio": np.exp(step.covariates @ self.state["effects"])}
+        return {"age": step.age, "ratio": np.exp(step.covariates @ self.fitted["effects"])}
 
     def rates(self, memory: Memory, elapsed: Floats) -> Floats:
-        piece = np.searchsorted(self.state["breaks"], memory["age"] + elapsed)
-        rates: Floats = self.state["baseline"][piece] * memory["ratio"]
+        piece = np.searchsorted(self.fitted["breaks"], memory["age"] + elapsed)
+        rates: Floats = self.fitted["baseline"][piece] * memory["ratio"]
         return rates
 
     def curve(self, memory: Memory) -> Memory:
-        return {"age": memory["age"], "levels": memory["ratio"] @ self.state["baseline"].T}
+        return {"age": memory["age"], "levels": memory["ratio"] @ self.fitted["baseline"].T}
 
     def total(self, curve: Memory, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
-        age, levels, breaks = curve["age"], curve["levels"], self.state["breaks"]
+        age, levels, breaks = curve["age"], curve["levels"], self.fitted["breaks"]
         integral = (_overlaps(breaks, age + start, age + stop) * levels).sum(1)
         return integral, levels[np.arange(len(age)), np.searchsorted(breaks, age + stop)]
 

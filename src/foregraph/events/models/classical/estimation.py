@@ -11,7 +11,7 @@ from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError, InputError, check_range
 from foregraph.events.data.encoding import MOST_TYPES, Encoding
 from foregraph.events.data.steps import Steps
-from foregraph.events.models.base import Coefficient
+from foregraph.events.models.base import Coefficient, StoredCoefficients
 from foregraph.parallel import stop_if_cancelled
 
 # Parameters to the log-likelihood, its gradient, and the information (minus its Hessian).
@@ -107,7 +107,7 @@ def covariate_rows(
     return rows
 
 
-def stored(rows: list[Coefficient]) -> list[dict[str, Any]]:
+def stored(rows: list[Coefficient]) -> StoredCoefficients:
     """Coefficients as a model's state keeps them."""
     return [row._asdict() for row in rows]
 

@@ -8,7 +8,7 @@ kernel's shape is then chosen by that profile likelihood.
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self, TypedDict, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from foregraph.errors import InputError
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Step, Steps
-from foregraph.events.models.base import ClassicalModel, Coefficient, Memory
+from foregraph.events.models.base import ClassicalModel, Coefficient, StoredCoefficients
 from foregraph.events.models.classical.estimation import (
     UNSEEN_EVENTS,
     constant_runs,
@@ -30,9 +30,18 @@ from foregraph.events.models.classical.estimation import (
     standard_error,
     stored,
 )
+from foregraph.events.process.protocol import Memory
 
 Shape = dict[str, float]
 _MOST_CELLS = 3e8  # events × types
+
+
+class ExcitationState(TypedDict):
+    shape: Shape  # of the kernel
+    rate: Floats  # [types]
+    excitation: Floats  # [excited, exciting]
+    effects: Floats  # [terms, types]
+    coefficients: StoredCoefficients
 
 
 class Profile:
@@ -132,7 +141,7 @@ class Profile:
             total += value
         return total
 
-    def estimates(self, shape: Shape, smooth: list[str], encoding: Encoding) -> dict[str, Any]:
+    def estimates(self, shape: Shape, smooth: list[str], encoding: Encoding) -> ExcitationState:
         """The fitted state. Errors allow for having estimated the `smooth` parts of the shape."""
         self(shape)
         features, integrals = self._features(shape)
@@ -185,6 +194,10 @@ class Profile:
 class ExcitationModel(ClassicalModel):
     """A Hawkes process, less its kernel."""
 
+    @property
+    def fitted(self) -> ExcitationState:
+        return cast(ExcitationState, self.state)
+
     @abstractmethod
     def responses(self, profile: Profile, shape: Shape) -> tuple[Floats, Floats]:
         """Σ φ by the earlier event's type: at each scored event, [events, types] in the order
@@ -194,7 +207,7 @@ class ExcitationModel(ClassicalModel):
     def _search(self, profile: Profile) -> tuple[Shape, list[str]]:
         """The best shape, and those of its estimated parts in which the likelihood is smooth."""
 
-    def _learn(self, histories: Histories, encoding: Encoding) -> dict[str, Any]:
+    def _learn(self, histories: Histories, encoding: Encoding) -> ExcitationState:
         if histories.scored.sum() * len(encoding.types) > _MOST_CELLS:
             raise InputError(
                 f"{self.name} takes up to {_MOST_CELLS:,.0f} events × types. Group the rare types."
@@ -215,8 +228,8 @@ class ExcitationModel(ClassicalModel):
         return self
 
     def _background(self, step: Step) -> Floats:
-        rates: Floats = self.state["rate"] * np.exp(step.covariates @ self.state["effects"])
+        rates: Floats = self.fitted["rate"] * np.exp(step.covariates @ self.fitted["effects"])
         return rates
 
     def _no_background(self, count: int) -> Memory:
-        return {"background": np.zeros((count, len(self.state["rate"])))}
+        return {"background": np.zeros((count, len(self.fitted["rate"])))}

@@ -9,9 +9,9 @@ from scipy.optimize import minimize_scalar
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.steps import Step, grid_step
-from foregraph.events.models.base import Memory
 from foregraph.events.models.classical.estimation import parameter
 from foregraph.events.models.classical.excitation import ExcitationModel, Profile, Shape
+from foregraph.events.process.protocol import Memory
 from foregraph.graph.compiled import kernel
 
 
@@ -51,7 +51,15 @@ def _responses(
 
 @dataclass(kw_only=True)
 class Hawkes(ExcitationModel):
-    """The kernel is φ(u) = decay · exp(-decay · u).
+    """The exponential Hawkes process (Hawkes 1971, Biometrika 58:83).
+
+    λ_k(t) = μ_k exp(β_k·x) + Σ_j A[k, type of j] · decay · exp(-decay · (t - t_j))
+
+    >>> from foregraph import events
+    >>> drawn = events.simulate(Hawkes().with_parameters(excitation=0.5), end=50)
+    >>> model = Hawkes().fit(drawn.source.histories)
+    >>> model.state["excitation"].round(1)
+    array([[0.5]])
 
     Attributes:
         decay: per unit of time. By default it is estimated.
@@ -94,16 +102,16 @@ class Hawkes(ExcitationModel):
         return empty | {"excited": np.zeros_like(empty["background"])}
 
     def _left(self, elapsed: Floats) -> Floats:
-        left: Floats = np.exp(-self.state["shape"]["decay"] * elapsed)
+        left: Floats = np.exp(-self.fitted["shape"]["decay"] * elapsed)
         return left
 
     def advance(self, memory: Memory, step: Step) -> Memory:
         excited = memory["excited"] * self._left(step.elapsed)[:, None]
-        excited += step.counts[:, :-1] @ self.state["excitation"].T
+        excited += step.counts[:, :-1] @ self.fitted["excitation"].T
         return {"background": self._background(step), "excited": excited}
 
     def rates(self, memory: Memory, elapsed: Floats) -> Floats:
-        height = self.state["shape"]["decay"] * self._left(elapsed)
+        height = self.fitted["shape"]["decay"] * self._left(elapsed)
         rates: Floats = memory["background"] + memory["excited"] * height[:, None]
         return rates
 

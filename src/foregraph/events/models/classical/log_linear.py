@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, TypedDict, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from foregraph.errors import check_range
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Step, Steps
-from foregraph.events.models.base import ClassicalModel, Coefficient, Memory
+from foregraph.events.models.base import ClassicalModel, Coefficient, StoredCoefficients
 from foregraph.events.models.classical.estimation import (
     UNSEEN_EVENTS,
     by_sequence,
@@ -26,6 +26,15 @@ from foregraph.events.models.classical.estimation import (
     standard_error,
     stored,
 )
+from foregraph.events.process.protocol import Memory
+
+
+class LogLinearState(TypedDict):
+    log_rate: Floats  # [types], as are the next two
+    growth: Floats
+    correction: Floats
+    effects: Floats  # [terms, types]
+    coefficients: StoredCoefficients
 
 
 def _moments(z: Floats) -> tuple[Floats, Floats, Floats]:
@@ -74,9 +83,17 @@ class _Intervals:
 
 @dataclass(kw_only=True)
 class Poisson(ClassicalModel):
-    """λ_k = exp(b_k + β_k·x): a constant rate for each type, given the covariates x.
+    """Poisson regression, or the exponential hazards model (Frome 1983, Biometrics 39:665).
+
+    λ_k = exp(b_k + β_k·x): a constant rate for each type, given the covariates x.
 
     A standard error is the greater of the model's own and the one clustered by sequence.
+
+    >>> from foregraph import events
+    >>> drawn = events.simulate(Poisson().with_parameters(rate=0.3), end=50)
+    >>> model = Poisson().fit(drawn.source.histories)
+    >>> round(model.coefficients[0].estimate, 1)
+    0.3
 
     Attributes:
         shrinkage: the precision of a normal prior on the effect of one standard deviation of x.
@@ -85,6 +102,10 @@ class Poisson(ClassicalModel):
     name: ClassVar[str] = "poisson"
     has_trend: ClassVar[bool] = False
     shrinkage: float = 0.0
+
+    @property
+    def fitted(self) -> LogLinearState:
+        return cast(LogLinearState, self.state)
 
     def with_parameters(self, *, rate: ArrayLike = 1.0) -> Self:
         """Become the process with these rates, one for each type."""
@@ -101,7 +122,7 @@ class Poisson(ClassicalModel):
         }
         return self
 
-    def _learn(self, histories: Histories, encoding: Encoding) -> dict[str, Any]:
+    def _learn(self, histories: Histories, encoding: Encoding) -> LogLinearState:
         check_range("shrinkage", self.shrinkage, 0, 1e9)
         steps = Steps.of(histories, encoding)
         inputs = steps.inputs
@@ -139,10 +160,10 @@ class Poisson(ClassicalModel):
         }
 
     def begin(self, count: int) -> Memory:
-        return {"count": np.zeros(count), "level": np.zeros((count, len(self.state["log_rate"])))}
+        return {"count": np.zeros(count), "level": np.zeros((count, len(self.fitted["log_rate"])))}
 
     def advance(self, memory: Memory, step: Step) -> Memory:
-        state = self.state
+        state = self.fitted
         count = memory["count"] + step.counts.sum(1) * (step.since_entry > 0)
         level = state["log_rate"] + step.covariates @ state["effects"]
         level += np.maximum(step.since_entry, 0)[:, None] * state["growth"]
@@ -150,14 +171,14 @@ class Poisson(ClassicalModel):
 
     def rates(self, memory: Memory, elapsed: Floats) -> Floats:
         rates: Floats = np.exp(
-            np.minimum(memory["level"] + elapsed[:, None] * self.state["growth"], 600)
+            np.minimum(memory["level"] + elapsed[:, None] * self.fitted["growth"], 600)
         )
         return rates
 
     def total(self, curve: Memory, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
         length, first, last = stop - start, self.rates(curve, start), self.rates(curve, stop)
         # From the higher end, which cannot overflow.
-        mean = np.maximum(first, last) * exprel(-length[:, None] * abs(self.state["growth"]))
+        mean = np.maximum(first, last) * exprel(-length[:, None] * abs(self.fitted["growth"]))
         return length * mean.sum(1), last.sum(1)
 
 
@@ -176,9 +197,16 @@ def _rows(
 
 @dataclass(kw_only=True)
 class SelfCorrecting(Poisson):
-    """λ_k = rate_k · exp(growth_k · t - correction_k · N + β_k·x) (Isham and Westcott 1979).
+    """The self-correcting process (Isham and Westcott 1979, Stoch. Process. Appl. 8:335).
 
-    Both the time t and the number of events N count from entry.
+    λ_k = rate_k · exp(growth_k · t - correction_k · N + β_k·x), where both the time t and the
+    number of events N count from entry.
+
+    >>> from foregraph import events
+    >>> drawn = events.simulate(SelfCorrecting().with_parameters(correction=0.5), end=50)
+    >>> model = SelfCorrecting().fit(drawn.source.histories)
+    >>> model.state["correction"].round(1)
+    array([0.5])
     """
 
     name: ClassVar[str] = "self-correcting"

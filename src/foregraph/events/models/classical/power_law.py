@@ -10,8 +10,8 @@ from scipy.optimize import minimize_scalar
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import check_range
 from foregraph.events.data.steps import Step, grid_step
-from foregraph.events.models.base import Memory
 from foregraph.events.models.classical.excitation import ExcitationModel, Profile, Shape
+from foregraph.events.process.protocol import Memory
 from foregraph.graph.compiled import kernel
 
 _EXPONENTS = (0.02, 20.0)
@@ -69,9 +69,17 @@ def _responses(
 
 @dataclass(kw_only=True)
 class PowerLaw(ExcitationModel):
-    """φ(u) = (exponent / delay) · (u / delay)^-(exponent + 1) for u > delay, and 0 before.
+    """A Hawkes process with a delayed power-law kernel (Jia and Benson, NeurIPS 2019).
+
+    φ(u) = (exponent / delay) · (u / delay)^-(exponent + 1) for u > delay, and 0 before.
 
     The likelihood jumps as the delay passes each lag, so the delay has no standard error.
+
+    >>> from foregraph import events
+    >>> drawn = events.simulate(PowerLaw().with_parameters(excitation=0.5, delay=2), end=50)
+    >>> model = PowerLaw().fit(drawn.source.histories)
+    >>> round(model.state["shape"]["delay"], 1)
+    2.0
 
     Attributes:
         reach: an event's effect ends once so many more have followed it.
@@ -149,13 +157,13 @@ class PowerLaw(ExcitationModel):
 
     def curve(self, memory: Memory) -> Memory:
         used = max(np.isfinite(memory["lags"]).sum(1).max(), 1)
-        offspring = self.state["excitation"].sum(0)[memory["slots"][:, :used]]
+        offspring = self.fitted["excitation"].sum(0)[memory["slots"][:, :used]]
         background = memory["background"].sum(1)
         return {"background": background, "lags": memory["lags"][:, :used], "weights": offspring}
 
     def _kernel(self, lags: Floats, elapsed: Floats) -> tuple[Floats, Floats]:
         """Each kernel's remaining mass, and its value."""
-        delay, exponent = self.state["shape"]["delay"], self.state["shape"]["exponent"]
+        delay, exponent = self.fitted["shape"]["delay"], self.fitted["shape"]["exponent"]
         lag = np.maximum(lags + elapsed[:, None], delay)
         tail = (delay / lag) ** exponent
         return tail, (lag > delay) * exponent * tail / lag
@@ -172,6 +180,6 @@ class PowerLaw(ExcitationModel):
         cells = np.arange(count)[:, None] * types + memory["slots"][:, : lags.shape[1]]
         by_type = np.bincount(cells.ravel(), self._kernel(lags, elapsed)[1].ravel(), count * types)
         rates: Floats = (
-            memory["background"] + by_type.reshape(count, types) @ self.state["excitation"].T
+            memory["background"] + by_type.reshape(count, types) @ self.fitted["excitation"].T
         )
         return rates

@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict, cast
 
 import jax
 import numpy as np
 
-from foregraph.arrays import Floats, Ints, Tree
+from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError, check_range
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Step, Steps
-from foregraph.events.models.base import EventModel, Memory
+from foregraph.events.models.base import EventModel
 from foregraph.events.models.neural.network import (
+    Net,
     Network,
     by_rows,
     compiled,
@@ -26,9 +27,17 @@ from foregraph.events.models.neural.network import (
     packed_sequences,
     single,
 )
-from foregraph.events.models.neural.truncated_bptt import Batches, trainer
-from foregraph.events.models.neural.weights import Layout, optimiser, pack, pack_prior
+from foregraph.events.models.neural.truncated_bptt import Batch, Batches, trainer
+from foregraph.events.models.neural.weights import (
+    Blocks,
+    Layout,
+    Weights,
+    optimiser,
+    pack,
+    pack_prior,
+)
 from foregraph.events.process.likelihood import score_histories
+from foregraph.events.process.protocol import Memory
 from foregraph.learn.training import train
 from foregraph.parallel import stop_if_cancelled
 
@@ -38,6 +47,14 @@ _VALIDATION_SHARE, _MOST_VALIDATION_EVENTS = 0.12, 10_000
 # Added to the log-likelihood at each check, so that luck does not pick weights still in motion.
 _LATER_EPOCH_BONUS = 0.5
 _CHECKS = 10  # times that a fit is scored on its validation data
+
+# Scales and knots drawn from the training data. Each network's `Net` lists its own.
+Constants = dict[str, Any]
+
+
+class NeuralState(TypedDict):
+    weights: Weights
+    constants: Constants
 
 
 @dataclass(kw_only=True)
@@ -59,14 +76,14 @@ class NeuralModel(EventModel):
     @abstractmethod
     def _initial(
         self, steps: Steps, encoding: Encoding, rng: np.random.Generator
-    ) -> tuple[Tree, dict[str, Any]]:
+    ) -> tuple[Blocks, Constants]:
         """A tree of `Block`s of weights, and constants, for steps without a mesh."""
 
     @abstractmethod
     def _default_updates(self, steps: int) -> float:
         """How long to train on so many steps."""
 
-    def _validate(self, histories: Histories) -> tuple[float, dict[str, Any]]:
+    def _validate(self, histories: Histories) -> tuple[float, Constants]:
         """The present weights' score, and any constants that were chosen to reach it."""
         return score_histories(self, histories).log_likelihood, {}
 
@@ -74,7 +91,7 @@ class NeuralModel(EventModel):
         """[times, any]: the network's features of the date."""
         return np.zeros((len(time), 0), np.int32)
 
-    def _learn(self, histories: Histories, encoding: Encoding) -> dict[str, Any]:
+    def _learn(self, histories: Histories, encoding: Encoding) -> NeuralState:
         check_range("learning_rate", self.learning_rate, 0)
         for name, value in ("lanes", self.lanes), ("updates", self.updates):
             if not (value is None or (isinstance(value, int | np.integer) and value >= 1)):
@@ -88,7 +105,7 @@ class NeuralModel(EventModel):
         trial.state = {"encoding": encoding.to_state(), **start}
         return trial._train(histories, tree)
 
-    def _train(self, histories: Histories, tree: Tree) -> dict[str, Any]:
+    def _train(self, histories: Histories, tree: Blocks) -> NeuralState:
         start, layout, held = self.state, Layout.of(tree), self.validation_part(histories)
         data = self._batches(histories, held)
         updates = self.updates or self._default_updates(len(data.steps))
@@ -97,9 +114,9 @@ class NeuralModel(EventModel):
         # On a device from the start, as their successors will be, or the update compiles twice.
         on_device = partial(jax.device_put, device=jax.devices()[0])
         given = on_device((self._constants(), pack_prior(tree), np.float32(1 / len(data.steps))))
-        kept: dict[str, Tree] = {"memory": self._first_memory(data), "choices": []}
+        kept: dict[str, Any] = {"memory": self._first_memory(data), "choices": []}
 
-        def batches(_: np.random.Generator) -> Iterator[Tree]:
+        def batches(_: np.random.Generator) -> Iterator[Batch]:
             carried = jax.tree.map(jax.new_ref, on_device(kept["memory"]))
             done = each * (len(kept["choices"]) - 1)
             for batch in range(done, done + each):
@@ -157,18 +174,18 @@ class NeuralModel(EventModel):
     def unit(self) -> float:
         return float(self.state["constants"]["unit"])
 
-    def _constants(self) -> Tree:
+    def _constants(self) -> Constants:
         return single({k: np.asarray(value) for k, value in self.state["constants"].items()})
 
     @property
-    def net(self) -> Tree:
+    def net(self) -> Net:
         """The weights and constants, put on the device once for each state."""
         if getattr(self, "_net_of", None) is not self.state:
             self._net = jax.device_put(self._constants() | self.state["weights"])
             self._net_of = self.state
-        return self._net
+        return cast(Net, self._net)
 
-    def _call(self, function: Callable[..., Tree], *arguments: Tree) -> Tree:
+    def _call(self, function: Callable[..., object], *arguments: object) -> Any:
         return by_rows(function, self.net, *arguments)
 
     def begin(self, count: int) -> Memory:

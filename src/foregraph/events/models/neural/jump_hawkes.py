@@ -1,28 +1,31 @@
 """The default event model: a jump ODE that learns what a simple statistical model misses."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from foregraph.arrays import Floats, Ints, Tree
+from foregraph.arrays import Floats, Ints
 from foregraph.errors import check_range
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Steps
-from foregraph.events.models.base import Memory
 from foregraph.events.models.neural import jump_hawkes_network as parts
 from foregraph.events.models.neural import jump_hawkes_setup as setup
-from foregraph.events.models.neural.base import NeuralModel
+from foregraph.events.models.neural.base import Constants, NeuralModel
 from foregraph.events.models.neural.network import Network
+from foregraph.events.models.neural.weights import Blocks
 from foregraph.events.process.likelihood import score_tracked, track_at_risk
+from foregraph.events.process.protocol import Memory
 
 _SHRINKAGES = (0.0, 0.5, 1.0)
 
 
 @dataclass(kw_only=True)
 class JumpHawkes(NeuralModel):
-    """λ_k(t) = [exp g(t) + m Σ_j φ(t - t_j)] · softmax(s(t))_k.
+    """A Hawkes process (Hawkes 1971) corrected by a jump ODE (Jia and Benson, NeurIPS 2019).
+
+    λ_k(t) = [exp g(t) + m Σ_j φ(t - t_j)] · softmax(s(t))_k.
 
     In the simple model, the kernel φ is a step function, and g, log m and s are linear in the
     covariates and in counts of earlier events, under sparse priors. A latent state h decays between
@@ -30,6 +33,10 @@ class JumpHawkes(NeuralModel):
     timing and those to type are kept, halved or dropped, as validation data decides.
 
     The flow and the integral of the intensity both have closed forms, so there is no solver error.
+
+    >>> model = JumpHawkes(updates=200)  # for `events.fit(..., model=model)`
+    >>> model.name, model.settings["updates"]
+    ('jump-hawkes', 200)
 
     Attributes:
         latent_size: the size of h.
@@ -62,7 +69,7 @@ class JumpHawkes(NeuralModel):
         columns.append(np.where((date >= 0) & (date < count), used + date, 0))
         return np.column_stack(columns).astype(np.int32)
 
-    def _validate(self, histories: Histories) -> tuple[float, dict[str, Any]]:
+    def _validate(self, histories: Histories) -> tuple[float, Constants]:
         state, timing, types = self.state, [], []
         steps = self.steps(histories)
         tracked = list(track_at_risk(self, steps))
@@ -81,7 +88,7 @@ class JumpHawkes(NeuralModel):
 
     def _initial(
         self, steps: Steps, encoding: Encoding, rng: np.random.Generator
-    ) -> tuple[Tree, dict[str, Any]]:
+    ) -> tuple[Blocks, Constants]:
         check_range("latent_size", self.latent_size, 1, 1024)
         check_range("hidden_size", self.hidden_size, 1, 4096)
         constants = setup.constants_for(steps, encoding)

@@ -1,15 +1,17 @@
 """The functions of `jump-hawkes`; see that model for the formulas."""
 
 from functools import cache
+from typing import TypedDict
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.events.data.steps import Step
-from foregraph.events.models.neural.network import Network, Outcome
-from foregraph.learn.layers import dense, dropout, mlp
+from foregraph.events.models.neural import network
+from foregraph.events.models.neural.network import Network, Outcome, Pair, State
+from foregraph.learn.layers import Dense, Mlp, dense, dropout, mlp
 
 RECENT = 32  # events that the excitation kernel reaches
 KERNEL_BINS = 128
@@ -19,6 +21,48 @@ TABLE_BINS = 24
 DECAY_SCALES = 3  # time scales of the decayed counts
 SUMMARIES, TYPE_FEATURES, CONTEXTS = DECAY_SCALES + 5, DECAY_SCALES + 11, 3
 _DROPOUT = 0.1
+
+
+class Simple(TypedDict):
+    """The simple model's weights."""
+
+    shape: jax.Array  # of the background within a gap, as wavelets
+    kernel: jax.Array  # likewise, of the excitation
+    fall: jax.Array  # the log of the kernel's decay
+    summaries: jax.Array
+    by_type: jax.Array
+    ageing: jax.Array
+    correction: jax.Array  # as in a self-correcting process
+    covariates: jax.Array
+    traits: jax.Array  # of the features that all types share
+    bias: jax.Array
+    tables: dict[str, jax.Array]
+
+
+class Corrections(TypedDict):
+    """The jump ODE's weights."""
+
+    decay: jax.Array
+    jump: Dense
+    timing: Mlp
+    types: Mlp
+
+
+class Net(network.Net):
+    simple: Simple
+    network: Corrections
+    trust: jax.Array  # the shrinkage of the corrections to timing and to type
+    rate: jax.Array  # the mean one
+    popularity: jax.Array  # each type's share
+    usual: jax.Array  # the means of the summaries
+    ages: jax.Array  # their range
+    fading: jax.Array  # the time scales of the decayed counts
+    surplus_scale: jax.Array  # the deviation of the martingale residual
+    knots: jax.Array
+    gap_knots: jax.Array
+    recurrence_edges: jax.Array
+    kernel_edges: jax.Array
+    kernel_clock: jax.Array
 
 
 @cache
@@ -32,7 +76,7 @@ def wavelets(points: int) -> Floats:
     return np.column_stack(columns).astype(np.float32)
 
 
-def begin(net: Tree) -> Tree:
+def begin(net: Net) -> State:
     slots = len(net["popularity"])
     return {
         "state": jnp.zeros_like(net["network"]["decay"]),
@@ -44,20 +88,20 @@ def begin(net: Tree) -> Tree:
     }
 
 
-def latent(net: Tree, memory: Tree, elapsed: jax.Array) -> jax.Array:
+def latent(net: Net, memory: State, elapsed: jax.Array) -> jax.Array:
     """The exact solution of dh/dt = -r ⊙ h."""
     return jnp.asarray(
         memory["state"] * jnp.exp(-jnp.exp(net["network"]["decay"]) * elapsed[:, None])
     )
 
 
-def _log_gap(net: Tree, gap: jax.Array) -> jax.Array:
+def _log_gap(net: Net, gap: jax.Array) -> jax.Array:
     """0 at the median gap, and within about ±1."""
     short = net["knots"][0]
     return jnp.log((gap + short) / (1 + short)) / jnp.log(net["knots"][-1] / short) * 3
 
 
-def jump(net: Tree, memory: Tree, step: Step) -> Tree:
+def jump(net: Net, memory: State, step: Step) -> State:
     size, elapsed = step.counts.sum(1), step.elapsed[:, None]
     happened, here = (size > 0)[:, None], jnp.minimum(step.counts, 1)
     since_event = memory["since_event"] + step.elapsed
@@ -85,11 +129,11 @@ def jump(net: Tree, memory: Tree, step: Step) -> Tree:
     }
 
 
-def _decayed(net: Tree, memory: Tree, elapsed: jax.Array) -> jax.Array:
+def _decayed(net: Net, memory: State, elapsed: jax.Array) -> jax.Array:
     return jnp.asarray(memory["decayed"] * jnp.exp(-elapsed[:, None] / net["fading"])[:, :, None])
 
 
-def _summaries(net: Tree, memory: Tree) -> jax.Array:
+def _summaries(net: Net, memory: State) -> jax.Array:
     """[rows, SUMMARIES]: how busy each history has been."""
     count = memory["count"].sum(1)
     rate_ratio = (memory["martingale"] + net["rate"] * memory["followed"] + 1) / (
@@ -110,12 +154,12 @@ def _linear_basis(position: jax.Array, count: int) -> jax.Array:
     return jnp.maximum(1 - jnp.abs(position[..., None] - jnp.arange(count)), 0)
 
 
-def _age_position(net: Tree, age: jax.Array) -> jax.Array:
+def _age_position(net: Net, age: jax.Array) -> jax.Array:
     """From 0 to 1 over the ages met in training, and no further."""
     return jnp.clip((age - net["ages"][0]) / (net["ages"][1] - net["ages"][0]), 0, 1)
 
 
-def _timing(net: Tree, memory: Tree, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+def _timing(net: Net, memory: State, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
     """The simple model and the network's correction: the log background at each knot, then the
     log of the kernel's multiplier."""
     simple, knots = net["simple"], net["knots"]
@@ -144,7 +188,7 @@ def _timing(net: Tree, memory: Tree, key: jax.Array | None) -> tuple[jax.Array, 
     return jnp.hstack([background, gain[:, None]]) + both[:, None], correction
 
 
-def curve(net: Tree, memory: Tree) -> Tree:
+def curve(net: Net, memory: State) -> State:
     simple, correction = _timing(net, memory, None)
     logs = simple + net["trust"][0] * correction
     return {"logs": logs, "lags": memory["lags"], "sizes": memory["sizes"]}
@@ -156,7 +200,7 @@ def _exprel(x: jax.Array) -> jax.Array:
     return jnp.where(small, 1 + x / 2 + x**2 / 6, jnp.expm1(safe) / safe)
 
 
-def _background(net: Tree, logs: jax.Array, start: jax.Array, stop: jax.Array) -> Tree:
+def _background(net: Net, logs: jax.Array, start: jax.Array, stop: jax.Array) -> Pair:
     """The integral and last value of a rate whose log is linear between knots, and flat outside."""
     knots, logs = net["knots"], jnp.clip(logs, -40, 20)
     left, right = knots[:-1], knots[1:]
@@ -169,7 +213,7 @@ def _background(net: Tree, logs: jax.Array, start: jax.Array, stop: jax.Array) -
     return integral, jnp.exp(logs[:, 0] + (slope * high).sum(1))
 
 
-def _excitation(net: Tree, memory: Tree, start: jax.Array, stop: jax.Array) -> Tree:
+def _excitation(net: Net, memory: State, start: jax.Array, stop: jax.Array) -> Pair:
     """The integral and last value of Σ φ(lag), for a kernel φ that is constant within each bin."""
     (scale, width, grid), edges = net["kernel_clock"], net["kernel_edges"]
     # Weights of zero give an exponential kernel, and the wavelets bend it as far as the data asks.
@@ -191,19 +235,19 @@ def _excitation(net: Tree, memory: Tree, start: jax.Array, stop: jax.Array) -> T
 
 
 def _combine(
-    net: Tree, logs: jax.Array, excitation: Tree, start: jax.Array, stop: jax.Array
-) -> Tree:
+    net: Net, logs: jax.Array, excitation: Pair, start: jax.Array, stop: jax.Array
+) -> Pair:
     gain = jnp.exp(jnp.clip(logs[:, -1], -20, 3))
     background = _background(net, logs[:, :-1], start, stop)
-    return tuple(own + gain * excited for own, excited in zip(background, excitation, strict=True))
+    return background[0] + gain * excitation[0], background[1] + gain * excitation[1]
 
 
-def total(net: Tree, curve: Tree, start: jax.Array, stop: jax.Array) -> Tree:
+def total(net: Net, curve: State, start: jax.Array, stop: jax.Array) -> Pair:
     return _combine(net, curve["logs"], _excitation(net, curve, start, stop), start, stop)
 
 
 def _logits(
-    net: Tree, memory: Tree, elapsed: jax.Array, calendar: jax.Array, key: jax.Array | None
+    net: Net, memory: State, elapsed: jax.Array, calendar: jax.Array, key: jax.Array | None
 ) -> tuple[jax.Array, jax.Array]:
     """The simple model's score for each type, and the network's correction."""
     tables, popularity = net["simple"]["tables"], net["popularity"]
@@ -262,12 +306,12 @@ def _logits(
     return logits, mlp(rest, dropout(hidden, _DROPOUT, key), jax.nn.silu)
 
 
-def log_shares(net: Tree, memory: Tree, elapsed: jax.Array, calendar: jax.Array) -> jax.Array:
+def log_shares(net: Net, memory: State, elapsed: jax.Array, calendar: jax.Array) -> jax.Array:
     simple, correction = _logits(net, memory, elapsed, calendar, None)
     return jax.nn.log_softmax(simple + net["trust"][1] * correction)
 
 
-def loss(net: Tree, memory: Tree, outcome: Outcome, key: jax.Array) -> jax.Array:
+def loss(net: Net, memory: State, outcome: Outcome, key: jax.Array) -> jax.Array:
     """The simple model's loss, plus that of the corrected model with the simple one held fixed.
 
     The simple model thus never leans on the network, which can be turned off afterwards. Its
@@ -278,7 +322,7 @@ def loss(net: Tree, memory: Tree, outcome: Outcome, key: jax.Array) -> jax.Array
     logs, timing = _timing(net, memory, keys[0])
     logits, types = _logits(net, memory, outcome.risk_to, outcome.calendar, keys[1])
 
-    def negative_log_likelihood(logs: jax.Array, excitation: Tree, logits: jax.Array) -> jax.Array:
+    def negative_log_likelihood(logs: jax.Array, excitation: Pair, logits: jax.Array) -> jax.Array:
         integral, rate = _combine(net, logs, excitation, *span)
         chosen = (outcome.counts * jax.nn.log_softmax(logits)).sum(1)
         return jnp.asarray(integral - events * jnp.log(rate) - chosen)

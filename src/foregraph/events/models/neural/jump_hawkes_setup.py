@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.steps import Steps, grid_step
 from foregraph.events.models.neural import jump_hawkes_network as parts
-from foregraph.events.models.neural.weights import Block, blocks
-from foregraph.learn.layers import init_dense, init_mlp
+from foregraph.events.models.neural.base import Constants
+from foregraph.events.models.neural.weights import Block, Blocks, Weights, blocks
+from foregraph.learn.layers import Mlp, init_dense, init_mlp
 from foregraph.tables.durations import unit_days
 
 _MOST_DATE_BINS, _SPARE_DATE_BINS = 1024, 64
@@ -31,7 +32,7 @@ def _type_inputs(slots: int, terms: int) -> int:
     return 3 * slots + terms + parts.TABLE_BINS + parts.AGE_KNOTS
 
 
-def simple_weights(constants: dict[str, Any], slots: int, terms: int) -> Tree:
+def simple_weights(constants: Constants, slots: int, terms: int) -> Blocks:
     # An effect on timing must stand out from the noise, which falls as events grow in number.
     noise = 2 / np.sqrt(constants["events"])
     dates = 1
@@ -80,20 +81,20 @@ def simple_weights(constants: dict[str, Any], slots: int, terms: int) -> Tree:
 
 
 def network_weights(
-    constants: dict[str, Any],
+    constants: Constants,
     slots: int,
     terms: int,
     latent: int,
     hidden: int,
     rng: np.random.Generator,
-) -> Tree:
-    def silent(*sizes: int) -> Tree:
+) -> Blocks:
+    def silent(*sizes: int) -> Mlp:
         layers = init_mlp(rng, sizes)
         layers[-1]["weight"] *= 0
         return layers
 
     timing_inputs = latent + parts.SUMMARIES + 2 * slots + terms + 1
-    weights = {
+    weights: Weights = {
         "jump": init_dense(rng, latent + slots + 1 + terms, 2 * latent),
         "timing": silent(timing_inputs, (hidden + 1) // 2, _CORRECTION_KNOTS + 2),
         "types": silent(_type_inputs(slots, terms) + latent + 2 * slots + 2, hidden, slots),
@@ -104,7 +105,7 @@ def network_weights(
     }
 
 
-def constants_for(steps: Steps, encoding: Encoding) -> dict[str, Any]:
+def constants_for(steps: Steps, encoding: Encoding) -> Constants:
     """Scales and knots that suit the training data. The unit of time is its median gap."""
     gaps = steps.gaps()
     unit = float(np.median(gaps))

@@ -9,15 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
 from foregraph.errors import check_range
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.steps import Mesh, Step, Steps
-from foregraph.events.models.base import Memory
-from foregraph.events.models.neural.base import NeuralModel
-from foregraph.events.models.neural.network import Network, Outcome
+from foregraph.events.models.neural import network
+from foregraph.events.models.neural.base import Constants, NeuralModel
+from foregraph.events.models.neural.network import Network, Outcome, Pair, State
 from foregraph.events.process.likelihood import mixture_log_density
-from foregraph.learn.layers import init_mlp, mlp
+from foregraph.events.process.protocol import Memory
+from foregraph.learn.layers import Array, Dense, Mlp, init_mlp, mlp
 
 _TRAINING_NODES, _SCORING_NODES = 2, 12
 # Median gaps in a unit of time. The clock u runs nearly as time does for that long, then slows.
@@ -25,16 +26,26 @@ CLOCK = 4.0
 WEIGHT_PRECISION = 1.0
 _LEAST_DEVIATION = 0.01
 
+
+class Net(network.Net, total=False):
+    network: dict[str, Any]  # an `Mlp` for each function, by name; a `Dense` cell; a start
+    width: jax.Array  # of a cell of the mesh
+    offset: jax.Array  # of each intensity, before its softplus
+    no_covariates: jax.Array
+    centres: jax.Array  # of the marks' Gaussians
+    least_deviation: jax.Array
+
+
 # (net, memory, fractions of the cell [rows, nodes]) to states [rows, nodes, size]
-StateAt = Callable[[Tree, Tree, jax.Array], jax.Array]
+StateAt = Callable[[Net, State, jax.Array], jax.Array]
 
 
-def cell_scale(net: Tree, step: Step) -> jax.Array:
+def cell_scale(net: Net, step: Step) -> jax.Array:
     """dt/du where each step's cell begins."""
     return jnp.exp(step.cell * net["width"])
 
 
-def fraction(net: Tree, memory: Tree, elapsed: jax.Array) -> jax.Array:
+def fraction(net: Net, memory: State, elapsed: jax.Array) -> jax.Array:
     """How much of each row's cell has passed."""
     return jnp.asarray(jnp.log1p(elapsed / memory["scale"]) / net["width"])
 
@@ -43,16 +54,16 @@ def jump_inputs(step: Step) -> jax.Array:
     return jnp.hstack([step.counts, step.marks, step.covariates])
 
 
-def _read(net: Tree, memory: Tree, states: jax.Array, head: str) -> jax.Array:
+def _read(net: Net, memory: State, states: jax.Array, head: str) -> jax.Array:
     covariates = jnp.repeat(memory["covariates"][:, None], states.shape[1], axis=1)
     return mlp(net["network"][head], jnp.concatenate([states, covariates], -1), jax.nn.celu)
 
 
-def _rates(net: Tree, memory: Tree, states: jax.Array) -> jax.Array:
+def _rates(net: Net, memory: State, states: jax.Array) -> jax.Array:
     return CLOCK * jax.nn.softplus(_read(net, memory, states, "intensity") + net["offset"]) + 1e-20
 
 
-def _mixture(net: Tree, memory: Tree, state: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _mixture(net: Net, memory: State, state: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     centres = net["centres"]
     parts, marks = centres.shape
     output = _read(net, memory, state, "marks").reshape(len(state), parts, 1 + 2 * marks)
@@ -62,7 +73,7 @@ def _mixture(net: Tree, memory: Tree, state: jax.Array) -> tuple[jax.Array, jax.
 
 
 def _integrate(
-    state_at: StateAt, net: Tree, memory: Tree, span: Tree, nodes: Any, weights: Any
+    state_at: StateAt, net: Net, memory: State, span: Pair, nodes: Any, weights: Any
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """By quadrature on the mesh's clock: the integral, and the last rates and state."""
     low, high = (fraction(net, memory, elapsed)[:, None] for elapsed in span)
@@ -74,7 +85,7 @@ def _integrate(
     return integral, rates[:, -1], states[:, -1:]
 
 
-def _total(state_at: StateAt, net: Tree, memory: Tree, start: jax.Array, stop: jax.Array) -> Tree:
+def _total(state_at: StateAt, net: Net, memory: State, start: jax.Array, stop: jax.Array) -> Pair:
     nodes, weights = np.polynomial.legendre.leggauss(_SCORING_NODES)
     integral, rates, _ = _integrate(
         state_at, net, memory, (start, stop), (nodes + 1) / 2, weights / 2
@@ -82,12 +93,12 @@ def _total(state_at: StateAt, net: Tree, memory: Tree, start: jax.Array, stop: j
     return integral, rates.sum(1)
 
 
-def _latent(state_at: StateAt, net: Tree, memory: Tree, elapsed: jax.Array) -> jax.Array:
+def _latent(state_at: StateAt, net: Net, memory: State, elapsed: jax.Array) -> jax.Array:
     return state_at(net, memory, fraction(net, memory, elapsed)[:, None])[:, 0]
 
 
 def _loss(
-    state_at: StateAt, net: Tree, memory: Tree, outcome: Outcome, key: jax.Array
+    state_at: StateAt, net: Net, memory: State, outcome: Outcome, key: jax.Array
 ) -> jax.Array:
     # Random nodes keep the integral unbiased, so that the network has no fixed ones to dodge.
     jitter = jax.random.uniform(key, (len(outcome.counts), 1))
@@ -103,12 +114,12 @@ def _loss(
 
 
 def latent_network(
-    begin: Callable[..., Tree], jump: Callable[..., Tree], state_at: StateAt
+    begin: Callable[..., State], jump: Callable[..., State], state_at: StateAt
 ) -> Network:
     """The network whose intensities are softplus(L(state))."""
     latent = partial(_latent, state_at)
 
-    def log_shares(net: Tree, memory: Tree, elapsed: jax.Array, calendar: jax.Array) -> jax.Array:
+    def log_shares(net: Net, memory: State, elapsed: jax.Array, calendar: jax.Array) -> jax.Array:
         rates = _rates(net, memory, latent(net, memory, elapsed)[:, None])[:, 0]
         return jnp.log(rates / rates.sum(1, keepdims=True))
 
@@ -117,7 +128,7 @@ def latent_network(
     )
 
 
-def _mark_mixture(net: Tree, memory: Tree, state: jax.Array) -> Tree:
+def _mark_mixture(net: Net, memory: State, state: jax.Array) -> tuple[jax.Array, ...]:
     return _mixture(net, memory, state[:, None])
 
 
@@ -148,20 +159,20 @@ class LatentModel(NeuralModel):
         weight, mean, deviation = self._call(_mark_mixture, memory, self.latent(memory, elapsed))
         return weight, mean, deviation
 
-    def _constants(self) -> Tree:
+    def _constants(self) -> Constants:
         return super()._constants() | {"width": np.float32(1 / self.mesh_steps)}
 
     def _default_updates(self, steps: int) -> float:
         return float(np.clip(12.5 * np.sqrt(steps), 400, 6000))
 
-    def _layers(self, rng: np.random.Generator, inputs: int, outputs: int) -> Tree:
+    def _layers(self, rng: np.random.Generator, inputs: int, outputs: int) -> Mlp:
         layers = init_mlp(rng, [inputs, *[self.hidden_size] * self.hidden_layers, outputs])
         layers[-1]["weight"] *= 0.3
         return layers
 
     def _read_outs(
         self, steps: Steps, encoding: Encoding, rng: np.random.Generator
-    ) -> tuple[Tree, dict[str, Any]]:
+    ) -> tuple[dict[str, Array | Dense | Mlp], Constants]:
         """The weights and constants that turn a state into intensities and marks."""
         check_range("latent_size", self.latent_size, 4, 1024)
         check_range("hidden_size", self.hidden_size, 1, 4096)
@@ -172,7 +183,8 @@ class LatentModel(NeuralModel):
         counts = np.bincount(steps.outcomes()[1], minlength=encoding.slots) + 0.1
         rates = counts / steps.exposure.sum() * unit / CLOCK
         inputs = self.latent_size + len(encoding.terms)
-        weights = {"intensity": self._layers(rng, inputs, encoding.slots)}
+        weights: dict[str, Array | Dense | Mlp] = {}
+        weights["intensity"] = self._layers(rng, inputs, encoding.slots)
         constants = {
             "unit": unit,
             "offset": rates + np.log(-np.expm1(-rates)),  # softplus gives the average rates

@@ -8,18 +8,28 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from foregraph.arrays import Ints, Tree
+from foregraph.arrays import Ints
 from foregraph.events.data.steps import Step, Steps
 from foregraph.learn.compiling import QUICKEST, jit
 
 _TRACK_LANES, _TRACK_STEPS = 64, 2048
 _ROWS = 256
+
+State = dict[str, jax.Array]  # a `Memory` on the device
+Pair = tuple[jax.Array, jax.Array]
+T = TypeVar("T")
+
+
+class Net(TypedDict):
+    """What every network's weights and constants hold. Each adds its own."""
+
+    unit: jax.Array
 
 
 class Outcome(NamedTuple):
@@ -37,20 +47,20 @@ class Outcome(NamedTuple):
 class Network:
     """Memories are dicts of arrays with one leading axis."""
 
-    begin: Callable[..., Tree]  # (net) to one empty memory, without that axis
-    jump: Callable[..., Tree]  # (net, memory, step) to memory
-    total: Callable[..., Tree]  # (net, curve, start, stop) to the integral and the last value
+    begin: Callable[..., State]  # (net) to one empty memory, without that axis
+    jump: Callable[..., State]  # (net, memory, step) to memory
+    total: Callable[..., Pair]  # (net, curve, start, stop) to the integral and the last value
     log_shares: Callable[..., jax.Array]  # (net, memory, elapsed, calendar)
     latent: Callable[..., jax.Array]  # (net, memory, elapsed)
     loss: Callable[..., jax.Array]  # (net, memory, outcome, key) to the mean loss of a step
     solves_ode: bool = False
 
 
-def scan(network: Network, net: Tree, memory: Tree, steps: Step) -> tuple[Tree, Tree]:
+def scan(network: Network, net: Net, memory: State, steps: Step) -> tuple[State, State]:
     """Run lanes of steps, [steps, lanes, ...]; return the last memory and all of them, flat."""
     empty = network.begin(net)
 
-    def advance(memory: Tree, step: Step) -> tuple[Tree, Tree]:
+    def advance(memory: State, step: Step) -> tuple[State, State]:
         memory = jax.tree.map(
             lambda new, old: jnp.where(step.first.reshape(-1, *[1] * new.ndim), new, old),
             empty,
@@ -67,15 +77,14 @@ compiled_scan = jit(scan, QUICKEST, static_argnums=0)
 compiled = cache(partial(jit, options=QUICKEST))
 
 
-def single(tree: Tree) -> Tree:
+def single(tree: T) -> T:
     """In single precision."""
-    return jax.tree.map(lambda x: x.astype(np.float32) if x.dtype == np.float64 else x, tree)
+    return cast(T, jax.tree.map(lambda x: x.astype(np.float32) if x.dtype == float else x, tree))
 
 
 def in_units(step: Step, unit: float) -> Step:
     times = {name: getattr(step, name) / unit for name in ("elapsed", "age", "since_entry")}
-    scaled: Step = single(step._replace(**times))
-    return scaled
+    return single(step._replace(**times))
 
 
 def packed_sequences(steps: Steps) -> Ints:
@@ -89,7 +98,7 @@ def packed_sequences(steps: Steps) -> Ints:
     return np.where(rows < cuts[1:], rows, -1).reshape(-1, depth, count)
 
 
-def by_rows(function: Callable[..., Tree], net: Tree, *arguments: Tree) -> Tree:
+def by_rows(function: Callable[..., object], net: Net, *arguments: object) -> Any:
     """Apply a function of rows in blocks of one size, so that it compiles once."""
     leaves, structure = jax.tree.flatten(single(arguments))
     count, blocks = len(leaves[0]), []

@@ -1,27 +1,28 @@
-"""The Neural Jump SDE (Jia and Benson, NeurIPS 2019)."""
+"""The talk's model: a neural ODE whose state jumps at each event."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from foregraph.arrays import Tree
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.steps import Step, Steps
+from foregraph.events.models.neural.base import Constants
 from foregraph.events.models.neural.latent import (
     CLOCK,
     WEIGHT_PRECISION,
     LatentModel,
+    Net,
     cell_scale,
     fraction,
     jump_inputs,
     latent_network,
 )
-from foregraph.events.models.neural.network import Network, Outcome
+from foregraph.events.models.neural.network import Network, Outcome, State
 from foregraph.events.models.neural.runge_kutta import dense_output, rk4_step
-from foregraph.events.models.neural.weights import blocks
+from foregraph.events.models.neural.weights import Blocks, blocks
 from foregraph.learn.layers import mlp
 
 # Fixed steps are accurate only while the flow is slow beside them, so its speed is bounded.
@@ -29,11 +30,11 @@ _FASTEST = 2.0
 _SMOOTHING = 0.3
 
 
-def _network(net: Tree, name: str, *inputs: jax.Array) -> jax.Array:
+def _network(net: Net, name: str, *inputs: jax.Array) -> jax.Array:
     return mlp(net["network"][name], jnp.hstack(inputs), jax.nn.celu)
 
 
-def flow(net: Tree, state: jax.Array) -> jax.Array:
+def flow(net: Net, state: jax.Array) -> jax.Array:
     """The flow in a median gap. The internal state c keeps its length, and the memory h decays."""
     c, h = jnp.split(state, [len(net["network"]["start"])], axis=1)
     v = _FASTEST * jnp.tanh(_network(net, "flow", state) / _FASTEST)
@@ -42,14 +43,14 @@ def flow(net: Tree, state: jax.Array) -> jax.Array:
     return jnp.hstack([v - along * c, -decay * h])
 
 
-def _begin(net: Tree) -> Tree:
+def _begin(net: Net) -> State:
     weights = net["network"]
     state = jnp.concatenate([weights["start"], jnp.zeros_like(weights["jump"][-1]["bias"])])
     cubic = jnp.zeros((4, len(state))).at[0].set(state)
     return {"cubic": cubic, "scale": jnp.ones(()), "covariates": net["no_covariates"]}
 
 
-def _jump(net: Tree, memory: Tree, step: Step) -> Tree:
+def _jump(net: Net, memory: State, step: Step) -> State:
     state = dense_output(memory["cubic"], fraction(net, memory, step.elapsed))
     c, h = jnp.split(state, [len(net["network"]["start"])], axis=1)
     h += _network(net, "jump", c, jump_inputs(step)) * step.counts.any(1, keepdims=True)
@@ -59,14 +60,14 @@ def _jump(net: Tree, memory: Tree, step: Step) -> Tree:
     return {"cubic": cubic, "scale": cell_scale(net, step), "covariates": step.covariates}
 
 
-def _state_at(net: Tree, memory: Tree, fractions: jax.Array) -> jax.Array:
+def _state_at(net: Net, memory: State, fractions: jax.Array) -> jax.Array:
     return dense_output(memory["cubic"][:, None], fractions)
 
 
 _PLAIN = latent_network(_begin, _jump, _state_at)
 
 
-def _loss(net: Tree, memory: Tree, outcome: Outcome, key: jax.Array) -> jax.Array:
+def _loss(net: Net, memory: State, outcome: Outcome, key: jax.Array) -> jax.Array:
     # Unchecked, training puts the solver's error to use, and a finer solver finds another model.
     roughness = jnp.square(memory["cubic"][:, 3]).sum(1).mean()
     return _PLAIN.loss(net, memory, outcome, key) + _SMOOTHING * roughness
@@ -74,11 +75,16 @@ def _loss(net: Tree, memory: Tree, outcome: Outcome, key: jax.Array) -> jax.Arra
 
 @dataclass(kw_only=True)
 class NeuralJumpSDE(LatentModel):
-    """A latent state z = (c, h) flows between events and jumps at each.
+    """The Neural Jump SDE (Jia and Benson, NeurIPS 2019).
 
+    A latent state z = (c, h) flows between events and jumps at each.
     With v = F(c, h), dc/du = v - (v·c / |c|²) c and dh/du = -G(c) ⊙ h. An event with mark k adds
     W(c, k) to h, and λ = softplus(L(z)). Real-valued marks follow a mixture of Gaussians read from
     z. F, G, W and L are CELU networks. Each cell of the mesh is one Runge-Kutta step.
+
+    >>> model = NeuralJumpSDE(mesh_steps=12)  # for `events.fit(..., model=model)`
+    >>> model.name, model.settings["mesh_steps"]
+    ('njsde', 12)
     """
 
     name: ClassVar[str] = "njsde"
@@ -91,7 +97,7 @@ class NeuralJumpSDE(LatentModel):
 
     def _initial(
         self, steps: Steps, encoding: Encoding, rng: np.random.Generator
-    ) -> tuple[Tree, dict[str, Any]]:
+    ) -> tuple[Blocks, Constants]:
         weights, constants = self._read_outs(steps, encoding, rng)
         internal = self.latent_size // 2
         remembered = self.latent_size - internal

@@ -6,22 +6,24 @@ lanes. Each lane's memory passes from batch to batch, outside the gradient.
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from foregraph.arrays import Bools, Floats, Ints, Tree
+from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.histories import ranks
 from foregraph.events.data.steps import Step, Steps
-from foregraph.events.models.neural.network import Network, Outcome, in_units, scan
+from foregraph.events.models.neural.network import Net, Network, Outcome, State, in_units, scan
 from foregraph.events.models.neural.weights import Layout, optimiser, penalty
 from foregraph.learn.compiling import QUICK, QUICKEST
 from foregraph.learn.training import Loss, make_step
 
 WINDOW = 32  # steps through which gradients flow
+# The constants, the prior and its weight; each lane's memory; the steps and what follows them.
+Batch = tuple[tuple[State, State, jax.Array], dict[str, jax.Ref], Step, Outcome]
 
 
 class Batches:
@@ -60,12 +62,12 @@ class Batches:
 
 
 @lru_cache(maxsize=8)
-def trainer(network: Network, layout: Layout) -> tuple[Loss[Any, Any], Any]:
+def trainer(network: Network, layout: Layout) -> tuple[Loss[jax.Array, Batch], Any]:
     """The loss and its update. All data enters with the batch, so every fit shares their code."""
 
-    def loss(vector: jax.Array, batch: Tree, key: jax.Array) -> jax.Array:
+    def loss(vector: jax.Array, batch: Batch, key: jax.Array) -> jax.Array:
         (constants, prior, prior_share), carried, inputs, outcome = batch
-        net = constants | layout.unpack(vector)
+        net = cast(Net, {**constants, **layout.unpack(vector)})
         last, memory = scan(network, net, {k: ref[...] for k, ref in carried.items()}, inputs)
         for name, ref in carried.items():
             ref[...] = jax.lax.stop_gradient(last[name])

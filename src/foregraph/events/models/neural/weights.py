@@ -4,6 +4,7 @@ One vector compiles several times faster than many arrays with their own penalti
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from foregraph.arrays import Floats, Tree
+from foregraph.arrays import Floats
+from foregraph.learn.layers import Array, Dense, Mlp
 
 _WARM_UP = 20  # updates
 
@@ -32,9 +34,13 @@ class Block:
     multiplier: Any = 1.0  # of the learning rate
 
 
-def blocks(weights: Tree, **settings: float) -> Tree:
+Blocks = Mapping[str, "Block | Blocks | Sequence[Blocks]"]
+Weights = Mapping[str, "Array | Dense | Mlp | Weights"]
+
+
+def blocks(weights: Weights, **settings: float) -> dict[str, Block | Blocks]:
     """A tree of arrays as blocks with the same settings."""
-    return jax.tree.map(lambda start: Block(start, **settings), weights)
+    return dict(jax.tree.map(lambda start: Block(start, **settings), weights))
 
 
 @dataclass(frozen=True)
@@ -45,28 +51,28 @@ class Layout:
     shapes: tuple[tuple[int, ...], ...]
 
     @classmethod
-    def of(cls, tree: Tree) -> Self:
+    def of(cls, tree: Blocks) -> Self:
         leaves, structure = jax.tree.flatten(tree)
         return cls(structure, tuple(block.start.shape for block in leaves))
 
-    def unpack(self, vector: Any) -> Tree:
+    def unpack(self, vector: Array) -> Weights:
         split: Any = np.split if isinstance(vector, np.ndarray) else jnp.split
         parts = split(vector, np.cumsum([math.prod(shape) for shape in self.shapes])[:-1])
         shaped = (part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True))
-        return self.structure.unflatten(shaped)
+        return dict(self.structure.unflatten(shaped))
 
 
-def pack(tree: Tree, setting: str) -> Floats:
+def pack(tree: Blocks, setting: str) -> Floats:
     """One setting of a tree of blocks, for every weight."""
     parts = [np.broadcast_to(getattr(b, setting), b.start.shape) for b in jax.tree.leaves(tree)]
     return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
 
 
-def pack_prior(tree: Tree) -> dict[str, Floats]:
+def pack_prior(tree: Blocks) -> dict[str, Floats]:
     return {name: pack(tree, name) for name in ("precision", "sparsity", "scale")}
 
 
-def penalty(vector: jax.Array, prior: Tree) -> jax.Array:
+def penalty(vector: jax.Array, prior: Mapping[str, jax.Array]) -> jax.Array:
     """Minus the log of the prior."""
     sparse = prior["sparsity"] * jnp.log1p(jnp.abs(vector) / prior["scale"])
     return jnp.sum(prior["precision"] * vector**2 / 2 + sparse)
