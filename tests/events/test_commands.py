@@ -63,6 +63,10 @@ def test_compare_by_folds(command, files, tmp_path, open_report):
     assert set(summary_scores["events"]) == {len(pl.read_csv(files[0]))}
     assert summary_scores["log_likelihood"][0] > summary_scores["log_likelihood"][1]
     assert summary_scores["brier_any"][0] < summary_scores["brier_any"][1]
+    lead = pl.read_csv(tmp_path / "out" / "differences.csv").filter(score="log_likelihood").row(0)
+    gain = summary_scores["log_likelihood"][0] - summary_scores["log_likelihood"][1]
+    assert lead[1:4] == ("hawkes", "poisson", pytest.approx(gain))
+    assert 0 < lead[4] < gain < lead[5]
     assert "markov" in open_report(tmp_path / "out" / "report.html").inner_text("table")
 
 

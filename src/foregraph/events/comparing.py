@@ -1,10 +1,8 @@
 """`compare`: models beside the simple rules, by folds of sequences or by a split in time."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
@@ -18,6 +16,7 @@ from foregraph.events.data.reading import Modelling, read_source
 from foregraph.events.data.source import Source
 from foregraph.events.data.timescale import Moment
 from foregraph.events.evaluation.baselines import rules
+from foregraph.events.evaluation.differences import paired_differences
 from foregraph.events.evaluation.scores import (
     FoldScore,
     brier_table,
@@ -28,9 +27,9 @@ from foregraph.events.evaluation.scores import (
 )
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.registry import DEFAULT_MODEL, MODELS
-from foregraph.parallel import cluster_map, cluster_threads, job_map
+from foregraph.learn.comparison import DIFFERENCES_FILE, describe_lead, run_trials
 from foregraph.report.result import REPORT_FILE, Result
-from foregraph.run import RunRecord, log
+from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
 
@@ -51,11 +50,18 @@ class Comparison(Result):
     """A row for each model and rule, on held-out events; `folds` has the same for each fold."""
 
     table_file: ClassVar[str] = "comparison.csv"
-    files: ClassVar[tuple[str, ...]] = (table_file, FOLDS_FILE, BRIER_FILE, REPORT_FILE)
+    files: ClassVar[tuple[str, ...]] = (
+        table_file,
+        FOLDS_FILE,
+        BRIER_FILE,
+        DIFFERENCES_FILE,
+        REPORT_FILE,
+    )
     source: Source
     design: str
     window: float | None
     fold_scores: list[FoldScore]
+    differences: pl.DataFrame  # between every two of them, with paired intervals
 
     @property
     def folds(self) -> pl.DataFrame:
@@ -73,6 +79,7 @@ class Comparison(Result):
 
     def summary(self) -> str:
         lines = [self.source.counted, self.design]
+        lines += describe_lead(self.differences, "log_likelihood", "log-likelihood")
         if self.window and self.brier is not None:
             lines.append(
                 f"Brier scores are of the risk within {self.source.timescale.length(self.window)}."
@@ -88,10 +95,21 @@ class Comparison(Result):
     def report(self) -> str:
         from foregraph.events.report.pages import comparison_report
 
-        return comparison_report(self)
+        return comparison_report(
+            self.run,
+            self.caption,
+            self.source,
+            table=self.table,
+            folds=self.folds,
+            fold_scores=self.fold_scores,
+            differences=self.differences,
+            design=self.design,
+            window=self.window,
+        )
 
     def write_extras(self, folder: Path) -> None:
         write_csv(self.folds, folder / FOLDS_FILE)
+        write_csv(self.differences, folder / DIFFERENCES_FILE)
         if (brier := self.brier) is not None:
             write_csv(brier, folder / BRIER_FILE)
 
@@ -150,10 +168,11 @@ def compare(
             raise InputError(f"This split leaves no events to fit, or none to test. {design}")
         by_rule += evaluate_rules(rules(training, tested), tested, name)
     with run.stage("Testing the models"):
-        trial = partial(_trial, histories, splits, chosen, window)
-        is_large = len(histories.events.time) * len(histories.types) > _MOST_CELLS_IN_THREADS
-        each = cluster_map if cluster_threads() or is_large else job_map
-        fold_scores = [*each(trial, product(splits, chosen)), *by_rule]
+        is_small = len(histories.events.time) * len(histories.types) <= _MOST_CELLS_IN_THREADS
+        trials = run_trials(chosen, splits, partial(_test, histories, splits, window), is_small)
+        fold_scores = [*(replace(trial.found, name=trial.model) for trial in trials), *by_rule]
+        tested_parts = {name: _parts(histories, split)[1] for name, split in splits.items()}
+        differences = paired_differences(fold_scores, tested_parts, seed)
     return Comparison(
         table=score_table(fold_scores, scale),
         run=run,
@@ -161,6 +180,7 @@ def compare(
         design=design,
         window=window,
         fold_scores=fold_scores,
+        differences=differences,
     )
 
 
@@ -171,18 +191,11 @@ def _parts(histories: Histories, split: Bools | float) -> tuple[Histories, Histo
     return histories.until(split), histories.after(split)
 
 
-def _trial(
-    histories: Histories,
-    splits: Splits,
-    models: dict[str, EventModel],
-    window: float | None,
-    task: tuple[str, str],
+def _test(
+    histories: Histories, splits: Splits, window: float | None, model: EventModel, fold: str
 ) -> FoldScore:
-    fold, label = task
-    log.info(f"Fold {fold}, {label}")
     training, tested = _parts(histories, splits[fold])
-    fitted = copy(models[label]).fit(training)
-    return replace(evaluate(fitted, tested, window, fold), name=label)
+    return evaluate(model.fit(training), tested, window, fold)
 
 
 def _random_folds(histories: Histories, folds: int, seed: int) -> list[str]:

@@ -14,6 +14,7 @@ from foregraph.events.evaluation.held_out import Validation, validate_fit
 from foregraph.events.evaluation.scores import choose_window, score_table
 from foregraph.events.models.base import ClassicalModel, EventModel
 from foregraph.events.models.registry import DEFAULT_MODEL, MODELS
+from foregraph.learn.coefficients import COEFFICIENTS_FILE
 from foregraph.learn.model_file import MODEL_FILE
 from foregraph.parallel import job_map
 from foregraph.report.result import REPORT_FILE, Result
@@ -24,7 +25,6 @@ from foregraph.tables.write import write_csv
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
 
-COEFFICIENTS_FILE = "coefficients.csv"
 # From so many events on, a network gains too little from the held-out ones to train it twice.
 _LARGE = 20_000
 _MOST_HELD_OUT = 10_000
@@ -53,8 +53,7 @@ class Fit(Result):
             own = self.table.row(0, named=True)
             lines.append(
                 f"On {own['events']:,} held-out events: log-likelihood {own['log_likelihood']:.3f} "
-                f"an event; time-rescaling distance {check.rescaling.distance:.3f} "
-                f"(p = {check.rescaling.p_value:.2g})."
+                f"an event; {check.rescaling}."
             )
         return "\n".join(lines + self.notes)
 
@@ -66,7 +65,16 @@ class Fit(Result):
     def report(self) -> str:
         from foregraph.events.report.pages import fit_report
 
-        return fit_report(self)
+        return fit_report(
+            self.run,
+            self.caption,
+            self.source,
+            model=self.model,
+            check=self.check,
+            table=self.table,
+            coefficients=self.coefficients,
+            notes=self.notes,
+        )
 
     def write_extras(self, folder: Path) -> None:
         self.model.save(folder / MODEL_FILE)

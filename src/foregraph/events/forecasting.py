@@ -70,7 +70,16 @@ class Forecast(Result):
     def report(self) -> str:
         from foregraph.events.report.pages import forecast_report
 
-        return forecast_report(self)
+        return forecast_report(
+            self.run,
+            self.caption,
+            self.source,
+            model=self.model,
+            rows=self.at_risk,
+            window=self.window,
+            chart=self.plot(),
+            notes=self.notes,
+        )
 
 
 def forecast(

@@ -48,8 +48,7 @@ class Scored(Result):
         if self.rescaling:
             lines.append(
                 f"{self.model.name}: log-likelihood {self.summary_scores['log_likelihood'][0]:.3f} "
-                f"an event; time-rescaling distance {self.rescaling.distance:.3f} "
-                f"(p = {self.rescaling.p_value:.2g})."
+                f"an event; {self.rescaling}."
             )
         return "\n".join(lines)
 
@@ -61,7 +60,16 @@ class Scored(Result):
     def report(self) -> str | None:
         from foregraph.events.report.pages import score_report
 
-        return score_report(self) if self.rescaling else None
+        if not self.rescaling:
+            return None
+        return score_report(
+            self.run,
+            self.caption,
+            self.source,
+            model=self.model,
+            summary_scores=self.summary_scores,
+            rescaling=self.rescaling,
+        )
 
     def write_extras(self, folder: Path) -> None:
         if self.intensity is not None:

@@ -54,7 +54,9 @@ class Simulation(Result):
     def report(self) -> str | None:
         from foregraph.events.report.pages import simulation_report
 
-        return simulation_report(self) if self.source.histories.scored.any() else None
+        if not self.source.histories.scored.any():
+            return None
+        return simulation_report(self.run, self.caption, self.source, self.model.name)
 
     def write_extras(self, folder: Path) -> None:
         write_csv(self.subjects, folder / SUBJECTS_FILE)

@@ -58,6 +58,25 @@ def test_rescaling_accepts_the_truth_despite_censoring_and_rejects_another_rate(
     assert Rescaling.of(score_histories(wrong, histories)).p_value < 1e-4
 
 
+def test_rescaling_does_not_depend_on_the_ids(censored):
+    model, histories = censored
+    ids = np.argsort(np.argsort(histories.ended, kind="stable"))  # the dead come last
+    rows = histories.events
+    table = pl.DataFrame({"sequence": ids[rows.sequence], "time": rows.time, "type": rows.type + 1})
+    subjects = pl.DataFrame({"sequence": ids, "end": histories.end})
+    renamed = events.read_histories(table, subjects, terminal="2")
+    found, plain = (Rescaling.of(score_histories(model, h)) for h in (renamed, histories))
+    assert found.p_value == pytest.approx(plain.p_value)
+
+
+def test_rescaling_rejects_the_right_rate_with_the_wrong_shape(table):
+    model = events.Poisson().with_parameters(rate=1)
+    regular = events.read_histories(
+        table("sequence,time", *[("a", t) for t in range(1, 50)]), end=50
+    )
+    assert Rescaling.of(score_histories(model, regular)).p_value < 1e-4
+
+
 @given(st.lists(st.text("abc", min_size=2, max_size=8), min_size=1, max_size=5))
 def test_the_rules_against_plain_loops(words):
     rows = [(i, t, letter) for i, word in enumerate(words) for t, letter in enumerate(word)]

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from scipy.stats import kstest
+from scipy.stats import kstest, poisson
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.histories import Histories
@@ -20,21 +20,35 @@ _LEAST_KNOWN = 0.1  # the share not censored by a window's end
 
 @dataclass(frozen=True)
 class Rescaling:
-    """Under the true model, the gaps between events on the compensator's clock are Exp(1).
+    """The time-rescaling test (Ogata 1988): on the compensator's clock, true gaps are Exp(1).
 
-    Sequences are laid end to end, so that censored gaps count too. Tied events count once.
+    The total time on test (Barlow and Campo 1975) turns such gaps, censored ones included, into one
+    Poisson process of rate 1, whatever the order of the sequences. Its points should be uniform, by
+    Kolmogorov and Smirnov's test, and as many as expected. The p-value allows for both tests.
     """
 
-    uniforms: Floats  # sorted
+    uniforms: Floats  # sorted; one for each visit
+    expected: float
     distance: float  # Kolmogorov's
     p_value: float
 
     @classmethod
     def of(cls, scores: Scores) -> Self:
-        gaps = np.diff(scores.clock[scores.compensator > 0], prepend=0)
-        uniforms = np.sort(-np.expm1(-gaps))
-        test = kstest(uniforms, "uniform")
-        return cls(uniforms, float(test.statistic), float(test.pvalue))
+        complete = np.sort(scores.compensator[scores.compensator > 0])
+        gaps = np.sort(np.append(complete, scores.censored))
+        on_test = np.cumsum(np.diff(gaps, prepend=0) * np.arange(len(gaps), 0, -1))
+        expected, count = float(on_test[-1]), len(complete)
+        uniforms = on_test[np.searchsorted(gaps, complete)] / expected
+        shape = kstest(uniforms, "uniform")
+        level = min(2 * poisson.cdf(count, expected), 2 * poisson.sf(count - 1, expected))
+        least = float(min(shape.pvalue, level))
+        return cls(uniforms, expected, float(shape.statistic), least * (2 - least))
+
+    def __str__(self) -> str:
+        return (
+            f"observed/expected {len(self.uniforms) / self.expected:.2f}; "
+            f"time-rescaling distance {self.distance:.3f} (p = {self.p_value:.2g})"
+        )
 
 
 def _survival_before(times: Floats, at_risk: Ints, query: Floats) -> Floats:

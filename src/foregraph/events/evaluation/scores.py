@@ -28,6 +28,8 @@ class Risks:
     risk: Floats
     happened: Bools
     weight: Floats
+    sequence: Ints
+    time: Floats
 
     @property
     def brier(self) -> Floats:
@@ -41,10 +43,13 @@ class FoldScore:
 
     name: str
     fold: str
-    events: int
-    hits: int
+    is_hit: Bools  # for each scored event
     scores: Scores | None = None
     risks: Risks | None = None
+
+    @property
+    def events(self) -> int:
+        return len(self.is_hit)
 
 
 def evaluate_rules(
@@ -52,7 +57,7 @@ def evaluate_rules(
 ) -> list[FoldScore]:
     scored = tested.scored
     return [
-        FoldScore(name, fold, int(scored.sum()), int((types == tested.events.type)[scored].sum()))
+        FoldScore(name, fold, (types == tested.events.type)[scored])
         for name, types in predictions.items()
     ]
 
@@ -67,10 +72,10 @@ def evaluate(
     """Score a fitted model, and its risks within a window if one is given."""
     scores = score_histories(model, tested)
     observed = np.array(tested.types, object)[tested.events.type]
-    hits = int((predicted_types(model, tested, scores) == observed).sum())
+    is_hit = (predicted_types(model, tested, scores) == observed)[tested.scored]
     windows = Windows.of(tested, window, most_windows) if window else None
     risks = _risks(model, tested, windows, window) if windows and window else None
-    return FoldScore(model.name, fold, int(tested.scored.sum()), hits, scores, risks)
+    return FoldScore(model.name, fold, is_hit, scores, risks)
 
 
 def _risks(model: EventModel, tested: Histories, windows: Windows, length: float) -> Risks:
@@ -87,7 +92,7 @@ def _risks(model: EventModel, tested: Histories, windows: Windows, length: float
             "It may have too many covariates for its rarer types."
         )
         risk[:, 0], risk[:, 1:] = risk_of_any(model, paths, length), np.nan
-    return Risks(risk, windows.happened, windows.weight)
+    return Risks(risk, windows.happened, windows.weight, windows.sequence, windows.time)
 
 
 def pooled_risks(fold_scores: Sequence[FoldScore], name: str) -> Risks | None:
@@ -106,7 +111,7 @@ def score_table(fold_scores: Sequence[FoldScore], scale: Timescale) -> pl.DataFr
             (
                 name,
                 events,
-                sum(v.hits for v in own) / events,
+                sum(v.is_hit.sum() for v in own) / events,
                 sum(likelihoods) / events + np.log(scale.factor) if likelihoods else None,
                 risks and risks.brier[0],
                 risks and risks.brier[1:].mean(),

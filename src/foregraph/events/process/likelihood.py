@@ -23,8 +23,7 @@ class Scores:
         predicted: the likeliest type at the event's time, as an index into the model's types
             followed by the histories' types.
         log_share: of the observed type; NaN for a type not seen in training.
-        clock: the total intensity integrated up to the event, through all sequences in turn.
-        integral: the same over all the time at risk, with the event-free last intervals.
+        censored: for each sequence, the compensator from its last event to the end of follow-up.
     """
 
     predicted: Ints
@@ -32,18 +31,26 @@ class Scores:
     log_share: Floats
     log_mark_density: Floats
     compensator: Floats
-    clock: Floats
-    integral: float
+    censored: Floats
+
+    @property
+    def integral(self) -> float:
+        """Of the total intensity, over all the time at risk."""
+        return float(np.nansum(self.compensator) + self.censored.sum())
 
     @property
     def log_intensity(self) -> Floats:
         return self.log_total + self.log_share
 
     @property
+    def log_density(self) -> Floats:
+        """Of each event, given the one before. A type not seen in training counts for its time."""
+        parts = self.log_total, self.log_share, self.log_mark_density, -self.compensator
+        return np.asarray(np.nansum(parts, 0))
+
+    @property
     def log_likelihood(self) -> float:
-        """An event of a type not seen in training counts for its time alone."""
-        parts = self.log_total, self.log_share, self.log_mark_density
-        return float(sum(np.nansum(part) for part in parts) - self.integral)
+        return float(self.log_density.sum() - self.censored.sum())
 
 
 def mixture_log_density(log_weight: Any, mean: Any, deviation: Any, value: Any) -> Any:
@@ -89,7 +96,7 @@ def score_tracked(
     novel = _latest_novel_type(histories, steps, known)[scored]
     integral, rate = np.zeros(len(steps)), np.zeros(len(steps))
     predicted = np.full(len(steps.event_step), -1)
-    log_total, log_share, log_marks, compensator, clock = np.full((5, len(predicted)), np.nan)
+    log_total, log_share, log_marks, compensator = np.full((4, len(predicted)), np.nan)
     for rows, memory in tracked:
         risk = steps.risk_from[rows], steps.risk_to[rows]
         integral[rows], rate[rows] = model.total(model.curve(memory), *risk)
@@ -116,16 +123,15 @@ def score_tracked(
     log_total[scored] = np.log(np.maximum(rate[source], 1e-300))
     log_share[steps.event_slot == known] = np.nan
     log_marks -= sum(np.log(term.scale) for term in encoding.marks)
-    clock[scored] = np.cumsum(integral)[source]
     # Sum the steps since the last event or the sequence's beginning. Later ties get nothing.
     restarts = steps.inputs.first.copy()
     restarts[steps.event_step] = True
     run = np.cumsum(restarts) - 1
     leads_tie = np.diff(source, prepend=-1) > 0
-    compensator[scored] = np.bincount(run, integral)[run[source]] * leads_tie
-    return Scores(
-        predicted, log_total, log_share, log_marks, compensator, clock, float(integral.sum())
-    )
+    gaps = np.bincount(run, integral)
+    compensator[scored] = gaps[run[source]] * leads_tie
+    censored = gaps[run[steps.bounds[1:] - 1]]
+    return Scores(predicted, log_total, log_share, log_marks, compensator, censored)
 
 
 def _latest_novel_type(histories: Histories, steps: Steps, known: int) -> Ints:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize.elementwise import find_root
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError
@@ -14,7 +13,7 @@ from foregraph.events.data.steps import Step
 from foregraph.events.process.protocol import Memory, PointProcess, take
 from foregraph.parallel import stop_if_cancelled
 
-_TOLERANCE = 1e-7
+_TOLERANCE = 1e-5  # of the compensator, before one last Newton step
 _CHECK_EVERY, _STEADY_AFTER = 250, 10_000  # events
 
 # (an event's number in its path, the paths' numbers) to uniforms [2, paths], for its time and type
@@ -107,7 +106,7 @@ def wait(
         inside = available > wanted
         paths.waited[rows] = stop
         if inside.any():
-            chosen = (part[inside] for part in (start, stop, wanted))
+            chosen = (part[inside] for part in (start, stop, wanted, available))
             paths.waited[rows[inside]] = _invert(model, take(curve, inside), *chosen)
         arrived[rows], spent[rows] = inside, spent[rows] + np.minimum(available, wanted)
         rows = rows[~inside & (stop < remaining)]
@@ -119,19 +118,35 @@ def wait(
 
 
 def _invert(
-    model: PointProcess, curve: Memory, start: Floats, stop: Floats, wanted: Floats
+    model: PointProcess,
+    curve: Memory,
+    start: Floats,
+    stop: Floats,
+    wanted: Floats,
+    available: Floats,
 ) -> Floats:
-    """Where the integral from `start` reaches `wanted`, which it does by `stop`."""
+    """Where the integral from `start` reaches `wanted`: Newton's method, kept inside a bracket.
 
-    def excess(elapsed: Floats, rows: Ints) -> Floats:
-        integral = model.total(take(curve, rows), start[rows], elapsed)[0]
-        # Bounded, for an intensity that grows exponentially.
-        return np.asarray(np.tanh(integral - wanted[rows]))
-
-    tolerances = {"fatol": _TOLERANCE, "xrtol": _TOLERANCE}
-    found = find_root(excess, (start, stop), args=(np.arange(len(start)),), tolerances=tolerances)
-    # An event at the very start would tie with the one before.
-    return np.maximum(np.where(found.success, found.x, stop), start + 1e-9 * (stop - start))
+    SciPy's `find_root` cannot use the derivative, and makes simulation five to eight times slower.
+    """
+    low, high = start.copy(), stop.copy()
+    found = start + (stop - start) * np.maximum(wanted / available, 1e-9)
+    rows, error = np.arange(len(start)), np.full(len(start), np.inf)
+    for _ in range(200):
+        guess = found[rows]
+        integral, rate = model.total(take(curve, rows), start[rows], guess)
+        excess = integral - wanted[rows]
+        low[rows] = np.where(excess <= 0, guess, low[rows])
+        high[rows] = np.where(excess > 0, guess, high[rows])
+        with np.errstate(all="ignore"):
+            newton = guess - excess / rate
+        done = (abs(excess) < _TOLERANCE) | (high[rows] - low[rows] <= 1e-7 * high[rows])
+        trusted = (low[rows] <= newton) & (newton <= high[rows]) & (abs(excess) < 0.7 * error[rows])
+        found[rows] = np.where(trusted, newton, np.where(done, guess, (low + high)[rows] / 2))
+        error[rows], rows = abs(excess), rows[~done]
+        if not len(rows):
+            break
+    return found
 
 
 def type_shares(model: PointProcess, paths: Paths) -> Floats:

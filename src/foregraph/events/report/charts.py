@@ -78,12 +78,13 @@ def event_chart(source: Source) -> Chart:
     rows = rows[:: len(rows) // _EVENTS_SHOWN + 1]
     title, height = _time_title(histories, source.timescale), 110 + 10 * len(chosen)
     with drawing(title, height=height) as (chart, axes):
-        edges = ((edge - origin[spans.sequence]) / unit for edge in (spans.start, spans.stop))
-        axes.hlines(place[spans.sequence], *edges, color="#c5ccd4", linewidth=1, zorder=1)
+        low, high = ((edge - origin[spans.sequence]) / unit for edge in (spans.start, spans.stop))
+        axes.hlines(place[spans.sequence], low, high, color="#c5ccd4", linewidth=1, zorder=1)
         for marker, own in ("o", ~some.is_terminal[rows]), ("s", some.is_terminal[rows]):
             sequence, time = events.sequence[rows[own]], events.time[rows[own]]
             colours = np.take(PALETTE, series[events.type[rows[own]]]).tolist()
-            axes.scatter((time - origin[sequence]) / unit, place[sequence], 14, colours, marker)
+            age = (time - origin[sequence]) / unit
+            axes.scatter(age, place[sequence], s=14, c=colours, marker=marker)
         axes.set_yticks(place, _short(some.ids.tolist()), fontsize=6.5)
         axes.invert_yaxis()
         axes.grid(False, axis="y")
@@ -188,5 +189,5 @@ def score_chart(pooled: pl.DataFrame, folds: pl.DataFrame, measure: str) -> Char
 
 def histogram(values: pl.Series, title: str) -> Chart:
     with drawing(title, "Sequences", 560, 260) as (chart, axes):
-        axes.hist(values.to_numpy(), 30, (0, max(values.to_numpy().max(), 1e-6)), rwidth=0.92)
+        axes.hist(values.to_numpy(), 30, range=(0, max(values.to_numpy().max(), 1e-6)), rwidth=0.92)
     return chart

@@ -38,6 +38,7 @@ from foregraph.events.models.neural.weights import (
 )
 from foregraph.events.process.likelihood import score_histories
 from foregraph.events.process.protocol import Memory
+from foregraph.learn.layers import Array
 from foregraph.learn.training import train
 from foregraph.parallel import stop_if_cancelled
 
@@ -124,7 +125,7 @@ class NeuralModel(EventModel):
                 yield given, carried, *data[batch]
             kept["memory"] = {name: np.array(jax.freeze(ref)) for name, ref in carried.items()}
 
-        def score(vector: jax.Array) -> float:
+        def score(vector: Array) -> float:
             if not kept["choices"]:  # untrained weights are no candidate
                 kept["choices"].append({})
                 return -math.inf
@@ -198,7 +199,7 @@ class NeuralModel(EventModel):
 
     def track(self, steps: Steps) -> Iterator[tuple[Ints, Memory]]:
         lanes = packed_sequences(steps)
-        memory = self.begin(lanes.shape[2])
+        memory = jax.device_put(self.begin(lanes.shape[2]))
         for rows in lanes:
             inputs = in_units(steps[np.maximum(rows, 0)], self.unit)
             memory, every = compiled_scan(self.network, self.net, memory, inputs)

@@ -79,8 +79,9 @@ class JumpHawkes(NeuralModel):
             }
             scores = score_tracked(self, histories, steps, tracked)
             known = histories.scored
-            rescaled = np.diff(scores.clock[known], prepend=0, append=scores.integral)
-            timing.append(np.append(scores.log_total[known], 0) - rescaled)
+            timing.append(
+                np.append((scores.log_total - scores.compensator)[known], -scores.censored)
+            )
             types.append(np.nan_to_num(scores.log_share[known]))
         chosen = [_best_shrinkage(np.array(terms)) for terms in (timing, types)]
         score = timing[chosen[0]].sum() + types[chosen[1]].sum()

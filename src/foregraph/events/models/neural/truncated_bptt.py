@@ -19,6 +19,7 @@ from foregraph.events.data.steps import Step, Steps
 from foregraph.events.models.neural.network import Net, Network, Outcome, State, in_units, scan
 from foregraph.events.models.neural.weights import Layout, optimiser, penalty
 from foregraph.learn.compiling import QUICK, QUICKEST
+from foregraph.learn.layers import Array
 from foregraph.learn.training import Loss, make_step
 
 WINDOW = 32  # steps through which gradients flow
@@ -62,10 +63,10 @@ class Batches:
 
 
 @lru_cache(maxsize=8)
-def trainer(network: Network, layout: Layout) -> tuple[Loss[jax.Array, Batch], Any]:
+def trainer(network: Network, layout: Layout) -> tuple[Loss[Array, Batch], Any]:
     """The loss and its update. All data enters with the batch, so every fit shares their code."""
 
-    def loss(vector: jax.Array, batch: Batch, key: jax.Array) -> jax.Array:
+    def loss(vector: Array, batch: Batch, key: jax.Array) -> jax.Array:
         (constants, prior, prior_share), carried, inputs, outcome = batch
         net = cast(Net, {**constants, **layout.unpack(vector)})
         last, memory = scan(network, net, {k: ref[...] for k, ref in carried.items()}, inputs)

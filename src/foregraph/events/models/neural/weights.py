@@ -72,7 +72,7 @@ def pack_prior(tree: Blocks) -> dict[str, Floats]:
     return {name: pack(tree, name) for name in ("precision", "sparsity", "scale")}
 
 
-def penalty(vector: jax.Array, prior: Mapping[str, jax.Array]) -> jax.Array:
+def penalty(vector: Array, prior: Mapping[str, jax.Array]) -> jax.Array:
     """Minus the log of the prior."""
     sparse = prior["sparsity"] * jnp.log1p(jnp.abs(vector) / prior["scale"])
     return jnp.sum(prior["precision"] * vector**2 / 2 + sparse)
