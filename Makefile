@@ -1,9 +1,12 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/installed
-INSTALLED_DEV := .venv/installed-dev
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
+INSTALLED_DEV := $(VENV)/installed-dev
 
-.PHONY: demo test lint docs bench
+.PHONY: dev demo test lint docs bench
+
+dev: $(INSTALLED_DEV)
 
 demo: $(INSTALLED)
 	$(BIN)/foregraph demo
@@ -26,7 +29,7 @@ bench: $(INSTALLED_DEV)
 	$(BIN)/python benchmarks/$(subst -,_,$(B)).py $(ARGS)
 
 $(INSTALLED): pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
