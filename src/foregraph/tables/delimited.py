@@ -156,7 +156,7 @@ def _quoted_columns(text: str, separator: str, width: int) -> set[int]:
     """The columns that quote their numbers, where others leave theirs bare, as R writes them."""
     if '"' not in text:
         return set()
-    quoted, bare, with_commas, index = set(), set(), set(), 0
+    quoted, bare, with_commas, index = set[int](), set[int](), set[int](), 0
     for cell, end in re.findall(rf'("(?:[^"]|"")*"|[^{separator}\n]*)([{separator}\n])', text):
         if index < width and re.fullmatch(r'"?[+-]?[\d.,]*\d"?', cell):
             (quoted if cell.startswith('"') else bare).add(index)

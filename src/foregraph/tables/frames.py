@@ -89,9 +89,9 @@ def _from_pandas(column: Any) -> pl.Series:
         codes = pl.Series(column.cat.codes.to_numpy(), dtype=pl.Int64)
         return categories.gather(codes.set(codes < 0, None))
     if kind.startswith(("period[Q", "period[W")):  # which no date spells
-        return pl.from_pandas(column.dt.end_time).dt.date()  # type: ignore[no-any-return]
+        return _from_pandas(column.dt.end_time).dt.date()
     if column.dtype.kind in "iufbmM" and not kind.startswith("Sparse"):
-        return pl.from_pandas(column)  # type: ignore[no-any-return]
+        return pl.from_pandas(column.to_frame()).to_series()
     values = column.astype(object).where(column.notna(), None).tolist()
     types = set(map(type, values)) - {type(None)}
     if types == {str}:

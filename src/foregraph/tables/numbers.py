@@ -11,11 +11,12 @@ import polars as pl
 MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "."]
 _OTHER = {".": ",", ",": "."}
 _NAMES = {".": "point", ",": "comma"}
-_SAY_WHICH = "Say which mark is the decimal one: --decimal . or --decimal ,"
+_WHICH = "which mark is the decimal one: --decimal . or --decimal ,"
 # The minus sign, and full-width digits and marks
 _TYPESET = {"\u2212": "-"} | {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-"}
 _SIGNS = r"\s?[%$€£¥]$|\s*\((?i:unreliable)\)$"  # CDC WONDER flags a rate from few deaths
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_WHOLE = r"^[+-]?[1-9]\d{0,2}$"
 
 
 class AmbiguousNumberError(Exception):
@@ -61,7 +62,11 @@ def parse_numbers(
     """
     numbers = values.cast(pl.Float64, strict=False)
     is_plain = numbers.null_count() == values.null_count()
-    if not is_plain or decimal == "," or (decimal is None and _may_be_thousands(values)):
+    if (
+        not is_plain
+        or decimal == ","
+        or (not decimal and _may_be_thousands(values, separator, is_shown))
+    ):
         bare = _bare(values)
         numbers = _read(bare, decimal or _decimal_mark(bare, separator, is_shown))
         check_one_scale(values, numbers)
@@ -81,20 +86,25 @@ def check_one_scale(values: pl.Series, numbers: pl.Series) -> None:
         )
 
 
-def _may_be_thousands(values: pl.Series) -> bool:
+def _may_be_thousands(
+    values: pl.Series, separator: str | None, is_shown: Callable[[str], bool]
+) -> bool:
     """A quick test that spares nearly every column of plain numbers a closer look."""
     top = values.head(20)
-    others = top.str.contains(r"\.") & ~top.str.contains(_EITHER_WAY)
-    return others.sum() < 2 and values.str.contains(_EITHER_WAY).any()
+    if top.str.contains(r"\.").sum() > int(top.str.contains(_EITHER_WAY).sum()) + 1:
+        return False
+    return values.str.contains(_EITHER_WAY).any() and (
+        separator == ";" or values.str.contains(_WHOLE).any() or is_shown(",")
+    )
 
 
 def _decimal_mark(values: pl.Series, separator: str | None, is_shown: Callable[[str], bool]) -> str:
     fits = {mark: _read(values, mark).is_not_null() for mark in _OTHER}
     only = {mark: fits[mark] & ~fits[other] for mark, other in _OTHER.items()}
     mark = max(only, key=lambda mark: only[mark].sum())
-    proof, against = only[mark], only[_OTHER[mark]].sum()
+    proof, against = only[mark], int(only[_OTHER[mark]].sum())
     doubtful = values.str.contains(_EITHER_WAY).fill_null(False)
-    if not doubtful.any() or proof.sum() > doubtful.sum() + against:
+    if not doubtful.any() or proof.sum() > int(doubtful.sum()) + against:
         return mark
     # The doubtful cells are the bulk, so one cell may confirm the usual reading, but not upset it.
     usual = "," if separator == ";" else "."
@@ -102,17 +112,17 @@ def _decimal_mark(values: pl.Series, separator: str | None, is_shown: Callable[[
     if (proof & values.str.contains(f"[{used}]")).sum() > against + (mark != usual):
         return mark
     # With a decimal mark, 1.200 and 56 would have been written 1.2, or 56.000.
-    whole = values.str.contains(r"^[+-]?[1-9]\d{0,2}$").sum()
+    whole = values.str.contains(_WHOLE).sum()
     if used == usual:
         is_likely = not (whole and values.str.contains(r"[.,]\d\d0$").any())
     else:
         is_likely = (separator == "," or (separator == ";" and whole > 1)) and is_shown(usual)
     if is_likely and not only[_OTHER[usual]].any() and not is_shown(_OTHER[usual]):
         return usual
-    doubt = f"may be a decimal mark or separate thousands. {_SAY_WHICH}"
+    doubt = "may be a decimal mark or separate thousands."
     odd = only[_OTHER[usual]] if only[_OTHER[usual]].any() else only[usual]
     if odd.any():
         example = values.filter(doubtful)[0]
         problem = f"this is unlike the column's other cells, so the {_NAMES[used]} in {example}"
-        raise AmbiguousNumberError(odd, f"{problem} {doubt}")
-    raise AmbiguousNumberError(doubtful, f"the {_NAMES[used]} {doubt}")
+        raise AmbiguousNumberError(odd, f"{problem} {doubt} Correct it, or say {_WHICH}")
+    raise AmbiguousNumberError(doubtful, f"the {_NAMES[used]} {doubt} Say {_WHICH}")
