@@ -16,8 +16,10 @@ settings.load_profile("seeded")
 
 
 # No test may reach a real service. Those of the clients point these at a server of their own.
-for service in ("PUBMED", "PUBTATOR", "UMLS"):
+for service in ("PUBMED", "PUBTATOR", "UMLS", "MESH"):
     os.environ[f"FOREGRAPH_{service}_URL"] = "unset:"
+# Nor may it see the user's copy of MeSH.
+os.environ["FOREGRAPH_CACHE"] = str(Path(__file__).parent.parent / ".pytest_cache" / "foregraph")
 
 # Many tests fit the same small networks, so they share compiled code, away from the user's cache.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(

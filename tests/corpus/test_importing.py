@@ -4,6 +4,7 @@ import signal
 import sys
 from datetime import date
 from functools import partial
+from threading import Thread
 from unittest.mock import Mock
 
 import joblib
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 
 from foregraph import ForegraphError, InputError
 from foregraph.corpus import Corpus, import_files, read_corpus, write_corpus
-from foregraph.corpus.features.dated import date_corpus
+from foregraph.corpus.features.cleaning import date_corpus
 from foregraph.corpus.formats import pubmed_xml
 from foregraph.corpus.store import external_sort as store
 from foregraph.corpus.store import sources
@@ -140,17 +141,20 @@ def test_a_corpus_remembers_the_users_names_and_whether_to_tag(write, out, tmp_p
     assert import_files(later, tmp_path / "plain", vocabulary=names).counts["papers tagged"] == 2
 
 
-def test_two_imports_at_once_lose_no_papers_silently(write_xml, record, out, monkeypatch):
-    def read_while_another_import_ends(path, *_, **__):
+def test_two_imports_at_once_both_land(write_xml, record, out, monkeypatch, caplog):
+    def read_while_another_import_starts(path, *_, **__):
         monkeypatch.setattr(sources, "read_file", read_file)
-        import_files(write_xml("b.xml", [record(2)]), out)
+        second.start()
+        while "Waiting for another" not in caplog.text and second.is_alive():
+            second.join(0.01)
         return read_file(path)
 
+    second = Thread(target=import_files, args=(write_xml("b.xml", [record(2)]), out))
     read_file = sources.read_file
-    monkeypatch.setattr(sources, "read_file", read_while_another_import_ends)
-    with pytest.raises(InputError, match="Something else changed"):
-        import_files(write_xml("a.xml", [record(1)]), out)
-    assert read_corpus(out).papers["id"].to_list() == ["2"]
+    monkeypatch.setattr(sources, "read_file", read_while_another_import_starts)
+    import_files(write_xml("a.xml", [record(1)]), out)
+    second.join()
+    assert read_corpus(out).papers["id"].to_list() == ["1", "2"]
 
 
 def test_writing_a_corpus_never_replaces_an_imported_one(write, out):
@@ -170,11 +174,14 @@ def test_a_folder_of_format_1_opens_and_can_be_added_to(write, write_xml, record
     for name, text in files.items():
         write(f"{out.name}/{name}", text)
     owners = dict.fromkeys(files, "corpus fetch")
-    run = {"foregraph": "0.1.0", "command": "corpus fetch", "files": owners}
+    run = {"foregraph": "0.2.0", "command": "corpus fetch", "files": owners}
     (out / "run.json").write_text(json.dumps(run))
     corpus = import_files(write_xml("a.xml", [record(1, ("Fatigue",))]), out).read()
     assert (corpus.papers["date"].item(), concepts_of(corpus, "1")) == ("2020", {FATIGUE, "Gene:7"})
-    assert json.loads((out / "corpus.json").read_text()) == json.loads(files["corpus.json"])
+    assert (
+        json.loads((out / "corpus.json").read_text()).items()
+        >= json.loads(files["corpus.json"]).items()
+    )
 
 
 @pytest.mark.parametrize("keep", [False, True])
@@ -323,14 +330,13 @@ def test_ids_with_commas_leave_counts_as_they_are(write, out):
     assert import_files(edges, out).read().relations["count"].to_list() == ["1.234"]
 
 
-def test_an_import_that_ends_while_ours_is_flushed_is_kept(write_xml, record, out, monkeypatch):
+def test_an_edit_made_while_an_import_runs_is_kept(write_xml, record, out, monkeypatch):
     import_files(write_xml("a.xml", [record(1)]), out)
 
-    def overtaken(file):
-        monkeypatch.setattr("os.fsync", Mock())
-        import_files(write_xml("c.xml", [record(3)]), out)
+    def edit(file):
+        (out / "papers.csv").write_text("id,date\n1,2020\n3,2021\n")
 
-    monkeypatch.setattr("os.fsync", overtaken)
+    monkeypatch.setattr("os.fsync", edit)
     with pytest.raises(InputError, match="meanwhile"):
         import_files(write_xml("b.xml", [record(2)]), out)
     assert read_corpus(out).papers["id"].to_list() == ["1", "3"]

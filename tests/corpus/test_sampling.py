@@ -4,7 +4,7 @@ import pytest
 
 from foregraph import InputError
 from foregraph.corpus import Corpus, describe, read_corpus, sample, write_corpus
-from foregraph.corpus.features.dated import date_corpus
+from foregraph.corpus.features.cleaning import date_corpus
 
 
 def simulated(links_from="mentions"):

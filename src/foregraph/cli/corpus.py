@@ -24,19 +24,24 @@ Input = Annotated[Path, typer.Argument(metavar="CORPUS", help="A corpus folder, 
 CorpusOut = Annotated[
     Path, typer.Option(metavar="DIR", help="The corpus folder. One that exists is added to.")
 ]
+OtherOut = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write here, and leave CORPUS as it is.")
+]
 Vocabularies = Annotated[
     list[Path] | None,
     typer.Option(
         "--vocabulary",
-        metavar="FILE",
-        help="Names to tag with, instead of the corpus's own: MRCONSO.RRF, or your own list.",
+        metavar="mesh|FILE",
+        help="Types, hierarchy and synonyms for the concepts, which the corpus keeps: mesh to "
+        "download NLM's, or MeSH's XML, an OBO ontology, MRCONSO.RRF or your own table.",
     ),
 ]
 Tag = Annotated[
     bool | None,
     typer.Option(
         "--tag/--no-tag",
-        help="Tag papers that have text and no concepts. On at first; the corpus keeps the choice.",
+        help="Find concepts in the text of papers that have none. On at first; the corpus keeps "
+        "the choice.",
     ),
 ]
 KeepRetracted = Annotated[
@@ -58,6 +63,9 @@ def fetch(
         ),
     ] = None,
     vocabulary: Vocabularies = None,
+    mesh: Annotated[
+        bool, typer.Option(help="Add MeSH's types, hierarchy and synonyms, downloaded once.")
+    ] = True,
     tag: Tag = None,
     keep_retracted: KeepRetracted = False,
     seed: Seed = 0,
@@ -73,6 +81,7 @@ def fetch(
             out,
             concepts=concepts,
             vocabulary=vocabulary or (),
+            mesh=mesh,
             tag=tag,
             keep_retracted=keep_retracted,
             options=options,
@@ -99,6 +108,17 @@ def import_files(
         bool, typer.Option("--keep-negated", help="Keep SemMedDB's negated relations.")
     ] = False,
     links_from: LinksFrom = None,
+    max_concepts: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="A paper with more concepts makes no links. 300 at first; the corpus keeps it.",
+        ),
+    ] = None,
+    accept_edits: Annotated[
+        bool,
+        typer.Option("--accept-edits", help="Go on though rows or tables have gone from --out."),
+    ] = False,
     scheduler: Scheduler = None,
     seed: Seed = 0,
     options: Tables,
@@ -117,8 +137,36 @@ def import_files(
             keep_retracted=keep_retracted,
             keep_negated=keep_negated,
             links_from=links_from,
+            max_concepts=max_concepts,
+            accept_edits=accept_edits,
             options=options,
             seed=seed,
+        )
+    show(built.summary())
+
+
+@app.command("vocabulary")
+@with_groups
+def add_vocabulary(
+    *,
+    folder: Input,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[mesh|FILE]...",
+            help="mesh, the default, downloads NLM's once. A file is MeSH's XML, an OBO ontology, "
+            "MRCONSO.RRF or your own table.",
+        ),
+    ] = None,
+    out: OtherOut = None,
+    tag: Tag = None,
+    seed: Seed = 0,
+    options: Tables,
+) -> None:
+    """Give a corpus's concepts their types, hierarchy and synonyms."""
+    with progress():
+        built = corpus.add_vocabulary(
+            folder, files or "mesh", out=out, tag=tag, options=options, seed=seed
         )
     show(built.summary())
 
@@ -134,9 +182,7 @@ def fill(
             metavar="[FILE]...", help="Where to look first, such as metadata.csv or MRCONSO.RRF."
         ),
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write here, and leave CORPUS as it is.")
-    ] = None,
+    out: OtherOut = None,
     offline: Annotated[bool, typer.Option("--offline", help="Use only the files.")] = False,
     seed: Seed = 0,
     options: Tables,

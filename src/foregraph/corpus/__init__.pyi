@@ -3,6 +3,7 @@ from .describing import Description as Description
 from .describing import describe as describe
 from .fetching import fetch as fetch
 from .filling import fill as fill
+from .importing import add_vocabulary as add_vocabulary
 from .importing import import_files as import_files
 from .sampling import Sample as Sample
 from .sampling import sample as sample

@@ -20,13 +20,37 @@ COLUMNS = {
     "citations": (["source", "target"], []),
     "relations": (["source", "target"], ["paper", "time", "count"]),
 }
-_CONCEPT_COLUMNS = {"mentions": ["concept"], "concepts": ["id"], "relations": ["source", "target"]}
+VOCABULARY_SCHEMA = pl.Schema(
+    dict.fromkeys(["id", "name", "source", "mesh"], pl.String())
+    | dict.fromkeys(["synonyms", "types", "parents", "tree_numbers", "aliases"], pl.List(pl.String))
+)
+# An indexed paper has some tens of concepts. One with hundreds is a screen or a catalogue.
+MAX_CONCEPTS = 300
+# Sources without publication types have only the title to say so.
+_RETRACTED_TITLE = r"(?i)^\W*(retracted( article)?|retraction( note| notice)?|withdrawn)\s*:"
+CONCEPT_COLUMNS = {"mentions": ["concept"], "concepts": ["id"], "relations": ["source", "target"]}
 
 
 def is_marked(column: str) -> pl.Expr:
     """Whether a column of flags, which may be absent, says yes."""
     flag = pl.coalesce(pl.col(f"^{column}$"), pl.lit(""))
-    return flag.str.contains(r"(?i)^(true|yes|1)$").alias(column)
+    return flag.str.contains(r"(?i)^(true|t|yes|y|1|1\.0|retracted)$").alias(column)
+
+
+def is_retracted() -> pl.Expr:
+    """Whether a paper is marked as retracted, or its title says so."""
+    return is_marked("retracted") | pl.col("title").str.contains(_RETRACTED_TITLE).fill_null(False)
+
+
+def split_types(cell: pl.Expr) -> pl.Expr:
+    """The list of a concept's types, from a cell that has semicolons between them."""
+    return cell.str.extract_all(r"[^;\s]([^;]*[^;\s])?").fill_null([])
+
+
+def sought(name: str) -> tuple[list[str], list[str]]:
+    """A table's required columns, and all the others that mean something if a file has them."""
+    required, optional = COLUMNS[name]
+    return required, [*optional, *(["retracted", "doi"] if name == "papers" else [])]
 
 
 def empty_table(name: str) -> pl.DataFrame:
@@ -43,7 +67,12 @@ class Corpus:
     is "true" or null. An edge table is a corpus that has only relations.
 
     Attributes:
+        vocabulary: what MeSH, an ontology or a list says of concepts, whether or not a paper has
+            them: id, name, source, `mesh` (a CUI's id in MeSH), and lists of synonyms, types,
+            parents, tree_numbers and aliases (other ids).
         links_from: what links two concepts by default: a shared paper, or a relation.
+        keep_retracted: whether retracted papers make links.
+        max_concepts: a paper with more concepts than this makes no links.
         checksums: the SHA-256 of each file that was read.
     """
 
@@ -52,7 +81,10 @@ class Corpus:
     concepts: pl.DataFrame = field(default_factory=lambda: empty_table("concepts"))
     citations: pl.DataFrame = field(default_factory=lambda: empty_table("citations"))
     relations: pl.DataFrame = field(default_factory=lambda: empty_table("relations"))
+    vocabulary: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=VOCABULARY_SCHEMA))
     links_from: str = "mentions"
+    keep_retracted: bool = False
+    max_concepts: int = MAX_CONCEPTS
     checksums: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -68,7 +100,7 @@ class Corpus:
         checksums: dict[str, str] = {}
         for name, source in sources.items():
             check_choice("A corpus's table", name, COLUMNS)
-            table = read_table(source, *COLUMNS[name], options=options, allow_empty=True, name=name)
+            table = read_table(source, *sought(name), options=options, allow_empty=True, name=name)
             frames[name] = validated(name, table)
             checksums |= table.checksums
         if links_from is None:
@@ -117,7 +149,7 @@ def with_one_spelling(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame
 
     An id that is always spelled one way stays as it is, so that it joins back to its input.
     """
-    columns = {name: ends for name, ends in _CONCEPT_COLUMNS.items() if name in tables}
+    columns = {name: ends for name, ends in CONCEPT_COLUMNS.items() if name in tables}
     ids = [tables[name][end] for name, ends in columns.items() for end in ends]
     if not any((column.str.len_bytes() != column.str.len_chars()).any() for column in ids):
         return tables

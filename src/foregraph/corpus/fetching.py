@@ -27,6 +27,7 @@ def fetch(
     *,
     concepts: str | None = None,
     vocabulary: Paths = (),
+    mesh: bool = True,
     tag: bool | None = None,
     keep_retracted: bool = False,
     options: TableOptions | None = None,
@@ -40,6 +41,7 @@ def fetch(
         concepts: "mesh" for headings and substances, or "pubtator" to add PubTator3's genes,
             diseases, chemicals and relations. By default, as the query was last fetched.
         vocabulary, tag: as for `import_files`.
+        mesh: whether to add NLM's MeSH to the vocabulary of a corpus that lacks it.
     """
     out, query = Path(out), query.strip()
     if not query:
@@ -71,7 +73,9 @@ def fetch(
         if concepts == "pubtator":
             bare = [pmid for pmid in matching if pmid not in annotated]
             batches = chain(batches, downloads.annotations(pubtator, bare))
-        recipe = Recipe(vocabulary=names, tag=tag, keep_retracted=keep_retracted, queries=queries)
+        recipe = Recipe(
+            vocabulary=names, mesh=mesh, tag=tag, keep_retracted=keep_retracted, queries=queries
+        )
         return build(batches, out, recipe, run)
 
 

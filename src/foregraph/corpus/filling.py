@@ -17,7 +17,7 @@ from foregraph.corpus.store.building import Built, Recipe, build, folder_batches
 from foregraph.corpus.store.folder import Manifest, check_corpus_output, read_corpus, read_manifest
 from foregraph.corpus.store.merge import is_same_paper
 from foregraph.corpus.store.sources import Paths, gather, read_files
-from foregraph.corpus.vocabulary.lists import Vocabulary
+from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 from foregraph.errors import InputError
 from foregraph.files import PathLike, atomic_file
 from foregraph.run import RunRecord, log
@@ -90,7 +90,7 @@ class _Gaps:
         ends = corpus.relations.select("source", "target")
         ids = pl.concat([corpus.concepts["id"], corpus.mentions["concept"], *ends]).unique()
         self._nameless = set(ids) - set(corpus.concepts.drop_nulls("name")["id"])
-        self._nameless -= set(vocabulary.names(ids)["id"])
+        self._nameless -= set(ids.filter(vocabulary.identify(ids).is_not_null()))
 
     def pmids(self) -> list[str]:
         return sorted(self._lacking["date"] | self._lacking["abstract"], key=int)

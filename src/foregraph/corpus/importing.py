@@ -1,4 +1,4 @@
-"""`corpus import`: downloaded files to a corpus."""
+"""`corpus import` and `corpus vocabulary`: downloaded files to a corpus."""
 
 from pathlib import Path
 
@@ -6,10 +6,13 @@ from foregraph.corpus.corpus import LINK_SOURCES
 from foregraph.corpus.store.building import Built, Recipe, build
 from foregraph.corpus.store.folder import check_corpus_output, read_manifest
 from foregraph.corpus.store.sources import Paths, gather, read_files
-from foregraph.errors import check_choice
+from foregraph.corpus.store.vocabularies import NLM_MESH
+from foregraph.errors import InputError, check_choice, check_range
 from foregraph.files import PathLike
 from foregraph.run import RunRecord
 from foregraph.tables.options import TableOptions
+
+LARGEST_MAX_CONCEPTS = 5_000  # such a paper makes 12 million links
 
 
 def import_files(
@@ -21,28 +24,70 @@ def import_files(
     keep_retracted: bool = False,
     keep_negated: bool = False,
     links_from: str | None = None,
+    max_concepts: int | None = None,
+    accept_edits: bool = False,
     options: TableOptions | None = None,
     seed: int = 0,
 ) -> Built:
     """Merge literature files, or other corpus folders, into the corpus folder `out`.
 
     Args:
-        vocabulary: MRCONSO.RRF or lists of names, with which to tag papers that have no concepts.
-            Without one, they are tagged with the names of the corpus's own concepts.
-        tag: whether to tag them. By default, yes, unless the corpus was last built without.
+        vocabulary: "mesh" for NLM's current MeSH, or files: MeSH's XML, an OBO ontology,
+            MRCONSO.RRF or your own table. The corpus keeps them, and its concepts take their ids,
+            types, hierarchy and synonyms.
+        tag: whether to find concepts in the text of papers that have none. By default, yes,
+            unless the corpus was last built without.
         links_from: "mentions" or "relations", to override the corpus's default.
+        max_concepts: a paper with more makes no links. At first 300; the corpus keeps the choice.
+        accept_edits: whether to go on though `out` has lost rows or tables since it was written.
     """
     if links_from is not None:
         check_choice("links_from", links_from, LINK_SOURCES)
+    if max_concepts is not None:
+        check_range("max_concepts", max_concepts, 2, LARGEST_MAX_CONCEPTS)
     check_corpus_output(out)
     tag = True if tag is None and vocabulary else tag
     settings = {"tag": tag, "keep_retracted": keep_retracted, "keep_negated": keep_negated}
     run = RunRecord("corpus import", seed, settings | {"links_from": links_from})
     records, names = gather(files, vocabulary, run, options)
-    if tag is None and records and not read_manifest(Path(out)):
-        first = read_manifest(records[0])
-        tag = first.tag if first else None
-    recipe = Recipe(vocabulary=names, tag=tag, keep_retracted=keep_retracted, links_from=links_from)
+    records = [path for path in records if path.resolve() != Path(out).resolve()]
+    if records and not read_manifest(Path(out)) and (first := read_manifest(records[0])):
+        tag = first.tag if tag is None else tag
+        max_concepts = max_concepts or first.max_concepts
+    recipe = Recipe(
+        vocabulary=names,
+        tag=tag,
+        keep_retracted=keep_retracted,
+        accept_edits=accept_edits,
+        max_concepts=max_concepts,
+        links_from=links_from,
+    )
     for folder in filter(Path.is_dir, records):
         recipe = recipe.with_memory_of(folder)
     return build(read_files(records, options, keep_negated=keep_negated), Path(out), recipe, run)
+
+
+def add_vocabulary(
+    corpus: PathLike,
+    vocabulary: Paths = NLM_MESH,
+    *,
+    out: PathLike | None = None,
+    tag: bool | None = None,
+    options: TableOptions | None = None,
+    seed: int = 0,
+) -> Built:
+    """Give an existing corpus a vocabulary: types, hierarchy and synonyms for its concepts.
+
+    Args:
+        vocabulary, tag: as for `import_files`, but a corpus built without tags stays so.
+        out: a folder for the result, instead of the corpus's own.
+    """
+    if not Path(corpus).exists():
+        raise InputError(f"{corpus} does not exist. Make a corpus with `foregraph corpus import`.")
+    if out is None and Path(corpus).is_file():
+        raise InputError(f"{corpus} is a file. Give a folder for the corpus with --out.")
+    if tag is None and (manifest := read_manifest(Path(corpus))):
+        tag = manifest.tag
+    return import_files(
+        corpus, out or corpus, vocabulary=vocabulary, tag=tag, options=options, seed=seed
+    )

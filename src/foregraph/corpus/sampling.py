@@ -1,6 +1,6 @@
 """`corpus sample`: a smaller corpus by Forest Fire, as in Kim and Ning 2021, section 4.2."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -11,6 +11,7 @@ from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.features.dated import DatedCorpus
 from foregraph.corpus.features.whole_graph import dated_graph, degree_distribution
 from foregraph.corpus.store.folder import CORPUS_FILES, check_replaceable, read_corpus, write_tables
+from foregraph.corpus.store.lock import locked
 from foregraph.errors import InputError, check_range
 from foregraph.files import PathLike
 from foregraph.graph.sampling import forest_fire
@@ -51,8 +52,9 @@ class Sample(Result):
         write_tables(self.corpus, folder)
 
     def save(self, out: PathLike) -> Path:
-        self.check_output(out)
-        return super().save(out)
+        with locked(Path(out)):
+            self.check_output(out)
+            return super().save(out)
 
     @staticmethod
     def check_output(out: PathLike) -> None:
@@ -112,7 +114,8 @@ def _induced(corpus: Corpus, dated: DatedCorpus, papers: pl.Series, concepts: pl
     listed = corpus.concepts.filter(among(concepts, "id"))
     unlisted = concepts.to_frame().join(listed, on="id", how="anti", maintain_order="left")
     relations = corpus.relations.filter(among(concepts, "source", "target"))
-    return Corpus(
+    return replace(
+        corpus,
         papers=corpus.papers.filter(among(papers, "id")),
         mentions=corpus.mentions.filter(among(papers, "paper"), among(concepts, "concept")),
         concepts=pl.concat([listed, unlisted], how="diagonal"),
@@ -120,7 +123,7 @@ def _induced(corpus: Corpus, dated: DatedCorpus, papers: pl.Series, concepts: pl
         relations=_with_times(relations, dated).with_columns(
             paper=pl.when(among(papers, "paper")).then("paper")
         ),
-        links_from=corpus.links_from,
+        checksums={},
     )
 
 

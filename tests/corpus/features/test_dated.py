@@ -3,9 +3,8 @@ from datetime import date
 import polars as pl
 import pytest
 
-from foregraph import InputError
 from foregraph.corpus import Corpus, read_corpus
-from foregraph.corpus.features.dated import date_corpus
+from foregraph.corpus.features.cleaning import date_corpus
 from foregraph.tables.dates import day_date
 
 
@@ -120,11 +119,26 @@ def test_the_whole_graph_grows_by_its_edges_days():
         assert (days <= day).sum() == dated.whole_graph(day).nnz == 2 * edges
 
 
-def test_a_paper_with_too_many_concepts_is_refused():
-    mentions = pl.DataFrame({"paper": "p", "concept": range(5_001)})
-    corpus = Corpus.from_tables(papers=pl.DataFrame({"id": "p", "date": 2020}), mentions=mentions)
-    with pytest.raises(InputError, match="Paper p mentions 5,001 concepts"):
-        date_corpus(corpus)
+def test_a_crowded_paper_makes_no_links_and_is_reported(caplog):
+    mentions = pl.DataFrame(
+        {"paper": ["p"] * 20_000 + ["q"] * 2, "concept": [*range(20_000), 0, 1]}
+    )
+    papers = pl.DataFrame({"id": ["p", "q"], "date": 2020})
+    dated = date_corpus(Corpus.from_tables(papers=papers, mentions=mentions))
+    assert (len(dated.links), dated.dropped["crowded papers"]) == (1, 1)
+    assert "such as p, which has 20,000" in caplog.text
+
+
+@pytest.mark.parametrize("links_from", ["mentions", "relations"])
+def test_retracted_papers_make_no_links_in_a_folder_made_by_hand(write, links_from):
+    write(
+        "c/papers.csv", "id,date,title,Retracted\n1,2020,A,yes\n2,2020,RETRACTED: B,\n3,2020,C,no\n"
+    )
+    write("c/mentions.csv", "paper,concept\n1,a\n1,b\n2,a\n2,c\n3,a\n3,d\n")
+    path = write("c/relations.csv", "source,target,paper,time\na,b,1,2020\na,c,2,\na,d,3,\n")
+    dated = date_corpus(read_corpus(path.parent), links_from=links_from)
+    assert (dated.concepts["id"].to_list(), dated.papers["id"].to_list()) == (["a", "d"], ["3"])
+    assert (len(dated.links), dated.dropped["retracted papers"]) == (1, 2)
 
 
 def test_spellings_that_look_the_same_are_one_concept(write):

@@ -5,7 +5,7 @@ import pytest
 from gensim.models import KeyedVectors
 
 from foregraph import InputError
-from foregraph.corpus.features.dated import date_corpus
+from foregraph.corpus.features.cleaning import date_corpus
 from foregraph.corpus.features.text import count_words
 from foregraph.corpus.features.vectors import fit_encoder
 from foregraph.links import simulate_literature

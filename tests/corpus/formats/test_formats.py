@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from foregraph import InputError, TableOptions
 from foregraph.corpus import import_files
-from foregraph.corpus.features.dated import date_corpus
+from foregraph.corpus.features.cleaning import date_corpus
 from foregraph.corpus.formats import pubmed_xml
 from foregraph.corpus.formats.dates import citation_date, first_public
 from foregraph.corpus.formats.recognise import read_file

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from foregraph import InputError
 from foregraph.corpus import import_files, read_corpus
-from foregraph.corpus.vocabulary.lists import Vocabulary
+from foregraph.corpus.vocabulary.reading import read_vocabulary
 from foregraph.corpus.vocabulary.tagging import Tagger
+from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 
 NAMES = ["Lung", "Lung Neoplasms", "Diabetes Mellitus, Type 2", "AIDS", "IL-6", "Antibodies",
          "Alzheimer Disease", "Rat", "With", "Sjögren's Syndrome", "E. coli"]  # fmt: skip
@@ -125,4 +126,6 @@ def test_any_names_come_through_a_list_and_mrconso(write, names, ending):
     atoms = [f"C0000001|ENG|P|L|PF|S|Y|A||||MTH|PN|1|{name}|0|N||" for name in names]
     for file, lines in ("names.txt", names), ("MRCONSO.RRF", atoms):
         path = write(file, ending.join(lines) + ending)
-        assert Vocabulary.read([path]).rows["name"].to_list() == names
+        assert Vocabulary(read_vocabulary(path)).names["name"].to_list() == list(
+            dict.fromkeys(names)
+        )

@@ -1,21 +1,20 @@
-"""The cleaning rules and edge dating (Kim and Ning 2021, section 4.2): from tables to arrays."""
+"""A clean corpus as arrays in order of time, so that its past is a prefix of each."""
 
 from dataclasses import dataclass
-from datetime import date
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from foregraph.arrays import Floats, Ints
-from foregraph.corpus.corpus import LINK_SOURCES, Corpus
-from foregraph.errors import InputError, check_choice
+from foregraph.arrays import Bools, Floats, Ints
+from foregraph.corpus.vocabulary.finding import named_in
+from foregraph.corpus.vocabulary.matching import NEEDS_MESH, lacks_mesh
+from foregraph.corpus.vocabulary.mesh import BRANCHES
+from foregraph.corpus.vocabulary.vocabulary import Vocabulary, flat
+from foregraph.errors import InputError
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.graph.cooccurrence import cooccurrence
-from foregraph.tables.dates import day_number, parse_dates
-
-MAX_CONCEPTS_IN_PAPER = 5_000
 
 
 @dataclass(frozen=True)
@@ -61,8 +60,11 @@ class DatedCorpus:
     of every array, and no number depends on row order or on anything later.
 
     Attributes:
-        papers: id, date, title, abstract, day.
-        concepts: id, name, type, whether it is marked generic, and the day first seen.
+        papers: id, date, title, abstract, day, any doi, and whether its concepts came with it
+            (`indexed`) or were found in its text (`tagged`).
+        concepts: id, name, whether it is marked generic, and the day first seen; its `types` and
+            the first of them (`type`); and from the vocabulary its `vocabulary_id`, synonyms,
+            tree_numbers, and ancestors (by the vocabulary's ids).
         mentions: (papers, concepts).
         citations: between papers, dated by the later of the two.
         dropped: how many rows each cleaning rule removed.
@@ -75,6 +77,7 @@ class DatedCorpus:
     records: Records
     links_from: str
     dropped: dict[str, int]
+    vocabulary: Vocabulary
 
     @cached_property
     def paper_day(self) -> Ints:
@@ -94,6 +97,63 @@ class DatedCorpus:
         once = np.flatnonzero(source > pairs.columns)
         once = once[np.argsort(pairs.first[once], kind="stable")]
         return Edges(source[once], pairs.columns[once], self.records.day[pairs.first[once]])
+
+    @cached_property
+    def named(self) -> sp.csr_array:
+        """(papers, concepts): where a title or abstract has a concept's name or a synonym.
+
+        A name counts within a longer one too, so no entry depends on which other concepts exist.
+        """
+        names = self.concepts.select(pl.concat_list("name", "synonyms")).to_series()
+        return named_in(self.papers, names)
+
+    @cached_property
+    def ancestry(self) -> sp.csr_array:
+        """(concepts, concepts): 1 where the column's concept lies above the row's."""
+        rows = self.concepts.with_row_index("below")
+        pairs = flat(rows, "ancestors", "below").join(
+            rows.select(above="below", ancestors="vocabulary_id"), on="ancestors"
+        )
+        cells = pairs["below"].to_numpy(), pairs["above"].to_numpy()
+        return sp.csr_array((np.ones(len(pairs), np.float32), cells), (len(rows), len(rows)))
+
+    @cached_property
+    def advice(self) -> str | None:
+        """How to add MeSH, for a corpus that has its headings and not their types or tree."""
+        return NEEDS_MESH if lacks_mesh(self.concepts, self.vocabulary) else None
+
+    def of_type(self, name: str) -> Bools:
+        """Which concepts have a type, in any letter case. Types known only in part are refused."""
+        sought = name.strip().lower()
+        if self.advice and sought in map(str.lower, BRANCHES):
+            raise InputError(f"Cannot tell which concepts have the type {name!r}. {self.advice}")
+        types = self.concepts["types"]
+        chosen = types.list.eval(pl.element().str.to_lowercase()).list.contains(sought)
+        if not chosen.any():
+            known = types.explode().drop_nulls().value_counts(sort=True)["types"].head(30).sort()
+            advice = "Types come from a vocabulary, or from the concepts table's type column."
+            advice = f"The types are: {', '.join(known)}." if len(known) else advice
+            raise InputError(f"No concept has the type {name!r}. {self.advice or advice}")
+        return chosen.to_numpy()
+
+    def under(self, heading: str) -> Bools:
+        """The concepts at or below one of the vocabulary's, which no paper need have."""
+        top = self.vocabulary.resolve(pl.Series([heading.strip()])).item()
+        if top is None:
+            advice = "Add one: foregraph corpus vocabulary CORPUS FILE"
+            if len(self.vocabulary):
+                advice = f"It has {self.vocabulary}."
+            raise InputError(
+                f"The corpus has no vocabulary with a heading {heading!r}. {self.advice or advice}"
+            )
+        line = pl.concat_list("vocabulary_id", "ancestors")
+        return self.concepts.select(line.list.contains(top)).to_series().to_numpy()
+
+    def text_share(self, day: float = np.inf) -> float:
+        """The share of the mentions made by a day that were found in text."""
+        known = count_until(self.paper_day, day)
+        sizes = np.diff(self.mentions.indptr)[:known]
+        return float(sizes @ self.papers["tagged"].to_numpy()[:known] / max(sizes.sum(), 1))
 
     def _edges_until(self, day: float, first_paper: int) -> tuple[Ints, Ints, Ints]:
         """The ends and days of links, mentions and citations."""
@@ -121,215 +181,3 @@ class DatedCorpus:
         days.sort_indices()
         ones = np.ones(days.nnz, np.float32)
         return sp.csr_array((ones, days.indices, days.indptr), days.shape), days.data + before
-
-
-class _Cleaner:
-    """Applies rules to tables and counts what each one drops."""
-
-    def __init__(self, until: date | None) -> None:
-        self.dropped: dict[str, int] = {}
-        self.last_day = day_number(until or date.max)
-
-    def keep(self, frame: pl.DataFrame, condition: pl.Expr | pl.Series, rule: str) -> pl.DataFrame:
-        kept = frame.filter(condition)
-        self.count(rule, len(frame) - len(kept))
-        return kept
-
-    def count(self, rule: str, rows: int) -> None:
-        if rows:
-            self.dropped[rule] = self.dropped.get(rule, 0) + rows
-
-    def unique(self, frame: pl.DataFrame, keys: list[str], rule: str) -> pl.DataFrame:
-        kept = frame.unique(keys, keep="first", maintain_order=True)
-        self.count(rule, len(frame) - len(kept))
-        return kept
-
-
-def _with_days(frame: pl.DataFrame, column: str) -> pl.DataFrame:
-    dates = parse_dates(frame[column])
-    precision = dates["precision"].to_physical().cast(pl.Int8).clip(0, 2)
-    return frame.with_columns(day=dates["last_day"].cast(pl.Int32), precision=precision)
-
-
-def _numbered(frame: pl.DataFrame, column: str, index: pl.DataFrame) -> pl.DataFrame:
-    """Replace a column of ids by their rows in `index`; an unknown id becomes null."""
-    rows = pl.int_range(len(index), dtype=pl.Int32, eager=True)
-    numbers = pl.col(column).replace_strict(index["id"], rows, default=None, return_dtype=pl.Int32)
-    return frame.with_columns(numbers)
-
-
-def _clean_papers(
-    corpus: Corpus, clean: _Cleaner, require_text: bool
-) -> tuple[pl.DataFrame, pl.Series]:
-    """The papers known by the last day, and the ids of those that come later."""
-    papers = _with_days(corpus.papers.select("id", "date", "title", "abstract"), "date")
-    papers = papers.sort("day", "id", "title", "abstract", nulls_last=True)
-    papers = clean.unique(papers, ["id"], "repeated papers")
-    papers = clean.keep(papers, pl.col("day").is_not_null(), "papers without a date")
-    later = papers.filter(pl.col("day") > clean.last_day)["id"]
-    papers = papers.filter(pl.col("day") <= clean.last_day)
-    if require_text:
-        has_text = pl.coalesce("title", "abstract").is_not_null()
-        papers = clean.keep(papers, has_text, "papers without text")
-    return papers, later
-
-
-def _clean_mentions(
-    corpus: Corpus, clean: _Cleaner, papers: pl.DataFrame, later: pl.Series
-) -> pl.DataFrame:
-    mentions = corpus.mentions.select("paper", "concept").filter(
-        ~pl.col("paper").is_in(later.implode())
-    )
-    listed = pl.col("paper").is_in(corpus.papers["id"].implode())
-    mentions = _numbered(
-        clean.keep(mentions, listed, "mentions of unknown papers"), "paper", papers
-    )
-    mentions = clean.keep(mentions, pl.col("paper").is_not_null(), "mentions of dropped papers")
-    mentions = clean.unique(mentions, ["paper", "concept"], "repeated mentions")
-    sizes = np.bincount(mentions["paper"].to_numpy())
-    if sizes.max(initial=0) > MAX_CONCEPTS_IN_PAPER:
-        raise InputError(
-            f"Paper {papers['id'][int(sizes.argmax())]} mentions {sizes.max():,} concepts, and the "
-            f"limit is {MAX_CONCEPTS_IN_PAPER:,}. Check that the paper column holds papers' ids. "
-            "If it does, delete this paper's mentions, which would link everything to everything."
-        )
-    return mentions.with_columns(day=papers["day"].gather(mentions["paper"]))
-
-
-def _first_shared_paper(pairs: pl.DataFrame, mentions: pl.DataFrame) -> pl.Series:
-    """For each pair of concept ids, the first paper that mentions both, or null."""
-    index = mentions.select(id=pl.col("concept").unique())
-    numbered = _numbered(mentions, "concept", index)
-    papers = int(numbered["paper"].to_numpy().max(initial=-1)) + 1
-    shared = cooccurrence(
-        _incidence(numbered, "paper", (papers, len(index))), np.empty((papers, 0), np.float32)
-    )
-    source = np.repeat(np.arange(len(index), dtype=np.int32), np.diff(shared.starts))
-    first = pl.DataFrame({"source": source, "target": shared.columns, "first": shared.first})
-    ends = _numbered(_numbered(pairs.select("source", "target"), "source", index), "target", index)
-    return ends.join(first, on=["source", "target"], how="left", maintain_order="left")["first"]
-
-
-def _clean_relations(
-    corpus: Corpus, clean: _Cleaner, papers: pl.DataFrame, later: pl.Series, mentions: pl.DataFrame
-) -> pl.DataFrame:
-    """Relations, dated by their time, else their paper, else the first paper with both concepts."""
-    relations = _with_days(
-        corpus.relations.select("source", "target", "paper", "time", "count"), "time"
-    )
-    is_later = (pl.col("day") > clean.last_day).fill_null(pl.col("paper").is_in(later.implode()))
-    relations = relations.filter(~is_later.fill_null(False))
-    relations = clean.keep(relations, pl.col("source") != pl.col("target"), "self-loops")
-    relations = relations.with_columns(weight=pl.col("count").cast(pl.Float32).fill_null(1))
-    relations = clean.keep(relations, pl.col("weight") > 0, "edges with a count of 0")
-    bare = relations["day"].is_null() & relations["paper"].is_null()
-    relations = _numbered(relations, "paper", papers)
-    if bare.any():
-        shared = _first_shared_paper(relations, mentions)
-        relations = relations.with_columns(paper=pl.when(bare).then(shared).otherwise("paper"))
-    relations = relations.with_columns(
-        pl.col(column).fill_null(papers[column].gather(relations["paper"]))
-        for column in ("day", "precision")
-    )
-    return clean.keep(relations, pl.col("day").is_not_null(), "relations without a dated paper")
-
-
-def _relation_records(relations: pl.DataFrame, concepts: pl.DataFrame, clean: _Cleaner) -> Records:
-    relations = _numbered(_numbered(relations, "source", concepts), "target", concepts)
-    relations = relations.select(
-        "day",
-        pl.min_horizontal("source", "target").alias("source"),
-        pl.max_horizontal("source", "target").alias("target"),
-        *("paper", "weight", "precision"),
-        is_turned=pl.col("source") > pl.col("target"),
-    )
-    # Columns with one value throughout, as most are in an edge table, would only slow the sort.
-    keys = [name for name in ("paper", "weight") if relations[name].n_unique() > 1]
-    keys = ["day", "source", "target", *keys]
-    relations = relations.sort(*keys, "is_turned", "precision")
-    is_new = pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift()))
-    turns = pl.col("is_turned") != pl.col("is_turned").shift()
-    relations = clean.keep(relations, is_new | turns, "repeated edges")
-    relations = clean.keep(relations, is_new, "edges repeated in the other direction")
-    ends = relations.select("source", "target").to_numpy(order="c").ravel()
-    starts = np.arange(0, len(ends) + 1, 2, dtype=np.int32)
-    members = sp.csr_array(
-        (np.ones(len(ends), np.float32), ends, starts), (len(relations), len(concepts))
-    )
-    day, precision, weight = (relations[name].to_numpy() for name in ("day", "precision", "weight"))
-    return Records(members, day, precision, weight, relations["paper"].fill_null(-1).to_numpy())
-
-
-def _incidence(rows: pl.DataFrame, column: str, shape: tuple[int, int]) -> sp.csr_array:
-    cells = rows[column].to_numpy(), rows["concept"].to_numpy()
-    return sp.csr_array((np.ones(len(rows), np.float32), cells), shape)
-
-
-def _clean_citations(
-    corpus: Corpus, clean: _Cleaner, papers: pl.DataFrame, later: pl.Series
-) -> Edges:
-    cited = corpus.citations.select("source", "target").filter(
-        ~pl.col("source").is_in(later.implode())
-    )
-    cited = _numbered(_numbered(cited, "source", papers), "target", papers)
-    inside = pl.col("source").is_not_null() & pl.col("target").is_not_null()
-    cited = clean.keep(cited, inside, "citations of papers outside the corpus")
-    cited = clean.keep(cited, pl.col("source") != pl.col("target"), "self-citations")
-    cited = cited.with_columns(
-        newer=pl.max_horizontal("source", "target"), older=pl.min_horizontal("source", "target")
-    )
-    cited = clean.unique(
-        cited.sort("source", descending=True), ["newer", "older"], "repeated citations"
-    )
-    cited = cited.select("source", "target", day=papers["day"].gather(cited["newer"]))
-    cited = cited.sort("day", "source", "target")
-    return Edges(*(column.to_numpy() for column in cited))
-
-
-def date_corpus(
-    corpus: Corpus,
-    *,
-    links_from: str | None = None,
-    until: date | None = None,
-    require_text: bool = False,
-) -> DatedCorpus:
-    """Clean and date a corpus, leaving out everything after `until`.
-
-    Something dated by year or month counts as known on that period's last day.
-    """
-    links_from = links_from or corpus.links_from
-    check_choice("links_from", links_from, LINK_SOURCES)
-    if not len(corpus.tables[links_from]):
-        raise InputError(
-            f"Links are to come from {links_from}, and the corpus has no {links_from}."
-        )
-    clean = _Cleaner(until)
-    papers, later = _clean_papers(corpus, clean, require_text)
-    mentions = _clean_mentions(corpus, clean, papers, later)
-    sightings = [mentions.select(id="concept", day="day")]
-    if links_from == "relations":
-        relations = _clean_relations(corpus, clean, papers, later, mentions)
-        sightings += [relations.select(id=end, day="day") for end in ("source", "target")]
-    seen = pl.concat(sightings).group_by("id").agg(pl.col("day").min()).sort("day", "id")
-    names = corpus.concepts.select("id", "name", "type", "generic").sort(pl.all(), nulls_last=True)
-    names = clean.unique(names, ["id"], "repeated concepts")
-    if until is None:
-        clean.count(
-            "concepts without a paper or relation", len(names.join(seen, on="id", how="anti"))
-        )
-    concepts = seen.join(names, on="id", how="left", maintain_order="left").select(
-        "id", pl.col("name").fill_null(pl.col("id")), "type", pl.col("generic").is_not_null(), "day"
-    )
-    incidence = _incidence(
-        _numbered(mentions, "concept", concepts), "paper", (len(papers), len(concepts))
-    )
-    if links_from == "relations":
-        records = _relation_records(relations, concepts, clean)
-    else:
-        used = np.flatnonzero(np.diff(incidence.indptr))
-        day, precision = (papers[name].to_numpy()[used] for name in ("day", "precision"))
-        records = Records(incidence[used], day, precision, np.ones(len(used), np.float32), used)
-    citations = _clean_citations(corpus, clean, papers, later)
-    return DatedCorpus(
-        papers.drop("precision"), concepts, incidence, citations, records, links_from, clean.dropped
-    )

@@ -6,7 +6,8 @@ import polars as pl
 
 from foregraph.arrays import Ints
 from foregraph.corpus.corpus import Corpus
-from foregraph.corpus.features.dated import DatedCorpus, date_corpus
+from foregraph.corpus.features.cleaning import date_corpus
+from foregraph.corpus.features.dated import DatedCorpus
 from foregraph.errors import InputError
 
 

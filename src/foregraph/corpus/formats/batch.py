@@ -15,8 +15,20 @@ BATCH_RECORDS = 5_000
 # earlier of these wins.
 PUBMED, MEDLINE, TABLE, FILLED = "pubmed", "medline", "table", "filled"
 CORD19, ORNL, UMLS, SEMMEDDB, PUBTATOR = "cord19", "ornl", "umls", "semmeddb", "pubtator"
-TAGGED = "tagged"
-ORIGINS = (PUBMED, MEDLINE, TABLE, FILLED, CORD19, ORNL, UMLS, SEMMEDDB, PUBTATOR, TAGGED)
+VOCABULARY, TAGGED = "vocabulary", "tagged"
+ORIGINS = (
+    PUBMED,
+    MEDLINE,
+    TABLE,
+    VOCABULARY,
+    FILLED,
+    CORD19,
+    ORNL,
+    UMLS,
+    SEMMEDDB,
+    PUBTATOR,
+    TAGGED,
+)
 
 MESH = "MESH:"
 # An id such as C0009044 or Gene:3569, which tells a reader nothing

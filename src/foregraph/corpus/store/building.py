@@ -9,22 +9,34 @@ from typing import Self
 
 import polars as pl
 
-from foregraph.corpus.corpus import COLUMNS, Corpus
-from foregraph.corpus.formats.batch import CODE, MEDLINE, TABLE, TAGGED, Batch
+from foregraph.corpus.corpus import COLUMNS, MAX_CONCEPTS, Corpus, sought
+from foregraph.corpus.formats.batch import CODE, MEDLINE, TAGGED, Batch
 from foregraph.corpus.formats.tabular import corpus_table
-from foregraph.corpus.store.external_sort import Store, merge_concepts
+from foregraph.corpus.services.mesh import cached_mesh
+from foregraph.corpus.services.service import ServiceError
+from foregraph.corpus.store.concepts import (
+    concepts_table,
+    headings,
+    standard_concepts,
+    with_standard_ids,
+)
+from foregraph.corpus.store.external_sort import Store
 from foregraph.corpus.store.folder import (
     Fetched,
     Manifest,
     check_corpus_output,
+    losses,
     read_corpus,
     read_manifest,
     table_files,
     write_manifest,
 )
+from foregraph.corpus.store.lock import locked
 from foregraph.corpus.store.merge import Tables, merge
-from foregraph.corpus.vocabulary.lists import Vocabulary
-from foregraph.corpus.vocabulary.tagging import Tagger, has_text
+from foregraph.corpus.vocabulary.matching import NEEDS_MESH, lacks_mesh
+from foregraph.corpus.vocabulary.storage import load_vocabulary, save_vocabulary
+from foregraph.corpus.vocabulary.tagging import Tagger, has_text, terms
+from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 from foregraph.errors import InputError
 from foregraph.files import output_folder
 from foregraph.report.result import run_file
@@ -41,7 +53,7 @@ _NOTES = {
         "run `foregraph corpus fill`. If a table has dates under another name: --column date=NAME"
     ),
     "retracted papers": "This includes notices of retraction.",
-    "headings without an id": "They take their MeSH ids when PubMed XML or MRCONSO.RRF is added.",
+    "headings without an id": "They take their MeSH ids when PubMed XML or MeSH itself is added.",
     "concepts without a name": "`foregraph corpus fill` looks names up.",
 }
 
@@ -53,12 +65,16 @@ class Built:
     Attributes:
         counts: the rows of each table, and how many papers or concepts lack something.
         dropped: how many records were left out, by reason.
+        vocabulary: its sources, each with how many concepts it has.
+        advice: what the corpus lacks for a forecast by type, and the command that adds it.
     """
 
     folder: Path
     counts: dict[str, int]
     dropped: dict[str, int]
     run: RunRecord
+    vocabulary: str = ""
+    advice: str = ""
 
     @property
     def table(self) -> pl.DataFrame:
@@ -72,12 +88,14 @@ class Built:
     def summary(self) -> str:
         sizes = ", ".join(f"{self.counts[name]:,} {name}" for name in COLUMNS)
         lines = [f"{self.folder}: {sizes}."]
+        if self.vocabulary:
+            lines.append(f"Vocabulary: {self.vocabulary}.")
         for what, note in _NOTES.items():
             if self.counts[what]:
                 lines.append(f"{what.capitalize()}: {self.counts[what]:,}. {note}")
         if self.dropped:
             lines += ["Left out:", *(f"{n:>10,}  {why}" for why, n in self.dropped.items())]
-        return "\n".join(lines)
+        return "\n".join([*lines, self.advice]).strip()
 
     def __repr__(self) -> str:
         return self.summary()
@@ -89,23 +107,28 @@ class Recipe:
 
     Attributes:
         adds_mentions: False to leave tagging to a later build, whatever `tag` says.
+        mesh: whether to add NLM's MeSH if the vocabulary lacks it.
+        accept_edits: whether to go on from tables that have lost rows since they were written.
     """
 
-    vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary.read([]))
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    mesh: bool = False
     tag: bool | None = None
     adds_mentions: bool = True
     keep_retracted: bool = False
+    accept_edits: bool = False
+    max_concepts: int | None = None
     links_from: str | None = None
     queries: dict[str, Fetched] = field(default_factory=dict)
 
     def with_memory_of(self, source: Path) -> Self:
-        """Take on the queries and the list of names of a corpus whose records are coming in."""
+        """Take on the queries and the vocabulary of a corpus whose records are coming in."""
         stored = read_manifest(source) or Manifest("mentions")
         # Of two fetches of a query the earlier stands, so that the next update misses nothing.
         fetches = sorted(
             [*self.queries.items(), *stored.queries.items()], key=lambda fetch: fetch[1].day
         )
-        vocabulary = self.vocabulary.with_stored(source)
+        vocabulary = self.vocabulary.added_to(load_vocabulary(source))
         return replace(self, vocabulary=vocabulary, queries=dict(reversed(fetches)))
 
 
@@ -114,7 +137,7 @@ def folder_batches(folder: Path, options: TableOptions | None = None) -> Iterato
     manifest = read_manifest(folder)
     yield Batch(links_from=manifest.links_from if manifest else None)
     for name, path in table_files(folder).items():
-        for table in read_batches(path, *COLUMNS[name], options):
+        for table in read_batches(path, *sought(name), options):
             batch = corpus_table(name, table)
             batch.continues = True
             yield batch
@@ -122,21 +145,17 @@ def folder_batches(folder: Path, options: TableOptions | None = None) -> Iterato
 
 def build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) -> Built:
     """Add records to the corpus in `out`, or start one there. On any error it stays as it was."""
-    check_corpus_output(out)
-    is_new = not out.exists()
-    try:
+    with locked(out):
+        check_corpus_output(out)
         return _build(batches, out, recipe, run)
-    finally:
-        if is_new and out.is_dir() and not any(out.iterdir()):
-            out.rmdir()
 
 
 def _build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) -> Built:
-    stored, version = read_manifest(out), _version(out)
-    recipe = _completed(recipe, stored, out)
+    stored, version, earlier = read_manifest(out), _version(out), load_vocabulary(out)
     record = run_file(run)
 
     def check_unchanged() -> None:
+        """Against what takes no lock, such as an editor."""
         if _version(out) != version:
             raise InputError(
                 f"Something else changed {out} meanwhile, so nothing was added. Run this again."
@@ -148,22 +167,46 @@ def _build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) 
     ):
         store = Store(Path(scratch))
         with run.stage("Reading"):
-            for source in (folder_batches(out), batches):
-                for batch in source:
-                    store.add(batch)
+            found = Counter(vocabulary=len(earlier))
+            for batch in folder_batches(out):
+                found.update({name: len(frame) for name, frame in batch.tables.items()})
+                store.add(batch)
+            if stored and not recipe.accept_edits:
+                _check_whole(out, losses(out, stored, found))
+            for batch in batches:
+                store.add(batch)
+            recipe = _completed(recipe, stored, earlier)
         with run.stage("Merging"):
-            counts = _write_tables(store, folder, recipe)
+            vocabulary = recipe.vocabulary
+            concepts = standard_concepts(store.concepts, vocabulary, earlier)
+            counts, concepts = _write_tables(store, concepts, folder, recipe)
         if not counts["papers"] and not counts["relations"] and stored is None:
             raise InputError("There are no papers or relations here to make a corpus from.")
         implied = "relations" if counts["relations"] and not counts["mentions"] else "mentions"
-        links_from = recipe.links_from or store.links_from or implied
-        manifest = Manifest(links_from, recipe.keep_retracted, bool(recipe.tag), recipe.queries)
+        manifest = Manifest(
+            links_from=recipe.links_from or store.links_from or implied,
+            keep_retracted=recipe.keep_retracted,
+            tag=bool(recipe.tag),
+            queries=recipe.queries,
+            max_concepts=recipe.max_concepts or MAX_CONCEPTS,
+            rows={name: counts[name] for name in COLUMNS} | {"vocabulary": len(vocabulary)},
+        )
         write_manifest(manifest, folder)
-        recipe.vocabulary.store(folder)
+        save_vocabulary(vocabulary.table, folder)
         dropped = dict((+store.dropped).most_common())
         run.summary |= counts | {"dropped": dropped}
         record |= run_file(run)
-    return Built(out, counts, dropped, run)
+    advice = NEEDS_MESH.replace("CORPUS", str(out)) if lacks_mesh(concepts, vocabulary) else ""
+    return Built(out, counts, dropped, run, repr(vocabulary), advice)
+
+
+def _check_whole(folder: Path, lost: list[str]) -> None:
+    if lost:
+        raise InputError(
+            f"{folder} is not as foregraph wrote it, so nothing was added: {'; '.join(lost)}. "
+            "Restore it from a copy, or build it anew in another folder. If you made the change on "
+            f"purpose, run: foregraph corpus import {folder} --accept-edits --out {folder}"
+        )
 
 
 def _version(folder: Path) -> list[tuple[int, int]]:
@@ -172,29 +215,43 @@ def _version(folder: Path) -> list[tuple[int, int]]:
     return [(status.st_ino, status.st_mtime_ns) for status in found]
 
 
-def _completed(recipe: Recipe, stored: Manifest | None, folder: Path) -> Recipe:
+def _completed(recipe: Recipe, stored: Manifest | None, earlier: Vocabulary) -> Recipe:
     """The recipe, completed by what the corpus remembers."""
     stored = stored or Manifest("mentions")
+    vocabulary = recipe.vocabulary.added_to(earlier)
+    if recipe.mesh and not vocabulary.has_mesh:
+        try:
+            vocabulary = Vocabulary.of([vocabulary.table, cached_mesh()])
+        except ServiceError as error:  # the papers are worth having without it
+            log.warning(f"MeSH was not added. {error}")
     return replace(
         recipe,
-        vocabulary=recipe.vocabulary.with_stored(folder),
+        vocabulary=vocabulary,
         tag=stored.tag if recipe.tag is None else recipe.tag,
         keep_retracted=recipe.keep_retracted or stored.keep_retracted,
+        max_concepts=recipe.max_concepts or stored.max_concepts,
         queries=stored.queries | recipe.queries,
     )
 
 
-def _write_tables(store: Store, folder: Path, recipe: Recipe) -> dict[str, int]:
-    concepts, vocabulary, keep_retracted = store.concepts, recipe.vocabulary, recipe.keep_retracted
-    headings = vocabulary.headings(concepts)
+def _write_tables(
+    store: Store, concepts: pl.DataFrame, folder: Path, recipe: Recipe
+) -> tuple[dict[str, int], pl.DataFrame]:
+    vocabulary, keep_retracted = recipe.vocabulary, recipe.keep_retracted
+    by_name, as_given = headings(concepts, vocabulary), store.concepts
     # A heading whose id is known must not also tag under its name.
-    is_resolved = pl.col("id").str.to_lowercase().is_in(headings["heading"].implode())
+    is_resolved = pl.col("id").str.to_lowercase().is_in(by_name["heading"].implode())
     is_tagging = recipe.tag and recipe.adds_mentions
-    tagger = Tagger(vocabulary.terms(concepts.filter(~is_resolved))) if is_tagging else None
+    tagger = Tagger(terms(vocabulary, concepts.filter(~is_resolved))) if is_tagging else None
     counts = Counter(dict.fromkeys([*COLUMNS, *_NOTES], 0))
     used: set[str] = set()
     for part in store.parts():
-        tables = merge(part, headings, store.dropped, keep_retracted=keep_retracted)
+        tables = merge(
+            with_standard_ids(part, as_given, vocabulary),
+            by_name,
+            store.dropped,
+            keep_retracted=keep_retracted,
+        )
         papers = tables["papers"]
         linking = papers if keep_retracted else papers.filter(pl.col("retracted").is_null())
         if tagger is not None:
@@ -205,7 +262,7 @@ def _write_tables(store: Store, folder: Path, recipe: Recipe) -> dict[str, int]:
         for name, frame in tables.items():
             write_csv(frame, folder / f"{name}.csv", append=True)
         log.info(f"Merging: {counts['papers']:,} papers")
-    concepts = _concepts_table(concepts, pl.Series("id", list(used), pl.String), vocabulary)
+    concepts = concepts_table(concepts, pl.Series("id", list(used), pl.String), vocabulary)
     write_csv(concepts, folder / "concepts.csv")
     is_unresolved = (pl.col("origin") == MEDLINE) & (pl.col("id") == pl.col("name"))
     is_code = pl.col("id").str.contains(CODE)
@@ -213,7 +270,7 @@ def _write_tables(store: Store, folder: Path, recipe: Recipe) -> dict[str, int]:
         "concepts": len(concepts),
         "headings without an id": len(concepts.filter(is_unresolved)),
         "concepts without a name": len(concepts.filter(pl.col("name").is_null(), is_code)),
-    }
+    }, concepts
 
 
 def _with_tags(papers: pl.DataFrame, mentions: pl.DataFrame, tagger: Tagger) -> pl.DataFrame:
@@ -236,12 +293,3 @@ def _tally(tables: Tables, linking: pl.DataFrame) -> dict[str, int]:
         "papers without a date": papers["date"].null_count(),
         "retracted papers": papers["retracted"].count(),
     }
-
-
-def _concepts_table(
-    concepts: pl.DataFrame, used: pl.Series, vocabulary: Vocabulary
-) -> pl.DataFrame:
-    """The concepts in use and those that the user listed, with the best names to be had."""
-    wanted = concepts.filter(pl.col("id").is_in(used.implode()) | (pl.col("origin") == TABLE))
-    merged = merge_concepts([concepts.clear(), used.to_frame(), vocabulary.names(used), wanted])
-    return merged.with_columns(origin=pl.when(pl.col("name").is_not_null()).then("origin"))

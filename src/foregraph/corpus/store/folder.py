@@ -2,22 +2,26 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from pathlib import Path
 
-from foregraph.corpus.corpus import COLUMNS, Corpus, validated, with_one_spelling
+from foregraph.corpus.corpus import COLUMNS, MAX_CONCEPTS, Corpus, validated, with_one_spelling
+from foregraph.corpus.store.lock import locked
+from foregraph.corpus.vocabulary.storage import VOCABULARY_FILES, load_vocabulary, save_vocabulary
 from foregraph.errors import InputError
 from foregraph.files import RUN_FILE, PathLike, check_output, output_folder, recover
 from foregraph.report.result import run_file
-from foregraph.run import RunRecord
+from foregraph.run import RunRecord, log
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TABLE_SUFFIXES, TableSource, read_table
 from foregraph.tables.write import write_csv
 
 FORMAT_VERSION = 1
 MANIFEST = "corpus.json"
-CORPUS_FILES = (*(f"{name}.csv" for name in COLUMNS), MANIFEST)
+CORPUS_FILES = (*(f"{name}.csv" for name in COLUMNS), MANIFEST, *VOCABULARY_FILES)
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,18 @@ class Fetched:
 
 @dataclass(frozen=True)
 class Manifest:
-    """What a corpus remembers beside its tables, so that adding to it keeps it consistent."""
+    """What a corpus remembers beside its tables, so that adding to it keeps it consistent.
+
+    Attributes:
+        rows: how many each table had when it was written, by which a cut is noticed.
+    """
 
     links_from: str
     keep_retracted: bool = False
     tag: bool = True
     queries: dict[str, Fetched] = field(default_factory=dict)
+    max_concepts: int = MAX_CONCEPTS
+    rows: dict[str, int] = field(default_factory=dict)
 
 
 def read_corpus(source: Corpus | TableSource, options: TableOptions | None = None) -> Corpus:
@@ -78,6 +88,8 @@ def read_manifest(folder: Path) -> Manifest | None:
                     query: Fetched(date.fromisoformat(last["day"]), last["concepts"])
                     for query, last in stored.get("queries", {}).items()
                 },
+                max_concepts=int(stored.get("max_concepts", MAX_CONCEPTS)),
+                rows={name: int(n) for name, n in stored.get("rows", _reported(folder)).items()},
             )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
@@ -87,6 +99,38 @@ def read_manifest(folder: Path) -> Manifest | None:
         f"{folder} has corpus format {stored['format']}, and this foregraph reads up to "
         f"{FORMAT_VERSION}. Upgrade foregraph."
     )
+
+
+def _reported(folder: Path) -> dict[str, int]:
+    """The rows of each table by run.json, the only record that version 0.2.0 kept of them."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        run = json.loads((folder / RUN_FILE).read_bytes())
+        if run["command"] in ("corpus import", "corpus fetch", "corpus fill"):
+            return {name: run["summary"][name] for name in COLUMNS}
+    return {}
+
+
+def losses(folder: Path, manifest: Manifest, found: Mapping[str, int]) -> list[str]:
+    """What has gone since a corpus was written, given the rows that are `found` in it now."""
+    files, lost = table_files(folder), []
+    for name, rows in manifest.rows.items():
+        path = files.get(name, folder / f"{name}.csv")
+        if name == "vocabulary":
+            if rows and not found[name]:
+                lost.append(f"its vocabulary ({' or '.join(VOCABULARY_FILES)}) is missing")
+        elif rows and name not in files:
+            lost.append(f"{path.name} is missing")
+        elif found.get(name, 0) < rows:
+            lost.append(f"{path.name} has {found.get(name, 0):,} of its {rows:,} rows")
+        elif rows and path.suffix == ".csv" and _is_unended(path):
+            lost.append(f"{path.name} stops within its last line")
+    return lost
+
+
+def _is_unended(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-2, os.SEEK_END)
+        return file.read().rstrip(b"\0")[-1:] not in (b"\n", b"\r")
 
 
 def table_files(folder: Path) -> dict[str, Path]:
@@ -111,7 +155,23 @@ def _read_folder(folder: Path, options: TableOptions | None) -> Corpus:
             "mentions.csv (paper, concept); for an edge table, give the file itself."
         )
     links_from = manifest.links_from if manifest else None
-    return Corpus.from_tables(links_from=links_from, options=options, **files)
+    corpus = Corpus.from_tables(links_from=links_from, options=options, **files)
+    corpus = replace(corpus, vocabulary=load_vocabulary(folder).table)
+    if manifest is None:
+        return corpus
+    if lost := losses(folder, manifest, _sizes(corpus)):
+        log.warning(
+            f"{folder} is not as foregraph wrote it: {'; '.join(lost)}. Restore it or, if you "
+            f"meant that, run: foregraph corpus import {folder} --accept-edits --out {folder}"
+        )
+    return replace(
+        corpus, keep_retracted=manifest.keep_retracted, max_concepts=manifest.max_concepts
+    )
+
+
+def _sizes(corpus: Corpus) -> dict[str, int]:
+    tables = corpus.tables | {"vocabulary": corpus.vocabulary}
+    return {name: len(frame) for name, frame in tables.items()}
 
 
 def check_corpus_output(out: PathLike) -> None:
@@ -124,7 +184,7 @@ def check_corpus_output(out: PathLike) -> None:
                 f"{path} was not written by foregraph, or is your edit of a sample, so it will not "
                 f"be changed. To build on these tables, import {out} into a new --out folder."
             ) from None
-    check_output(out, [MANIFEST])
+    check_output(out, [MANIFEST, *VOCABULARY_FILES])
 
 
 def check_replaceable(out: PathLike, command: str) -> None:
@@ -147,13 +207,21 @@ def write_manifest(manifest: Manifest, folder: Path) -> None:
 def write_tables(corpus: Corpus, folder: Path) -> None:
     for name, frame in corpus.tables.items():
         write_csv(frame, folder / f"{name}.csv")
-    write_manifest(Manifest(corpus.links_from), folder)
+    save_vocabulary(corpus.vocabulary, folder)
+    manifest = Manifest(
+        corpus.links_from,
+        corpus.keep_retracted,
+        max_concepts=corpus.max_concepts,
+        rows=_sizes(corpus),
+    )
+    write_manifest(manifest, folder)
 
 
 def write_corpus(corpus: Corpus, out: PathLike, run: RunRecord | None = None) -> Path:
     """Write a corpus folder: all of it, or nothing. A fetched or imported one is never replaced."""
     run = run or RunRecord("corpus")
-    check_replaceable(out, run.command)
-    with output_folder(out, run_file(run), seal=True) as folder:
-        write_tables(corpus, folder)
+    with locked(Path(out)):
+        check_replaceable(out, run.command)
+        with output_folder(out, run_file(run), seal=True) as folder:
+            write_tables(corpus, folder)
     return Path(out)

@@ -10,7 +10,9 @@ from foregraph.corpus.formats.batch import Batch
 from foregraph.corpus.formats.recognise import read_file, recognise
 from foregraph.corpus.store.building import folder_batches
 from foregraph.corpus.store.folder import table_files
-from foregraph.corpus.vocabulary.lists import Vocabulary
+from foregraph.corpus.store.vocabularies import read_vocabularies
+from foregraph.corpus.vocabulary.reading import is_vocabulary
+from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 from foregraph.errors import InputError
 from foregraph.files import PathLike, checksum
 from foregraph.parallel import cluster_flat_map, cluster_threads, process_flat_map
@@ -30,11 +32,10 @@ def gather(
 ) -> tuple[list[Path], Vocabulary]:
     """The files and corpus folders that hold records, and the vocabulary in the others."""
     given = [path for item in _paths(files) for path in _contents(item)]
-    lists = [path for path in given if not path.is_dir() and recognise(path) == "mrconso"]
+    lists = [path for path in given if not path.is_dir() and is_vocabulary(path)]
     records = [path for path in given if path not in lists]
-    lists += _paths(vocabulary)
-    names = Vocabulary.read(lists, options)
-    for source in [*records, *lists]:
+    names = read_vocabularies([*lists, *_paths(vocabulary)], run, options)
+    for source in records:
         for path in table_files(source).values() if source.is_dir() else [source]:
             run.inputs[str(path)] = checksum(path)
     return _in_nlm_order(records), names

@@ -1,1 +1,1 @@
-"""Concepts' names, and finding them in text."""
+"""Concepts' names, types and hierarchy, and finding concepts in text."""

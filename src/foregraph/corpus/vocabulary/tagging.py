@@ -5,7 +5,8 @@ from functools import cached_property
 import polars as pl
 from ahocorasick_rs import AhoCorasick, MatchKind
 
-from foregraph.corpus.formats.batch import TAGGED
+from foregraph.corpus.formats.batch import MESH, TABLE, TAGGED, UMLS
+from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 
 # Indexers seldom assign "Role" or "Lead" where those words appear. Such names would link to
 # everything, so each name is first tried on papers whose concepts are known.
@@ -157,3 +158,18 @@ class Tagger:
 
 def has_text() -> pl.Expr:
     return pl.coalesce("title", "abstract").is_not_null()
+
+
+def terms(vocabulary: Vocabulary, concepts: pl.DataFrame) -> pl.DataFrame:
+    """What to tag with (id, name, is_trusted), under ids that join the corpus's own."""
+    own = concepts.drop_nulls("name").select("id", "name")
+    if not len(vocabulary):
+        return own.with_columns(is_trusted=False)
+    rows = vocabulary.names
+    if concepts["id"].str.contains(r"^C\d{7}$").sum() * 2 < len(concepts):
+        rows = rows.with_columns(id=pl.coalesce("mesh", "id"))
+    else:
+        rows = rows.filter((pl.col("source") != UMLS) | ~pl.col("id").str.starts_with(MESH))
+    own = own.with_columns(pl.col("name").str.to_lowercase()).unique("name", keep="first")
+    by_name = pl.col("id").str.to_lowercase().replace_strict(own["name"], own["id"], default=None)
+    return rows.select("name", id=pl.coalesce(by_name, "id"), is_trusted=pl.col("source") == TABLE)

@@ -12,7 +12,8 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
 from foregraph.corpus.corpus import Corpus
-from foregraph.corpus.features.dated import DatedCorpus, Edges, count_until, date_corpus
+from foregraph.corpus.features.cleaning import date_corpus
+from foregraph.corpus.features.dated import DatedCorpus, Edges, count_until
 from foregraph.corpus.features.text import Words, count_words
 from foregraph.corpus.store.folder import read_corpus
 from foregraph.errors import InputError, check_range

@@ -1,0 +1,42 @@
+"""Reading a vocabulary of any known kind, whatever its file is called."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+
+from foregraph.corpus.vocabulary import lists, mesh, obo, umls
+from foregraph.errors import InputError
+from foregraph.tables.content import byte_blocks
+from foregraph.tables.options import TableOptions
+
+_PUBLISHED = {
+    rb"\s*<(?s:.*?)\b(Descriptor|Supplemental)RecordSet\b": mesh.read,
+    rb"\s*(![^\n]*\s*)*(format-version:|\[Term\])": obo.read,
+    rb"\s*C\d{7}\|[A-Z]{3}\|": umls.read,
+}
+
+
+def _top(path: Path) -> bytes:
+    # Signatures are ASCII, so byte-order marks and UTF-16's zeros can simply go.
+    return next(byte_blocks(path, 4096), b"").replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+
+
+def is_vocabulary(path: Path) -> bool:
+    """Whether a file is MeSH, an OBO ontology or MRCONSO.RRF."""
+    top = _top(path)
+    return any(re.match(start, top) for start in _PUBLISHED)
+
+
+def read_vocabulary(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
+    """The rows that a file adds to a corpus's vocabulary."""
+    top = _top(path)
+    for start, read in _PUBLISHED.items():
+        if re.match(start, top):
+            return read(path)
+    if top.lstrip().startswith((b"<", b"{")):
+        raise InputError(
+            f"{path} is no vocabulary that foregraph knows: MeSH's XML, an ontology as .obo (not "
+            "OWL or JSON), MRCONSO.RRF, or a table with a name column."
+        )
+    return lists.read(path, options)
