@@ -1,6 +1,5 @@
 """`forecast`: each sequence's next event, and its risks within a window."""
 
-import zlib
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
@@ -15,13 +14,10 @@ from foregraph.events.data.source import NO_FOLLOW_UP, Source
 from foregraph.events.data.timescale import Moment
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.registry import MODELS
+from foregraph.events.process.incidence import Origins
 from foregraph.events.process.risk import (
     PATHS,
-    next_type_probabilities,
-    waiting_times,
-    window_risks,
 )
-from foregraph.events.process.simulation import Paths
 from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
@@ -120,14 +116,14 @@ def forecast(
         raise InputError("No sequence is at risk then: each has ended, or has not yet entered.")
     known = replace(histories, end=np.maximum(histories.end, start))
     with run.stage("Forecasting the next event"):
-        now = Paths.at(fitted, known, chosen, start[chosen])
+        now = Origins(known, chosen, start[chosen])
         columns = _next_event(fitted, now, scale.factor)
     if encoding.followed:
         with run.stage("Simulating the window"):
-            streams = np.array([zlib.crc32(name.encode()) for name in histories.ids[chosen]])
-            ahead = window_risks(fitted, now, window, streams, paths, seed)
-        columns = {"risk": ahead.any_risk, "expected_events": ahead.count.sum(1), **columns}
-        for prefix, values in ("risk_of", ahead.risk), ("count_of", ahead.count):
+            ahead = fitted.incidence(now, [window], paths, seed)
+        risk, count = ahead.risk[:, 0], ahead.count[:, 0]
+        columns = {"risk": risk[:, 0], "expected_events": count[:, 0], **columns}
+        for prefix, values in ("risk_of", risk[:, 1:]), ("count_of", count[:, 1:]):
             columns |= {f"{prefix}_{k}": v for k, v in zip(encoding.types, values.T, strict=True)}
     else:
         notes.append(NO_FOLLOW_UP + " The waiting times assume that there is a next event.")
@@ -182,11 +178,10 @@ def _starting_points(source: Source, as_of: Moment | None) -> tuple[Floats, Any,
     return start, np.select([start < histories.entry, ended], [NOT_ENTERED, ENDED], AT_RISK), notes
 
 
-def _next_event(model: EventModel, now: Paths, factor: float) -> dict[str, Any]:
-    chances = next_type_probabilities(model, now)
-    waits = waiting_times(model, now, list(_WAITS.values())) / factor
+def _next_event(model: EventModel, now: Origins, factor: float) -> dict[str, Any]:
+    chances, waits = model.next_event(now, list(_WAITS.values()))
     return {
         "next_type": pl.Series(model.encoding.types).gather(chances.argmax(1)),
         "next_type_probability": chances.max(1),
-        **dict(zip(_WAITS, waits.T, strict=True)),
+        **dict(zip(_WAITS, waits.T / factor, strict=True)),
     }

@@ -102,17 +102,21 @@ def simulate(
         "type": pl.Series(histories.types).gather(events.type),
         **dict(zip(histories.marks, events.marks.T, strict=True)),
     }
-    people = pl.DataFrame(
+    follow_up = pl.DataFrame(
         {"sequence": ids, "start": write(histories.entry), "end": write(histories.end)}
     )
     assert source.subjects is not None
-    people = people.join(
-        source.subjects.frame.select("sequence", *encoding.levels),
+    follow_up = follow_up.join(
+        source.subjects.frame.select("sequence", *encoding.levels).with_columns(
+            source.subjects.numbers(n, gaps=True).alias(n)
+            for n, own in encoding.levels.items()
+            if own is None
+        ),
         "sequence",
         maintain_order="left",
     )
     return Simulation(
-        table=pl.DataFrame(table), run=run, model=chosen, subjects=people, source=source
+        table=pl.DataFrame(table), run=run, model=chosen, subjects=follow_up, source=source
     )
 
 

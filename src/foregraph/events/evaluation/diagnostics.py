@@ -81,7 +81,6 @@ class Windows:
     weights (Graf et al. 1999).
     """
 
-    number: Ints  # among all the windows, of which these are a sample
     sequence: Ints
     time: Floats
     happened: Bools
@@ -105,7 +104,7 @@ class Windows:
             for cohort, (low, high) in zip(cohorts, pairwise(bounds), strict=True)
         )
         places = np.searchsorted(ordered, chosen)
-        return cls(chosen, *(np.concatenate(part)[places] for part in zip(*parts, strict=True)))
+        return cls(*(np.concatenate(part)[places] for part in zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from foregraph.events.data.histories import Histories
 from foregraph.events.data.timescale import Timescale
 from foregraph.events.evaluation.diagnostics import MOST_WINDOWS, Windows, calibration
 from foregraph.events.models.base import EventModel
+from foregraph.events.process.incidence import Origins
 from foregraph.events.process.likelihood import Scores, predicted_types, score_histories
-from foregraph.events.process.risk import risk_of_any, window_risks
+from foregraph.events.process.risk import risk_of_any
 from foregraph.events.process.simulation import Paths
 from foregraph.run import log
 
@@ -79,19 +80,18 @@ def evaluate(
 
 
 def _risks(model: EventModel, tested: Histories, windows: Windows, length: float) -> Risks:
-    paths = Paths.at(model, tested, windows.sequence, windows.time)
-    risk = np.zeros((len(paths), 1 + len(tested.types)))
+    origins = Origins(tested, windows.sequence, windows.time)
+    risk = np.zeros((len(windows.time), 1 + len(tested.types)))
     known = [1 + tested.types.index(name) for name in model.encoding.types]
     try:
-        ahead = window_risks(model, paths, length, windows.number, _COPIES, model.seed)
-        risk[:, 0], risk[:, known] = ahead.any_risk, ahead.risk
+        risk[:, [0, *known]] = model.incidence(origins, [length], _COPIES, model.seed).risk[:, 0]
     except FitError:
         # That counts against the model, and is no reason to lose its other scores or its rivals'.
         log.warning(
             f"{model.name} explodes for some held-out sequences, so it has no Brier score by type. "
             "It may have too many covariates for its rarer types."
         )
-        risk[:, 0], risk[:, 1:] = risk_of_any(model, paths, length), np.nan
+        risk[:, 0], risk[:, 1:] = risk_of_any(model, Paths.at(model, *origins), length), np.nan
     return Risks(risk, windows.happened, windows.weight, windows.sequence, windows.time)
 
 

@@ -1,7 +1,7 @@
 """What an event model has to provide. The likelihood, the simulator and forecasts are shared."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
@@ -12,7 +12,15 @@ from foregraph.errors import InputError
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Mesh, Step, Steps
+from foregraph.events.process.incidence import Incidence, Origins
 from foregraph.events.process.protocol import Memory, concatenate, take
+from foregraph.events.process.risk import (
+    PATHS,
+    next_type_probabilities,
+    simulated_incidence,
+    waiting_times,
+)
+from foregraph.events.process.simulation import Paths
 from foregraph.learn.model import Model
 
 _ROWS_AT_ONCE = 8192
@@ -107,6 +115,17 @@ class EventModel(Model, ABC):
     def refined(self) -> Self | None:
         """The same model on a solver four times finer, if it has a solver."""
         return None
+
+    def incidence(
+        self, origins: Origins, windows: Sequence[float], paths: int = PATHS, seed: int = 0
+    ) -> Incidence:
+        """The risks within each window after each origin, from so many simulated `paths`."""
+        return simulated_incidence(self, origins, np.array(windows, float), paths, seed)
+
+    def next_event(self, origins: Origins, quantiles: Sequence[float]) -> tuple[Floats, Floats]:
+        """The next event's chance of each type, and quantiles of the wait; a row an origin."""
+        paths = Paths.at(self, *origins)
+        return next_type_probabilities(self, paths), waiting_times(self, paths, list(quantiles))
 
     def track(self, steps: Steps) -> Iterator[tuple[Ints, Memory]]:
         """Yield some steps' numbers and the memory after each, until all have been given."""

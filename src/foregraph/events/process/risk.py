@@ -1,13 +1,15 @@
 """What lies ahead of each history: its next event, and its risks within a window."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
+from zlib import crc32
 
 import numpy as np
 from scipy.stats import qmc
 
 from foregraph.arrays import Floats, Ints
+from foregraph.events.process.incidence import Incidence, Origins
 from foregraph.events.process.protocol import PointProcess
 from foregraph.events.process.simulation import Paths, simulate_events, type_shares, wait
 from foregraph.parallel import job_map
@@ -21,15 +23,6 @@ _WORTH_THREADS = 8  # blocks; fewer would not repay the import
 _MOST_EVENTS = 5000  # of one path in one window
 _QUASI_RANDOM_EVENTS = 16  # the first events of a path, which take quasi-random numbers
 _TYPE_STRATA = 16
-
-
-@dataclass(frozen=True)
-class Window:
-    """For each history, and each type of the model. A terminal event competes with all others."""
-
-    any_risk: Floats  # [histories] of any event, exactly
-    risk: Floats  # [histories, types] of at least one
-    count: Floats  # [histories, types] expected
 
 
 def risk_of_any(model: PointProcess, paths: Paths, length: float) -> Floats:
@@ -48,30 +41,33 @@ def _in_blocks(work: Callable[[Ints], T], paths: Paths, copies: int) -> list[T]:
     return job_map(work, blocks)
 
 
-def window_risks(
-    model: PointProcess,
-    paths: Paths,
-    window: float,
-    streams: Ints,
-    copies: int = PATHS,
-    seed: int = 0,
-) -> Window:
-    """Simulate each history's window, on the condition that something happens in it.
+def simulated_incidence(
+    model: PointProcess, origins: Origins, windows: Floats, copies: int, seed: int
+) -> Incidence:
+    """Simulate each window, on the condition that something happens in it.
 
-    A history's random numbers are set by its number in `streams`, so its result does not depend
-    on the other histories, and its error is not theirs.
+    An origin's random numbers are set by its id and time, so its result does not depend on the
+    others, and its error is not theirs.
     """
-    sobol = qmc.Sobol(2 * _QUASI_RANDOM_EVENTS, rng=seed).random_base2((copies - 1).bit_length())[
-        :copies
-    ]
-    chance = risk_of_any(model, paths, window)
+    paths, ids = Paths.at(model, *origins), origins.histories.ids[origins.sequence]
+    since_entry = paths.now - paths.entry
+    streams = np.array(
+        [crc32(f"{n} {t:.6g}".encode()) for n, t in zip(ids, since_entry, strict=True)]
+    )
+    sobol = qmc.Sobol(2 * _QUASI_RANDOM_EVENTS, rng=seed)
+    points = sobol.random_base2((copies - 1).bit_length())[:copies]
 
-    def simulated(rows: Ints) -> tuple[Floats, Floats]:
+    def simulated(window: float, rows: Ints) -> Floats:
         log.info(f"Simulating the window: {rows[0]:,} of {len(paths):,}")
-        return _given_any(model, paths[rows], chance[rows], streams[rows], window, sobol, seed)
+        chance = risk_of_any(model, paths[rows], window)
+        risk, count = _given_any(model, paths[rows], chance, streams[rows], window, points, seed)
+        with_any = np.c_[np.ones(len(rows)), risk], np.c_[count.sum(1), count]
+        return np.stack(with_any, 1) * chance[:, None, None]
 
-    risk, count = map(np.concatenate, zip(*_in_blocks(simulated, paths, copies), strict=True))
-    return Window(chance, risk * chance[:, None], count * chance[:, None])
+    lengths, place = np.unique(windows, return_inverse=True)
+    found = [np.concatenate(_in_blocks(partial(simulated, w), paths, copies)) for w in lengths]
+    # Each window has its own simulation error, which must not make a longer one less risky.
+    return Incidence(*np.maximum.accumulate(found)[place].transpose(2, 1, 0, 3))
 
 
 def _given_any(
