@@ -13,10 +13,10 @@ from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.features.dated import DatedCorpus
 from foregraph.corpus.features.whole_graph import dated_graph, degree_distribution
 from foregraph.corpus.report.charts import degree_chart, formation_chart, path_chart
+from foregraph.corpus.report.description import description_page
 from foregraph.corpus.store.folder import read_corpus
 from foregraph.graph.structure import distance_counts, pagerank
 from foregraph.report.charts import Chart
-from foregraph.report.page import render
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.options import TableOptions
@@ -41,6 +41,7 @@ class Description(Result):
         components: how many components have each size.
         paths: how many of the sampled pairs of nodes are each distance apart.
         dropped: what each cleaning rule removed.
+        notes: on the vocabulary, and on mentions that were found in text.
     """
 
     table_file: ClassVar[str] = "centrality.csv"
@@ -53,6 +54,7 @@ class Description(Result):
     components: pl.DataFrame
     paths: pl.DataFrame
     dropped: pl.DataFrame
+    notes: list[str]
 
     def summary(self) -> str:
         counts = self.counts
@@ -68,6 +70,7 @@ class Description(Result):
             lines.append(f"Mean path length in it: {counts['mean path length']:.2f}.")
         if len(self.table):
             lines.append(f"Most central: {'; '.join(self.table['name'].head(5))}.")
+        lines += self.notes
         if len(self.dropped):
             lines += ["Left out:", *(f"{n:>10,}  {rule}" for rule, n in self.dropped.iter_rows())]
         return "\n".join(lines)
@@ -84,7 +87,8 @@ class Description(Result):
         return path_chart(self.paths)
 
     def report(self) -> str:
-        return render("corpus/report/templates/description.html", result=self, run=self.run)
+        tables = {name: getattr(self, name) for name in _EXTRAS} | {"centrality": self.table}
+        return description_page(tables, self.counts, self.span, self.notes, self.run, self.caption)
 
     def write_extras(self, folder: Path) -> None:
         for name in _EXTRAS:
@@ -125,12 +129,13 @@ def describe(
             float(np.average(paths["steps"], weights=paths["pairs"])) if len(paths) else None
         ),
     }
-    run.summary = counts | {"dropped": dated.dropped}
+    run.summary = counts | {"text_share": dated.text_share(), "dropped": dated.dropped}
     return Description(
         table=concepts,
         run=run,
         counts=counts,
         span=_span(dated),
+        notes=_notes(dated),
         degrees=_degree_statistics(
             {
                 "degree of a node": degree,
@@ -151,6 +156,19 @@ def describe(
     )
 
 
+def _notes(dated: DatedCorpus) -> list[str]:
+    notes = [dated.advice] if dated.advice else []
+    if len(dated.vocabulary):
+        known = dated.concepts["vocabulary_id"].count()
+        notes.append(f"Vocabulary: {dated.vocabulary}. It has {known:,} of the corpus's concepts.")
+    if tagged := dated.papers["tagged"].sum():
+        notes.append(
+            f"{dated.text_share():.1%} of the mentions were found in the text of {tagged:,} papers "
+            "that came without concepts."
+        )
+    return notes
+
+
 def _span(dated: DatedCorpus) -> tuple[str, str]:
     """The first and the last year."""
     days = np.concatenate([dated.paper_day, dated.records.day])
@@ -162,7 +180,7 @@ def _centrality(dated: DatedCorpus, links: sp.csr_array) -> pl.DataFrame:
     return dated.concepts.select(
         "id",
         "name",
-        "type",
+        type=pl.col("types").list.join("; ").replace("", None),
         papers=np.bincount(dated.mentions.indices, minlength=len(dated.concepts)),
         links=np.diff(links.indptr),
         pagerank=pagerank(links) if len(dated.concepts) else np.empty(0),

@@ -2,7 +2,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 
 from foregraph import InputError
 from foregraph.corpus.features.cleaning import date_corpus
@@ -17,7 +16,7 @@ def corpus():
 
 
 def vector_table(words):
-    table = KeyedVectors(6)
+    table = pytest.importorskip("gensim.models").KeyedVectors(6)
     table.add_vectors(list(words), np.random.default_rng(0).normal(size=(len(words), 6)))
     return table
 

@@ -1,58 +1,45 @@
 """The charts of a corpus's description, and of a sample."""
 
-import altair as alt
+import numpy as np
 import polars as pl
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from foregraph.report.charts import Chart, series_colour
+from foregraph.report.charts import Chart, drawing, log_scale
 
 
 def degree_chart(distribution: pl.DataFrame, series: str) -> Chart:
     """For each `series`, the share of its nodes with at least each degree, on log scales."""
     at_least = pl.col("nodes").cum_sum(reverse=True) / pl.col("nodes").sum()
     shares = distribution.with_columns(share=at_least.over(series)).filter(pl.col("degree") > 0)
-    log_scale = alt.Scale(type="log", nice=False)
-    chart: Chart = (
-        alt.Chart(shares)
-        .mark_line(interpolate="step-before", point=len(shares) < 20)
-        .encode(
-            x=alt.X("degree:Q", title="Degree", scale=log_scale, axis=alt.Axis(tickCount=4)),
-            y=alt.Y("share:Q", title="Share with at least this degree", scale=log_scale).axis(
-                format="~%", tickCount=4
-            ),
-            color=series_colour(
-                series, shares[series].unique(maintain_order=True).to_list()
-            ).legend(orient="top"),
-        )
-    )
+    with drawing("Degree", "Share with at least this degree") as (chart, axes):
+        for (name,), rows in shares.group_by(series, maintain_order=True):
+            marker = "o" if len(rows) < 20 else ""
+            axes.step(rows["degree"], rows["share"], where="pre", marker=marker, label=name)
+        if len(shares):
+            log_scale(axes, "xy")
+            axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+            axes.legend()
     return chart
 
 
 def formation_chart(formation: pl.DataFrame) -> Chart:
-    kinds = formation["kind"].unique(maintain_order=True).to_list()
-    periods = formation["period"].n_unique()
-    is_monthly = len(formation) and len(formation["period"][0]) > 4
-    start = pl.col("period").str.pad_end(10, " ").str.replace_all("   ", "-01")
-    when = alt.Axis(format="%b %Y" if is_monthly else "%Y", tickCount=min(max(periods - 1, 1), 6))
-    chart: Chart = (
-        alt.Chart(formation.with_columns(start=start))
-        .mark_line(point=periods < 40)
-        .encode(
-            x=alt.X("start:T", title=None, axis=when, scale=alt.Scale(type="utc")),
-            y=alt.Y("edges:Q", title=f"New edges a {'month' if is_monthly else 'year'}"),
-            color=series_colour("kind", kinds).legend(orient="top"),
-        )
-    )
+    periods = formation["period"].unique(maintain_order=True).to_list()
+    unit = "month" if periods and len(periods[0]) > 4 else "year"
+    with drawing("", f"New edges a {unit}") as (chart, axes):
+        for (kind,), rows in formation.group_by("kind", maintain_order=True):
+            axes.plot(rows["edges"], marker="o" if len(periods) < 40 else "", label=kind)
+        ticks = np.arange(0, len(periods), len(periods) // 6 + 1)
+        axes.set_xticks(ticks, [periods[tick] for tick in ticks])
+        axes.set_ylim(bottom=0)
+        axes.yaxis.set_major_formatter("{x:,.10g}")
+        if periods:
+            axes.legend()
     return chart
 
 
 def path_chart(paths: pl.DataFrame) -> Chart:
-    shares = paths.with_columns(share=pl.col("pairs") / pl.col("pairs").sum())
-    chart: Chart = (
-        alt.Chart(shares, width=400, height=200)
-        .mark_bar()
-        .encode(
-            x=alt.X("steps:O", title="Steps", axis=alt.Axis(labelAngle=0, labelOverlap=True)),
-            y=alt.Y("share:Q", title="Share of pairs", axis=alt.Axis(format="%")),
-        )
-    )
+    with drawing("Steps", "Share of pairs", 440, 240) as (chart, axes):
+        axes.bar(paths["steps"], paths["pairs"] / paths["pairs"].sum())
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     return chart
