@@ -173,6 +173,7 @@ EVENTS, SPELLS, PEOPLE = "sequence,time,type", "sequence,start,stop,event", "seq
         ([EVENTS, *[("p7", 43843 + k, "a") for k in range(10)]], None, {"end": 44000}, "far from"),
         ([EVENTS, ("p7", 2, "death"), ("p7", 2, "death")], None, {}, "p7 has more than one term"),
         ([EVENTS, ("p7", 2, "death"), ("p7", 3, "a")], None, {}, "p7 has an event after its"),
+        ([SPELLS, ("p7", 0, 5, 1), ("Total", 0, 5, 1)], None, {}, "row 2.*totals"),
         ([EVENTS, ("p7", 2, "Censored")], None, {}, "censoring is no event"),
         ([SPELLS, ("p7", 0, 5, 0), ("p7", 5, 9, None)], None, {}, "row 2.*say whether"),
         ([SPELLS, ("p7", 0, 5, 1)], [PEOPLE, ("p7", 9)], {}, "p7 in events end at another"),

@@ -27,6 +27,8 @@ class EventTables:
             subjects.reject(is_total, "sequence", "a row of totals is no sequence. Delete it.")
             problem = f"this sequence is missing from {subjects.name}. Add it, with its follow-up."
             table.reject(~own.is_in(listed.implode()), "sequence", problem)
+        elif len(own) and own[-1].lower() in _TOTALS and (own == own[-1]).sum() == 1:
+            table.fail(len(own) - 1, "sequence", "a row of totals is no sequence. Delete it.")
         ids = listed.unique().sort()
         self.ids = ids.to_numpy().astype(object)
         self.sequence = ids.search_sorted(own).to_numpy().astype(int)
