@@ -58,7 +58,7 @@ def test_a_saved_model_names_what_it_lacks_or_has_not_seen(region):
         nodes.predict(region.nodes.drop("poverty"), region.edges, target="rate", model=model)
     coastal = region.nodes.with_columns(setting=pl.lit("coastal"))
     result = nodes.predict(coastal, region.edges, target="rate", model=model)
-    assert any("setting=coastal" in note for note in result.notes)
+    assert any("count as the average: 'coastal'" in note for note in result.notes)
     unlabelled = nodes.predict(region.nodes.drop("rate"), region.edges, target="rate", model=model)
     assert unlabelled.table["filled"].all()
     assert "not checked" in unlabelled.report()
