@@ -38,6 +38,7 @@ class Record:
     revised: date = date(2021, 5, 1)
     references: tuple = ()
     kind: str = "Journal Article"
+    doi: str = ""
 
     @property
     def xml(self):
@@ -59,6 +60,7 @@ class Record:
 <PublicationTypeList><PublicationType>{self.kind}</PublicationType></PublicationTypeList>
 </Article><MeshHeadingList>{headings}</MeshHeadingList></MedlineCitation><PubmedData><History>
 <PubMedPubDate PubStatus="entrez">{_day(self.entered)}</PubMedPubDate></History>
+<ArticleIdList><ArticleId IdType="doi">{self.doi}</ArticleId></ArticleIdList>
 <ReferenceList>{references}</ReferenceList></PubmedData></PubmedArticle>
 """
 
@@ -118,6 +120,8 @@ class Services:
         faults: for each utility, what to do to its next requests: None to answer, "drop" to close
             the connection part-way, or the status and the body to send instead.
         withheld: records that a search lists and EFetch does not send.
+        arriving: records that enter PubMed just after the first search.
+        retired: the last release of the UMLS that has each of these concepts.
     """
 
     url: str
@@ -127,6 +131,8 @@ class Services:
     concepts: dict = field(default_factory=dict)
     faults: dict = field(default_factory=dict)
     withheld: set = field(default_factory=set)
+    arriving: list = field(default_factory=list)
+    retired: dict = field(default_factory=dict)
     requests: list = field(default_factory=list)
     cap: int = 9_999
     key: str = "k3y-0f-th1s-t3st"
@@ -143,7 +149,7 @@ class Services:
         if span := re.fullmatch(r"\((.*)\) AND (\d+):(\d+)\[uid\]", term):
             term, found = span[1], [r for r in found if int(span[2]) <= r.pmid <= int(span[3])]
         for clause in term.split(" AND "):
-            phrases = re.findall(r'"([^"]*)"\[([\w:]+)\]', clause) or [(clause, "tiab")]
+            phrases = re.findall(r'"([^"]*)"\[([\w:~]+)\]', clause) or [(clause, "tiab")]
             having = {r.pmid for r in self.records if any(_has(r, *p) for p in phrases)}
             if having or clause == term:
                 found = [r for r in found if r.pmid in having]
@@ -157,8 +163,10 @@ class Services:
         listed = found[::-1][: self.cap][start : start + int(form.get("retmax", 20))]
         ids = "".join(f"<Id>{r.pmid}</Id>" for r in listed)
         errors = "".join(f"<PhraseNotFound>{escape(text)}</PhraseNotFound>" for text in unknown)
+        self.records, self.arriving = self.records + self.arriving, []
         return 200, (
             f"<eSearchResult><Count>{len(found)}</Count><IdList>{ids}</IdList>"
+            f"<QueryTranslation>{escape(term)}[All Fields]</QueryTranslation>"
             f"<ErrorList>{errors}</ErrorList></eSearchResult>"
         )
 
@@ -174,7 +182,8 @@ class Services:
         return 400, '{"detail": "Could not retrieve publications"}'
 
     def umls(self, form):
-        if form["cui"] not in self.concepts:
+        is_there = form["release"] == self.retired.get(form["cui"], "current")
+        if form["cui"] not in self.concepts or not is_there:
             return 404, '{"name": "NotFoundError", "status": 404}'
         name, kind = self.concepts[form["cui"]]
         result = {"name": name, "semanticTypes": [{"name": kind}] if kind else "NONE"}
@@ -182,8 +191,8 @@ class Services:
 
     def answer(self, path, form):
         utility = path.rpartition("/")[2].removesuffix(".fcgi")
-        if "/content/current/CUI/" in path:
-            utility, form = "umls", form | {"cui": utility}
+        if release := re.search(r"/content/(\w+)/CUI/", path):
+            utility, form = "umls", form | {"cui": utility, "release": release[1]}
         self.requests.append(Request(utility, form, self.clock.now))
         fault = self.faults[utility].pop(0) if self.faults.get(utility) else None
         if (given := form.get("api_key", form.get("apiKey", self.key))) != self.key:
@@ -194,7 +203,7 @@ class Services:
 
 
 def _has(record, phrase, where):
-    if where == "tiab":
+    if where.startswith("tiab"):
         return phrase.lower() in f"{record.title} {record.abstract}".lower()
     return phrase in record.headings
 

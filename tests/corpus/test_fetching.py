@@ -13,6 +13,7 @@ from foregraph.corpus.services.pubmed import PubMed
 
 RATE_LIMITED = (429, '{"error": "API rate limit exceeded"}')
 BACKEND_FAILED = (200, "<eSearchResult><ERROR>Search Backend failed</ERROR></eSearchResult>")
+TRY_LATER = (400, f"<!-- {200 * '.'} --><eFetchResult><ERROR>Try later.</ERROR></eFetchResult>")
 
 
 def ids(corpus):
@@ -42,7 +43,7 @@ def test_a_query_past_the_cap_is_split_by_date_and_a_full_day_by_pmid(services, 
     one_day = [record(3_001 * n) for n in range(1, 10_101)]
     services.records = spread + one_day
     with PubMed() as client:
-        assert client.all_ids("study") == [str(r.pmid) for r in services.records]
+        assert client.search_all("study").ids == [str(r.pmid) for r in services.records]
     assert any("[uid]" in request.form["term"] for request in services.requests)
 
 
@@ -53,6 +54,14 @@ def test_parts_that_do_not_add_up_to_the_count_are_an_error(services, record, mo
     services.records.append(record(6, entered=date(1600, 1, 5)))
     with pytest.raises(ServiceError, match="counted 6 records for the query and listed 5"):
         fetch("study", out)
+
+
+def test_a_record_that_arrives_during_a_split_search_is_taken(services, record, monkeypatch, out):
+    monkeypatch.setattr(pubmed, "CAP", 3)
+    services.cap = 3
+    services.records = [record(n, entered=date(2000 + n, 1, 5)) for n in range(1, 6)]
+    services.arriving = [record(6, entered=date.today())]
+    assert ids(fetch("study", out).read()) == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_short_list_of_ids_is_an_error(services, record, out):
@@ -86,6 +95,8 @@ def test_requests_keep_to_the_rate_limit(services, record, monkeypatch, out, has
         ("esearch", BACKEND_FAILED),
         ("esearch", (200, '{"error": "busy"}')),
         ("esearch", (200, "<eSearchResult><Count>0</Count><ERROR>Down</ERROR></eSearchResult>")),
+        ("esearch", (400, "Bad Request")),
+        ("efetch", TRY_LATER),
         ("efetch", "drop"),
         ("efetch", (502, "<html><body>Bad gateway")),
         ("efetch", (200, "<html><body>Down for maintenance</body></html>")),
@@ -111,6 +122,25 @@ def test_an_error_under_200_is_not_taken_for_no_results(services, out):
     services.faults = {"esearch": [BACKEND_FAILED] * 6}
     with pytest.raises(ServiceError, match="Search Backend failed"):
         fetch("study", out)
+
+
+def test_a_lasting_fault_is_reported_with_its_reason(services, record, out):
+    services.records, services.faults = [record(1)], {"efetch": [TRY_LATER] * 6}
+    with pytest.raises(ServiceError, match=r"HTTP 400, Try later\."):
+        fetch("study", out)
+
+
+def test_an_unknown_quoted_phrase_is_not_said_to_be_left_out(services, record, out, caplog):
+    answer = (
+        "<eSearchResult><Count>1</Count><IdList><Id>1</Id></IdList><QueryTranslation>rare AND "
+        'study</QueryTranslation><WarningList><QuotedPhraseNotFound>"rare study"'
+        "</QuotedPhraseNotFound></WarningList></eSearchResult>"
+    )
+    services.records, services.faults = [record(1)], {"esearch": [(200, answer)]}
+    fetch('"rare study"', out)
+    assert '"rare study", and searched for its words separately' in caplog.text
+    assert "left out" not in caplog.text
+    assert json.loads((out / "run.json").read_text())["summary"]["translation"] == "rare AND study"
 
 
 def test_no_results_make_no_corpus(services, record, command, out):

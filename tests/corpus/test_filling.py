@@ -47,7 +47,7 @@ def test_files_are_used_first_and_services_for_the_rest(
     assert corpus.concepts["type"].to_list() == [None, "Sign or Symptom", None]
     assert (len(corpus.mentions), corpus.links_from) == (3, "relations")
     assert set(services.downloaded) == {11, 13}
-    assert [r.form["cui"] for r in services.asked("umls")] == ["C0000002", "C0000003"]
+    assert {r.form["cui"] for r in services.asked("umls")} == {"C0000002", "C0000003"}
     assert "1  papers that PubMed does not have" in finished.out
     assert "1  concepts that the UMLS lacks" in finished.out
 
@@ -94,6 +94,15 @@ def test_names_resume_and_the_key_is_written_nowhere(
     assert "apiKey=***" in caplog.text
     texts = [caplog.text, *traceback.format_exception(failure.value), str(written | contents(out))]
     assert not any(services.key in text for text in texts)
+
+
+def test_retired_ids_are_named_from_earlier_releases(bare, services, monkeypatch):
+    monkeypatch.setenv("UMLS_API_KEY", services.key)
+    services.concepts = {f"C000000{n}": (f"Name {n}", None) for n in (1, 2, 3)}
+    services.retired = {"C0000002": "2020AA", "C0000003": "2020AA"}
+    assert fill(bare).read().concepts["name"].to_list() == ["Name 1", "Name 2", "Name 3"]
+    asked = [r.form["release"] for r in services.asked("umls") if r.form["cui"] == "C0000003"]
+    assert asked == ["current", "2020AA"]
 
 
 def test_a_bad_umls_key_is_an_error(bare, monkeypatch):

@@ -8,14 +8,14 @@ import polars as pl
 
 from foregraph.corpus.formats.batch import PUBMED, PUBTATOR
 from foregraph.corpus.services.downloads import downloading
-from foregraph.corpus.services.pubmed import PubMed
+from foregraph.corpus.services.pubmed import Found, PubMed
 from foregraph.corpus.services.pubtator import PubTator
 from foregraph.corpus.store.building import Built, Recipe, build, folder_batches
 from foregraph.corpus.store.folder import Fetched, check_corpus_output, read_manifest
 from foregraph.corpus.store.sources import Paths, gather
 from foregraph.errors import InputError, check_choice
 from foregraph.files import PathLike
-from foregraph.run import RunRecord
+from foregraph.run import RunRecord, log
 from foregraph.tables.options import TableOptions
 
 CONCEPTS = ("mesh", "pubtator")
@@ -57,18 +57,23 @@ def fetch(
     _, names = gather((), vocabulary, run, options)
     fetched, annotated = _already_there(out)
     with PubMed() as pubmed, PubTator() as pubtator, downloading(out) as downloads:
-        queries = {query: Fetched(downloads.first_day, concepts)}
+        day = downloads.first_day
         with run.stage("Searching PubMed"):
-            matching = pubmed.all_ids(query)
-            if not matching:
-                raise InputError(f"PubMed has no records for {query}. Try the query on its site.")
+            found = pubmed.search_all(query)
+            _check_reading(query, found)
+            matching = found.ids
             if last is None:
                 fetched = set()  # nothing says how old the copies already here are
             else:
                 # Headings and retractions come after a paper. The day allows for time zones.
-                fetched -= set(pubmed.all_ids(query, changed_since=last.day - timedelta(1)))
+                fetched -= set(pubmed.search_all(query, last.day - timedelta(1)).ids)
         wanted = [pmid for pmid in matching if pmid not in fetched]
-        run.summary |= {"matching": len(matching), "new or changed": len(wanted)}
+        run.summary |= {
+            "translation": found.translation,
+            "matching": len(matching),
+            "new or changed": len(wanted),
+        }
+        queries = {query: Fetched(day, concepts)}
         batches = downloads.records(pubmed, wanted)
         if concepts == "pubtator":
             bare = [pmid for pmid in matching if pmid not in annotated]
@@ -77,6 +82,20 @@ def fetch(
             vocabulary=names, mesh=mesh, tag=tag, keep_retracted=keep_retracted, queries=queries
         )
         return build(batches, out, recipe, run)
+
+
+def _check_reading(query: str, found: Found) -> None:
+    """Say, before any download, where PubMed did not take the query as it was written."""
+    if found.ignored:
+        log.warning(f"PubMed did not find, and left out of the query: {', '.join(found.ignored)}")
+    if found.unquoted:
+        log.warning(
+            f"PubMed does not know the phrase {', '.join(found.unquoted)}, and searched for its "
+            'words separately. To keep them together, write "the phrase"[tiab:~0].'
+        )
+    if not found.ids:
+        reading = f", which it read as {found.translation}" if found.translation else ""
+        raise InputError(f"PubMed has no records for {query}{reading}. Try the query on its site.")
 
 
 def _already_there(out: Path) -> tuple[set[str], set[str]]:

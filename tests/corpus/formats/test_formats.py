@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from foregraph import InputError, TableOptions
 from foregraph.corpus import import_files
 from foregraph.corpus.features.cleaning import date_corpus
-from foregraph.corpus.formats import pubmed_xml
+from foregraph.corpus.formats import xml_records
 from foregraph.corpus.formats.dates import citation_date, first_public
 from foregraph.corpus.formats.recognise import read_file
 from foregraph.tables.dates import day_date
@@ -126,9 +126,18 @@ def load(write, out):
     [
         ("2009 Dec", "2009-12"),
         ("2009 7 4", "2009-07-04"),
-        ("1998 Dec-1999 Jan", "1998-12"),
-        ("1977 Jun 15-30", "1977-06-15"),
-        ("1977-1978", "1977"),
+        ("1998 Dec-1999 Jan", "1999-01"),
+        ("2020 Dec-Jan", "2021-01"),
+        ("1977 Jun 15-30", "1977-06-30"),
+        ("2000 Jun 22-Jul 5", "2000-07-05"),
+        ("1977-1978", "1978"),
+        ("1977-78", "1978"),
+        ("31 May-3 June 2016", "2016-06-03"),
+        ("24-27 Sept. 2019", "2019-09-27"),
+        ("1 Jan.-Feb. 2019", "2019-02"),
+        ("2019///", "2019"),
+        ("2019/03//", "2019-03"),
+        ("0000", None),
         ("Summer 2016", "2016"),
         ("1979 3rd Quarter", "1979"),
         ("2006/01/13 09:00", "2006-01-13"),
@@ -149,6 +158,10 @@ def test_dates_keep_the_precision_given(text, expected):
         ("2020", None, "2020 5 14", "2020-05-14"),
         ("1990 Spring", None, "1990 4 1", "1990"),
         ("2021 Feb", None, "2020 12 1", "2020-12-01"),
+        ("2021 Jan-Dec", "2021 11 20", "2021 11 22", "2021-11-20"),
+        ("2021", None, "2021 2 1", "2021-02"),
+        ("1990", None, "1990 1 1", "1990"),
+        ("1998 Mar-Apr", None, "1998 3 1", "1998-04"),
         (None, None, None, None),
     ],
 )
@@ -161,7 +174,7 @@ def test_pubmed_xml(load):
     corpus = built.read()
     assert corpus.papers.select("id", "date", "title", "abstract").rows() == [
         ("10", "2016-10-21", "TERT & CO2 in Malmö.", "AIM: One bold aim. Two."),
-        ("11", "1998-12", "A chapter", None),
+        ("11", "1999-01", "A chapter", None),
     ]
     assert corpus.concepts.select("id", "name", "type").rows() == [
         ("MESH:C000657245", "A disease", "Disease"),
@@ -170,6 +183,71 @@ def test_pubmed_xml(load):
     assert corpus.mentions["paper"].to_list() == ["10", "10"]
     assert corpus.citations["target"].to_list() == ["7", "8"]
     assert built.dropped == {"references without a PMID": 1}
+
+
+def _history(**days):
+    steps = (f'<PubMedPubDate PubStatus="{k}">{_parts(v)}</PubMedPubDate>' for k, v in days.items())
+    return f"<History>{''.join(steps)}</History>"
+
+
+def _parts(day):
+    return "<Year>{}</Year><Month>{}</Month><Day>{}</Day>".format(*day.split("-"))
+
+
+@pytest.mark.parametrize("contributed", ["2015-06-09", None])
+def test_a_chapter_is_never_dated_by_its_books_first_year(load, contributed):
+    written = f"<ContributionDate>{_parts(contributed)}</ContributionDate>" if contributed else ""
+    load(
+        "<PubmedArticleSet><PubmedBookArticle><BookDocument><PMID>1</PMID><Book><BookTitle>B"
+        "</BookTitle><PubDate><Year>1993</Year></PubDate></Book><ArticleTitle>C</ArticleTitle>"
+        f"{written}</BookDocument><PubmedBookData>{_history(entrez='2016-1-4')}</PubmedBookData>"
+        "</PubmedBookArticle></PubmedArticleSet>"
+    )
+    line = f"CTDT- {contributed.replace('-', '')}\n" if contributed else ""
+    built = load(f"PMID- 2\n{line}DP  - 1993\nTI  - C\nBTI - B\nEDAT- 2016/01/04 00:00\n")
+    assert built.read().papers["date"].to_list() == [contributed or "2016-01-04"] * 2
+
+
+def test_a_backdated_issue_does_not_date_a_paper_before_its_acceptance(load):
+    history = _history(accepted="2019-8-2", entrez="2019-9-17")
+    load(
+        "<PubmedArticleSet><PubmedArticle><PMID>1</PMID><PubDate><Year>2019</Year><Month>Jan"
+        f"</Month></PubDate>{history}</PubmedArticle></PubmedArticleSet>"
+    )
+    built = load("PMID- 2\nDP  - 2019 Jan\nEDAT- 2019/09/17\nPHST- 2019/08/02 00:00 [accepted]\n")
+    assert built.read().papers["date"].to_list() == ["2019-09-17"] * 2
+
+
+def test_pubtators_odd_lines_are_counted_and_a_variant_keeps_its_name(load):
+    variant = "31\t0\t4\tG12D\tProteinMutation\tp|SUB|G|12|D\tRSID:121913529\n"
+    built = load(PUBTATOR + "31\tA note\there\n31\tA note\tin more\tcells\n31|x|y\n" + variant)
+    assert built.dropped["PubTator lines of no known form"] == 3
+    assert built.counts["relations"] == 2
+    assert "G12D" in built.read().concepts["name"]
+
+
+def test_retractions_are_told_from_titles_about_retraction(load):
+    notices = [
+        "Retraction notice to “Zinc in sepsis”",
+        "Retraction Note: Zinc in sepsis",
+        "RETRACTED ARTICLE: Zinc in sepsis",
+        "Notice of Retraction: Zinc in sepsis",
+        "Retraction—Zinc in sepsis",
+        "Retraction of 'Zinc in sepsis'",
+        "Retraction for Lee et al.: Zinc in sepsis",
+        "[Retracted] Zinc in sepsis",
+        "Zinc in sepsis (Retracted article. See vol. 9)",
+        "Zinc in sepsis (Retraction of Vol 8)",
+    ]
+    others = [
+        "Retraction of the eyelid",
+        "Retracted nipples",
+        "Withdrawn behaviour",
+        "Clot retraction",
+    ]
+    rows = "".join(f"p{n:02},{title}\n" for n, title in enumerate(notices + others))
+    papers = load("id,title\n" + rows).read().papers
+    assert papers.filter(retracted="true")["title"].to_list() == notices
 
 
 def test_no_dtd_is_loaded(load, write, services):
@@ -188,7 +266,7 @@ def test_entities_are_refused(load, write, out):
 
 
 def test_an_endless_record_is_refused(load, monkeypatch):
-    monkeypatch.setattr(pubmed_xml, "MAX_RECORD_BYTES", 200_000)
+    monkeypatch.setattr(xml_records, "MAX_RECORD_BYTES", 200_000)
     with pytest.raises(InputError, match="runs past the limit"):
         load(XML.replace("A chapter", "<i>a</i>" * 50_000))
 
@@ -265,7 +343,7 @@ def test_cord19(load):
         ("50", "2020-05-04", "An abstract, with\na break."),
         ("bbbb2222", "2021", None),
         ("cccc3333", None, None),
-        ("dddd4444", "2019-11", None),
+        ("dddd4444", "2019-12", None),
     ]
 
 
@@ -358,7 +436,7 @@ def test_importing_a_file_again_changes_nothing(load, name):
         (PUBTATOR[: PUBTATOR.index("hepatic")], "line 2"),
         (PUBTATOR[: PUBTATOR.index("ical")], "line 3"),
         ("pmid,title\n3.3E+07,A\n", "row 2, column pmid"),
-        (PUBTATOR.replace("\t16\tIL-6\tGene", ""), "line 4"),
+        (PUBTATOR.replace("30\t12\t16\tIL-6\tGene\t", "stray words "), "line 4"),
         (PREDICATION[:-20], "line 4"),
         (CITATIONS[:-12], "line 2"),
         (CORD19[: CORD19.index("a break")], "row 2"),

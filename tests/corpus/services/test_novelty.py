@@ -36,7 +36,7 @@ def test_a_concept_that_cannot_be_searched_for_gives_no_count(services, record):
 
 def test_a_name_stays_a_phrase(services):
     count((FATIGUE, ("Gene:1", 'x"[au] OR (cancer*')))
-    assert services.requests[0].form["term"].endswith(' AND ("x au OR cancer"[tiab])')
+    assert services.requests[0].form["term"].endswith(' AND ("x au OR cancer"[tiab:~0])')
 
 
 def test_the_forecast_shows_the_count(services, record, command, tmp_path):

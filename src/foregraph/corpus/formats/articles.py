@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from foregraph.corpus.formats.batch import MERGED, Batch, text_frame
+from foregraph.corpus.formats.identifiers import doi_in
 
 # A notice counts with the paper that it retracts, because it repeats that paper's title.
 RETRACTED_TYPES = {"Retracted Publication", "Retraction of Publication", "Retraction Notice"}
@@ -18,6 +19,9 @@ class Article(NamedTuple):
     abstract: str | None
     retracted: str | None
     revised: str | None
+    doi: str | None
+    first_author: str | None
+    pages: str | None
     concepts: list[str]
     references: list[str]
 
@@ -46,7 +50,7 @@ class Articles:
 
     def batch(self) -> Batch:
         articles = self._articles.values()
-        papers = text_frame((article[:6] for article in articles), *Article._fields[:6])
+        papers = text_frame((article[:-2] for article in articles), *Article._fields[:-2])
         # A substance is often a heading of the same paper too.
         concepts = [list(dict.fromkeys(article.concepts)) for article in articles]
         mentions = _pairs(papers["id"], concepts, "paper", "concept")
@@ -54,7 +58,9 @@ class Articles:
         return Batch.of(
             self._origin,
             self.dropped,
-            papers=papers.with_columns(pl.col("title", "abstract").str.replace_all(r"\n\s*", " ")),
+            papers=papers.with_columns(
+                pl.col("title", "abstract").str.replace_all(r"\n\s*", " "), doi_in(pl.col("doi"))
+            ),
             mentions=mentions.with_columns(concept=self._prefix + pl.col("concept")),
             concepts=text_frame(named, "id", "name", "type").with_columns(
                 id=self._prefix + pl.col("id")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from foregraph.corpus.formats.articles import RETRACTED_TYPES, Article, Articles
 from foregraph.corpus.formats.batch import BATCH_RECORDS, MEDLINE, Batch
-from foregraph.corpus.formats.dates import citation_date, first_public
+from foregraph.corpus.formats.dates import chapter_date, citation_date, first_public
 from foregraph.errors import InputError
 from foregraph.tables.content import MAX_RECORD_BYTES, record_lines, too_long
 
@@ -17,9 +17,9 @@ _FIELD = re.compile(r"([A-Z][A-Z0-9 ]{3})-(.*)")
 _SUBSTANCE = re.compile(r"[^(]*\((.+)\)")  # a registry number, then the name in brackets
 
 
-def read(path: Path) -> Iterator[Batch]:
+def read(path: Path, encoding: str | None = None) -> Iterator[Batch]:
     articles = Articles(MEDLINE)
-    for fields in _records(path):
+    for fields in _records(path, encoding):
         articles.add(_article(fields, articles))
         if len(articles) >= BATCH_RECORDS:
             yield articles.batch()
@@ -27,12 +27,12 @@ def read(path: Path) -> Iterator[Batch]:
     yield articles.batch()
 
 
-def _records(path: Path) -> Iterator[Fields]:
+def _records(path: Path, encoding: str | None) -> Iterator[Fields]:
     fields: Fields = defaultdict(list)
     values: list[str] = []
     wrapped: list[str] = []  # the lines of the latest field
     start, size, ended_with_source = 0, 0, False
-    for number, line in enumerate(record_lines(path), 1):
+    for number, line in enumerate(record_lines(path, encoding), 1):
         if (size := size + len(line)) > MAX_RECORD_BYTES:
             raise too_long(f"{path}, line {start}")
         if not (text := line.strip()):
@@ -70,6 +70,10 @@ def _article(fields: Fields, articles: Articles) -> Article:
     def first(tag: str) -> str | None:
         return fields[tag][0] if fields[tag] else None
 
+    def marked(mark: str, *tags: str) -> str | None:
+        values = (text for tag in tags for text in fields[tag] if text.endswith(mark))
+        return next((text.removesuffix(mark) for text in values), None)
+
     headings = [text.partition("/")[0].strip("* ") for text in fields["MH"]]
     substances = [found[1] for text in fields["RN"] if (found := _SUBSTANCE.fullmatch(text))]
     # Supplementary diseases and protocols are listed with the substances, with no number.
@@ -78,13 +82,20 @@ def _article(fields: Fields, articles: Articles) -> Article:
     articles.names.update(zip(concepts, concepts, strict=True))
     articles.types.update(dict.fromkeys(substances, "Chemical"))
     is_retracted = fields["RIN"] or fields["ROF"] or RETRACTED_TYPES.intersection(fields["PT"])
+    if fields["CTDT"] or (fields["BTI"] and fields["TI"]):
+        date = chapter_date(first("CTDT"), first("EDAT"), first("DP"))
+    else:
+        date = first_public(first("DP"), first("DEP"), first("EDAT"), marked("[accepted]", "PHST"))
     return Article(
         id=fields["PMID"][0],
-        date=first_public(first("DP"), first("DEP"), first("EDAT")),
+        date=date,
         title=first("TI") or first("BTI"),
         abstract=" ".join(fields["AB"]),
         retracted="true" if is_retracted else None,
         revised=citation_date(first("LR")),
+        doi=marked("[doi]", "LID", "AID"),
+        first_author=(first("FAU") or first("AU") or "").partition(",")[0],
+        pages=first("PG"),
         concepts=concepts,
         references=[],
     )

@@ -35,7 +35,7 @@ class _Annotations:
         self._mentions: dict[tuple[str, str], None] = {}
         self._names: list[tuple[str, str | None, str | None]] = []
         self._relations: list[tuple[str, str, str, str]] = []
-        self._dropped: Counter[str] = Counter()
+        self.dropped: Counter[str] = Counter()
         # Text relations give bare ids, whose types are those of the paper's mentions.
         self._bare: dict[tuple[str, str], str] = {}
 
@@ -47,10 +47,10 @@ class _Annotations:
         """Note an annotation, which may stand for several concepts or none; return their ids."""
         kind = _TYPES.get(kind or "", kind)
         if self._kinds is not None and kind not in self._kinds:
-            self._dropped["annotations of other types"] += 1
+            self.dropped["annotations of other types"] += 1
             return []
         pieces = _pieces(ids or "")
-        self._dropped["annotations without an id"] += not pieces
+        self.dropped["annotations without an id"] += not pieces
         names = name.split("|") if name else []
         concepts = []
         for index, piece in enumerate(pieces):
@@ -65,7 +65,7 @@ class _Annotations:
         return concepts
 
     def relation(self, paper: str, kind: str, sources: list[str], targets: list[str]) -> None:
-        self._dropped["relations without two usable concepts"] += not (sources and targets)
+        self.dropped["relations without two usable concepts"] += not (sources and targets)
         self._relations += [(s, t, paper, kind.lower()) for s in sources for t in targets]
 
     def batch(self) -> Batch:
@@ -73,7 +73,7 @@ class _Annotations:
         commonest = pl.all().drop_nulls().mode().min()
         return Batch.of(
             PUBTATOR,
-            self._dropped,
+            self.dropped,
             papers=text_frame(papers, "id", "title", "abstract"),
             mentions=text_frame(self._mentions, "paper", "concept"),
             concepts=text_frame(self._names, "id", "name", "type").group_by("id").agg(commonest),
@@ -97,15 +97,18 @@ def _concept_id(kind: str | None, text: str) -> str:
     return f"{kind}:{text}" if kind and text.isdecimal() else text
 
 
-def read(path: Path) -> Iterator[Batch]:
+def read(path: Path, encoding: str | None = None) -> Iterator[Batch]:
     annotations, paper = _Annotations(), None
-    for number, line in enumerate(record_lines(path), 1):
+    for number, line in enumerate(record_lines(path, encoding), 1):
         if not line.strip():
             continue
         if annotations.is_full and paper != re.split(r"[|\t]", line, maxsplit=1)[0]:
             yield annotations.batch()
             annotations = _Annotations()
         paper = _add_line(line.removesuffix("\n"), annotations)
+        if paper is None and line.endswith("\n") and re.match(r"[^|\s]+[|\t]", line):
+            paper = re.split(r"[|\t]", line, maxsplit=1)[0]
+            annotations.dropped["PubTator lines of no known form"] += 1
         if paper is None or not (line.endswith("\n") or _looks_whole(line)):
             raise InputError(
                 f"{path}, line {number}: {line.strip()[:60]!r} is not a whole title, abstract, "
@@ -131,11 +134,15 @@ def _add_line(line: str, annotations: _Annotations) -> str | None:
     is_mention = len(cells) >= 4 and cells[0].isdecimal() and cells[1].isdecimal()
     if is_mention:
         ids, parts = [*cells[4:], "", ""][:2]
-        annotations.mention(paper, cells[3], ids, parts or cells[2])
+        # The last cell names the parts of a composite mention, or else holds another id.
+        is_composite = len(_pieces(ids)) > 1 and "|" in parts
+        annotations.mention(paper, cells[3], ids, parts if is_composite else cells[2])
     elif len(cells) not in (3, 4) or cells[0].isdecimal():
         return None
     elif len(cells) == 4 and paper not in annotations.texts:  # the bulk table of entities
         annotations.mention(paper, cells[0], cells[1], cells[2])
+    elif any(" " in cell.strip() for cell in cells[:3]):
+        return None  # prose, where a relation has a type and two ids
     else:
         ends = []
         for cell in cells[1:3]:

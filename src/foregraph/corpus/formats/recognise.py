@@ -38,18 +38,19 @@ def read_file(
     path: Path, options: TableOptions | None = None, *, keep_negated: bool = False
 ) -> Iterator[Batch]:
     """The records in a literature file of any known format."""
+    options = options or TableOptions()
     match recognise(path):
         case "xml":
             return pubmed_xml.read(path)
         case "medline":
-            return medline.read(path)
+            return medline.read(path, options.encoding)
         case "pubtator":
-            return pubtator.read(path)
+            return pubtator.read(path, options.encoding)
         case "bioc":
             return iter([pubtator.parse_bioc(read_bytes(path), str(path))])
         case "predications":
-            return semmeddb.read_predications(path, keep_negated=keep_negated)
+            return semmeddb.read_predications(path, options, keep_negated=keep_negated)
         case "citations":
-            return semmeddb.read_citations(path, options.date_order if options else None)
+            return semmeddb.read_citations(path, options)
         case _:
             return tabular.read(path, options)

@@ -13,6 +13,7 @@ from foregraph.corpus.formats.dates import first_public
 from foregraph.errors import InputError
 from foregraph.tables.content import record_lines
 from foregraph.tables.dates import AmbiguousDateError, iso_dates, parse_dates
+from foregraph.tables.options import TableOptions
 
 # PREDICATION's columns from the third to the twelfth; some releases have 12 and some 15.
 _PREDICATION = (
@@ -22,8 +23,8 @@ _PREDICATION = (
 )
 
 
-def _blocks(path: Path, widths: Collection[int]) -> Iterator[list[list[str]]]:
-    lines = record_lines(path)
+def _blocks(path: Path, widths: Collection[int], encoding: str | None) -> Iterator[list[list[str]]]:
+    lines = record_lines(path, encoding)
     first = next(lines, "")
     separator = max(",\t;", key=first.count)
     # \N is null, and without its backslash it would be the letter N.
@@ -52,11 +53,11 @@ def _blocks(path: Path, widths: Collection[int]) -> Iterator[list[list[str]]]:
         yield block
 
 
-def read_citations(path: Path, order: str | None = None) -> Iterator[Batch]:
-    for block in _blocks(path, [5]):
+def read_citations(path: Path, options: TableOptions) -> Iterator[Batch]:
+    for block in _blocks(path, [5], options.encoding):
         rows = text_frame(block, "id", "issn", "issue", "entered", "year")
         try:
-            entries = iso_dates(parse_dates(rows["entered"], order))
+            entries = iso_dates(parse_dates(rows["entered"], options.date_order))
         except AmbiguousDateError as error:
             raise InputError(f"{path}, column EDAT: {error}") from error
         facts = zip(rows["id"], rows["issue"].fill_null(rows["year"]), entries, strict=True)
@@ -69,8 +70,10 @@ def read_citations(path: Path, order: str | None = None) -> Iterator[Batch]:
         yield Batch.of(SEMMEDDB, dropped, papers=papers)
 
 
-def read_predications(path: Path, *, keep_negated: bool = False) -> Iterator[Batch]:
-    for block in _blocks(path, [12, 15]):
+def read_predications(
+    path: Path, options: TableOptions, *, keep_negated: bool = False
+) -> Iterator[Batch]:
+    for block in _blocks(path, [12, 15], options.encoding):
         rows = text_frame((row[2:12] for row in block), *_PREDICATION)
         rows = rows.with_columns(pl.col("relation").str.to_uppercase())
         dropped: Counter[str] = Counter()

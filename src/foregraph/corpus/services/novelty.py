@@ -37,7 +37,7 @@ def count_elsewhere(corpus: Corpus, pairs: pl.DataFrame, as_of: date) -> pl.Seri
                 return None
             found = pubmed.search(f"{first} AND {second}", period)
             # PubMed drops phrases that it does not know, and would count the other concept alone.
-            if found.ignored and not (is_known(first) and is_known(second)):
+            if (found.ignored or found.unquoted) and not (is_known(first) and is_known(second)):
                 return None
             return found.count - len(own.intersection(found.ids))
 
@@ -56,5 +56,7 @@ def _term(concept: str, name: str | None) -> str | None:
         return None
     # A heading from MEDLINE text has its name for an id.
     is_heading = concept == name or re.match(rf"{MESH}|[CD]\d{{6}}$|D\d{{9}}$", concept)
-    fields = ["mh:noexp", "nm", "tiab"] if is_heading else ["tiab"]
+    # Unless its words must be adjacent, a phrase that PubMed does not know is taken apart.
+    in_text = "tiab:~0" if " " in phrase else "tiab"
+    fields = ["mh:noexp", "nm", in_text] if is_heading else [in_text]
     return "(" + " OR ".join(f'"{phrase}"[{field}]' for field in fields) + ")"

@@ -1,9 +1,8 @@
 """PubMed, through NCBI's E-utilities."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from lxml import etree
 
 from foregraph.corpus.formats import pubmed_xml
 from foregraph.corpus.formats.batch import Batch
+from foregraph.corpus.formats.xml_records import SAFE_PARSING
 from foregraph.corpus.services.service import BadAnswerError, Service, ServiceError
 from foregraph.errors import InputError
 from foregraph.run import log
@@ -34,9 +34,19 @@ class Period(NamedTuple):
 
 @dataclass(frozen=True)
 class Found:
+    """A search's result.
+
+    Attributes:
+        ignored: the words and fields that PubMed did not know, and left out.
+        unquoted: the quoted phrases that it did not know, and searched as separate words.
+        translation: the query that it ran.
+    """
+
     count: int
-    ids: list[str]  # at most CAP of them
-    ignored: list[str]  # phrases and fields that PubMed did not know
+    ids: list[str]
+    ignored: list[str]
+    unquoted: list[str]
+    translation: str
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,11 @@ class PubMed(Service):
     def requests_a_second(self) -> float:
         return 10 if self._key else 3
 
+    def _may_pass(self, failure: httpx.Response) -> bool:
+        # NCBI answers 400 when a service behind it fails. Only a bad key is the caller's fault.
+        is_backend = failure.status_code == 400 and "api key" not in failure.text.lower()
+        return is_backend or super()._may_pass(failure)
+
     def _form(self, **parameters: str) -> dict[str, str]:
         caller = {"tool": "foregraph", "email": os.environ.get("NCBI_EMAIL"), "api_key": self._key}
         given = {name: value for name, value in caller.items() if value}
@@ -80,33 +95,32 @@ class PubMed(Service):
 
         def parse(response: httpx.Response) -> Found:
             try:
-                root = etree.fromstring(
-                    response.content, etree.XMLParser(**pubmed_xml.SAFE_PARSING)
-                )
+                root = etree.fromstring(response.content, etree.XMLParser(**SAFE_PARSING))
             except etree.XMLSyntaxError:
                 raise BadAnswerError(
                     f"its answer is not XML: {self.excerpt(response.text)}"
                 ) from None
             count = root.findtext("Count", "")
             if root.find("ERROR") is not None or not count.isdecimal():
-                raise BadAnswerError(self.excerpt(root.findtext("ERROR") or response.text))
+                raise BadAnswerError(self.excerpt(response.text))
             ids = [element.text for element in root.iterfind("IdList/Id")]
             if len(set(ids)) < min(int(count), limit):
                 raise BadAnswerError(f"it counted {int(count):,} records and listed {len(ids):,}")
-            ignored = root.xpath("ErrorList/*/text() | WarningList/QuotedPhraseNotFound/text()")
-            return Found(int(count), ids, list(map(str, ignored)))
+            return Found(
+                int(count),
+                ids,
+                ignored=list(map(str, root.xpath("ErrorList/*/text()"))),
+                unquoted=list(map(str, root.xpath("WarningList/QuotedPhraseNotFound/text()"))),
+                translation=root.findtext("QueryTranslation", "").strip(),
+            )
 
         return self._ask("POST", "esearch.fcgi", form, parse)
 
-    def all_ids(self, query: str, changed_since: date | None = None) -> list[str]:
+    def search_all(self, query: str, changed_since: date | None = None) -> Found:
         """Every PMID that matches, past the cap too, checked against PubMed's own count."""
         future = date(date.today().year + 1, 12, 31)
         period = Period("mdat", changed_since, future) if changed_since else None
         found = self.search(query, period)
-        if found.ignored and period is None:
-            log.warning(
-                f"PubMed did not find, and left out of the query: {', '.join(found.ignored)}"
-            )
         if found.count > MAX_RECORDS:
             raise InputError(
                 f"The query matches {found.count:,} records, and the limit is {MAX_RECORDS:,}. "
@@ -118,11 +132,13 @@ class PubMed(Service):
             ids.update(part)
             log.info(f"Searching PubMed: {len(ids):,} of {found.count:,} records listed")
         if len(ids) != found.count:
-            raise ServiceError(
-                f"PubMed counted {found.count:,} records for the query and listed {len(ids):,}. "
-                "It may have been updated meanwhile."
-            )
-        return sorted(ids, key=int)
+            # Records come and go while a split search runs, so either count may be the right one.
+            counts = found.count, self.search(query, period, limit=0).count
+            if not min(counts) <= len(ids) <= max(counts):
+                raise ServiceError(
+                    f"PubMed counted {found.count:,} records for the query and listed {len(ids):,}."
+                )
+        return replace(found, count=len(ids), ids=sorted(ids, key=int))
 
     def _by_halves(
         self, query: str, period: Period, pmids: tuple[int, int] | None
@@ -161,8 +177,8 @@ class PubMed(Service):
                 )
 
     def _page(self, response: httpx.Response) -> Page:
-        if error := re.search(rb"<ERROR>([^<]*)", response.content):
-            raise BadAnswerError(self.excerpt(error[1].decode(errors="replace")))
+        if b"<ERROR>" in response.content:
+            raise BadAnswerError(self.excerpt(response.text))
         try:
             return Page(response.content, list(pubmed_xml.parse([response.content], "the answer")))
         except InputError:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Callable, Collection
 from typing import ClassVar, Self, TypeVar
@@ -117,15 +118,21 @@ class Service:
         if status == 200 or status in expected:
             return response
         reason = f"HTTP {status}, {self.excerpt(response.text)}"
-        if status in (408, 429) or status >= 500:
+        if self._may_pass(response):
             asked = response.headers.get("Retry-After", "")
             raise BadAnswerError(reason, float(asked) if asked.isdecimal() else 0.0)
         if self._key and (status in (401, 403) or "key" in response.text.lower()):
             reason += f". Check {self.key_variable}"
         raise ServiceError(reason)
 
+    def _may_pass(self, failure: httpx.Response) -> bool:
+        """Whether the same request is worth sending again."""
+        return failure.status_code in (408, 429) or failure.status_code >= 500
+
     def excerpt(self, text: str) -> str:
-        """The start of an answer, for a message. Some errors quote the key."""
+        """An answer's error, or else its start, for a message. Some errors quote the key."""
+        if error := re.search(r"<ERROR>([^<]+)", text):
+            text = error[1].strip().removesuffix(".")
         return " ".join(self._hide(text).split())[:200] or "with no text"
 
     def _hide(self, text: str) -> str:

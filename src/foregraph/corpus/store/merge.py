@@ -11,8 +11,16 @@ from foregraph.errors import InputError
 Tables = dict[str, pl.DataFrame]
 
 _OWNER = {"papers": "id", "mentions": "paper", "citations": "source", "relations": "paper"}
-# Sources without publication types have only the title to say so.
-_RETRACTED_TITLE = r"(?i)^\W*(retracted( article)?|retraction( note| notice)?|withdrawn)\s*:"
+# Sources without publication types have only the title to say so. "Retraction of the eyelid" and
+# "Retracted nipples" are ordinary titles.
+_RETRACTED_TITLE = r"""(?ix)
+    ^\W* (retracted(\ article|\ chapter)? | retraction | withdrawn | temporary\ removal)
+        \s* ([:.\]—–] | -\s | $)
+    | ^\W* (retraction\ (note|notice|statement) | withdrawal\ notice
+        | (notice|statement)\ of\ (retraction|withdrawal) | retraction\ and\ replacement) \b
+    | ^\W* retraction\ (of|to|for) (\s*[:"'“‘«] | .*\bet\ al\b | \ (the\ )?(article|paper)\b)
+    | [(\[] (retracted(\ article)? [.)\]] | retraction\ of\ vol)
+"""
 _FROM_NLM = pl.col("origin").is_in([PUBMED, MEDLINE])
 _MAX_YEARS_APART = 3
 _MIN_CLASHES = 3
