@@ -30,6 +30,8 @@ def test_the_command_fetches_every_page(services, record, command, out):
     finished = command("corpus", "fetch", "study", "--out", out)
     assert finished.status == 0
     assert "450 records match" in finished.out
+    assert "read the query as: study[All Fields]" in finished.out
+    assert '"translation": "study[All Fields]"' in (out / "corpus.json").read_text()
     assert "Downloading from PubMed" in finished.err
     corpus = read_corpus(out)
     assert ids(corpus) == list(range(1, 451))

@@ -178,10 +178,9 @@ def test_a_folder_of_format_1_opens_and_can_be_added_to(write, write_xml, record
     (out / "run.json").write_text(json.dumps(run))
     corpus = import_files(write_xml("a.xml", [record(1, ("Fatigue",))]), out).read()
     assert (corpus.papers["date"].item(), concepts_of(corpus, "1")) == ("2020", {FATIGUE, "Gene:7"})
-    assert (
-        json.loads((out / "corpus.json").read_text()).items()
-        >= json.loads(files["corpus.json"]).items()
-    )
+    stored = json.loads((out / "corpus.json").read_text())
+    assert stored["queries"] == {"q": {"day": "2024-01-31", "concepts": "mesh", "translation": ""}}
+    assert (stored["format"], stored["tag"], stored["keep_retracted"]) == (1, True, False)
 
 
 @pytest.mark.parametrize("keep", [False, True])

@@ -88,6 +88,7 @@ def fetch(
             seed=seed,
         )
     found = built.run.summary
+    show(f"PubMed read the query as: {found['translation']}")
     show(f"{found['matching']:,} records match; {found['new or changed']:,} are new or changed.")
     show(built.summary())
 

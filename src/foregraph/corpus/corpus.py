@@ -26,8 +26,16 @@ VOCABULARY_SCHEMA = pl.Schema(
 )
 # An indexed paper has some tens of concepts. One with hundreds is a screen or a catalogue.
 MAX_CONCEPTS = 300
-# Sources without publication types have only the title to say so.
-_RETRACTED_TITLE = r"(?i)^\W*(retracted( article)?|retraction( note| notice)?|withdrawn)\s*:"
+# Sources without publication types have only the title to say so. "Retraction of the eyelid" and
+# "Retracted nipples" are ordinary titles.
+_RETRACTED_TITLE = r"""(?ix)
+    ^\W* (retracted(\ article|\ chapter)? | retraction | withdrawn | temporary\ removal)
+        \s* ([:.\]—–] | -\s | $)
+    | ^\W* (retraction\ (note|notice|statement) | withdrawal\ notice
+        | (notice|statement)\ of\ (retraction|withdrawal) | retraction\ and\ replacement) \b
+    | ^\W* retraction\ (of|to|for) (\s*[:"'“‘«] | .*\bet\ al\b | \ (the\ )?(article|paper)\b)
+    | [(\[] (retracted(\ article)? [.)\]] | retraction\ of\ vol)
+"""
 CONCEPT_COLUMNS = {"mentions": ["concept"], "concepts": ["id"], "relations": ["source", "target"]}
 
 

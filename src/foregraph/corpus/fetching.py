@@ -73,7 +73,7 @@ def fetch(
             "matching": len(matching),
             "new or changed": len(wanted),
         }
-        queries = {query: Fetched(day, concepts)}
+        queries = {query: Fetched(day, concepts, found.translation)}
         batches = downloads.records(pubmed, wanted)
         if concepts == "pubtator":
             bare = [pmid for pmid in matching if pmid not in annotated]

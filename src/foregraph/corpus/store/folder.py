@@ -26,10 +26,11 @@ CORPUS_FILES = (*(f"{name}.csv" for name in COLUMNS), MANIFEST, *VOCABULARY_FILE
 
 @dataclass(frozen=True)
 class Fetched:
-    """When a query was last fetched, and with which concepts."""
+    """When a query was last fetched, with which concepts, and how PubMed read it."""
 
     day: date
     concepts: str
+    translation: str = ""
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,11 @@ def read_manifest(folder: Path) -> Manifest | None:
                 keep_retracted=bool(stored.get("keep_retracted")),
                 tag=bool(stored.get("tag", True)),
                 queries={
-                    query: Fetched(date.fromisoformat(last["day"]), last["concepts"])
+                    query: Fetched(
+                        date.fromisoformat(last["day"]),
+                        last["concepts"],
+                        last.get("translation", ""),
+                    )
                     for query, last in stored.get("queries", {}).items()
                 },
                 max_concepts=int(stored.get("max_concepts", MAX_CONCEPTS)),

@@ -4,23 +4,13 @@ from collections import Counter
 
 import polars as pl
 
-from foregraph.corpus.corpus import is_marked
+from foregraph.corpus.corpus import is_retracted
 from foregraph.corpus.formats.batch import MEDLINE, MERGED, PUBMED, TABLE, TAGGED, keep, origin_rank
 from foregraph.errors import InputError
 
 Tables = dict[str, pl.DataFrame]
 
 _OWNER = {"papers": "id", "mentions": "paper", "citations": "source", "relations": "paper"}
-# Sources without publication types have only the title to say so. "Retraction of the eyelid" and
-# "Retracted nipples" are ordinary titles.
-_RETRACTED_TITLE = r"""(?ix)
-    ^\W* (retracted(\ article|\ chapter)? | retraction | withdrawn | temporary\ removal)
-        \s* ([:.\]—–] | -\s | $)
-    | ^\W* (retraction\ (note|notice|statement) | withdrawal\ notice
-        | (notice|statement)\ of\ (retraction|withdrawal) | retraction\ and\ replacement) \b
-    | ^\W* retraction\ (of|to|for) (\s*[:"'“‘«] | .*\bet\ al\b | \ (the\ )?(article|paper)\b)
-    | [(\[] (retracted(\ article)? [.)\]] | retraction\ of\ vol)
-"""
 _FROM_NLM = pl.col("origin").is_in([PUBMED, MEDLINE])
 _MAX_YEARS_APART = 3
 _MIN_CLASHES = 3
@@ -160,11 +150,10 @@ def _distinct_mentions(mentions: pl.DataFrame, dropped: Counter[str]) -> pl.Data
 def _one_row_a_paper(
     records: pl.DataFrame, links: list[pl.DataFrame], dropped: Counter[str]
 ) -> pl.DataFrame:
-    is_retracted = is_marked("retracted") | pl.col("title").str.contains(_RETRACTED_TITLE)
     # Other sources' dates are also stored apart, to outlast the replacement of PubMed's record.
     elsewhere = pl.coalesce(pl.col("^date_elsewhere$"), pl.when(~_FROM_NLM).then("date"))
     papers = records.with_columns(
-        retracted=pl.when(is_retracted).then(pl.lit("true")), date_elsewhere=elsewhere
+        retracted=pl.when(is_retracted()).then(pl.lit("true")), date_elsewhere=elsewhere
     )
     if papers["id"].is_duplicated().any():
         # The earliest date is the one whose period ends first: 2020-03-15 is before 2020-03.

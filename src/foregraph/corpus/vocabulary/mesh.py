@@ -7,7 +7,7 @@ import polars as pl
 from lxml import etree
 
 from foregraph.corpus.formats.batch import MESH
-from foregraph.corpus.formats.pubmed_xml import SAFE_PARSING, Element
+from foregraph.corpus.formats.xml_records import SAFE_PARSING, Element
 from foregraph.corpus.vocabulary.vocabulary import MESH_SOURCE, entries
 from foregraph.errors import InputError
 from foregraph.run import log
