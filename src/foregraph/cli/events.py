@@ -69,12 +69,32 @@ def _roles(
         list[str] | None,
         typer.Option(metavar="A,B", help="Numbers that describe each event (njsde)."),
     ] = None,
+    outcome: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE", help="A type whose risk matters most.")
+    ] = None,
+    once: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE", help="A type that can happen only once.")
+    ] = None,
+    recurrent: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPE", help="A type that can recur, though no sequence shows it."),
+    ] = None,
+    roll_up: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PREFIX", help="Make one type of all codes that begin so."),
+    ] = None,
+    max_types: Annotated[int, typer.Option(help="Past so many, rare codes are pooled.")] = 100,
 ) -> dict[str, Any]:
     return {
         "covariates": listed(covariates),
         "reference": assignments("--reference", reference),
         "terminal": listed(terminal),
         "marks": listed(marks),
+        "outcomes": outcome or [],
+        "once": once or [],
+        "recurrent": recurrent or [],
+        "roll_up": roll_up or [],
+        "max_types": max_types,
     }
 
 

@@ -125,8 +125,9 @@ def _beside_input(model: EventModel, source: Source, scores: Scores) -> pl.DataF
     if not histories.marks:
         added = added.drop("log_mark_density")
     return (
-        pl.DataFrame({"row": np.arange(len(source.table))})
+        pl.DataFrame({"row": source.standing_row})
         .join(added.with_columns(row=histories.events.row), "row", "left", maintain_order="left")
+        .with_columns(pl.col("compensator") * (pl.col("row") == pl.int_range(pl.len())))
         .drop("row")
         .pipe(source.table.frame.drop(_ADDED, strict=False).hstack)
     )

@@ -80,10 +80,11 @@ def simulate(
     """
     run, chosen = RunRecord("events simulate", seed), _process(model, parameters or {})
     encoding = chosen.encoding
+    levels = {name: own for name, own in encoding.levels.items() if name not in encoding.states}
     if subjects is None:
         check_range("sequences", sequences, 1, MOST_SEQUENCES)
-        if reading.get("end") is None or encoding.levels:
-            needed = f"the covariates {', '.join(encoding.levels)}" if encoding.levels else "--end"
+        if reading.get("end") is None or levels:
+            needed = f"the covariates {', '.join(levels)}" if levels else "--end"
             raise InputError(f"Give {needed}, or a --subjects table: sequence,end and covariates.")
         subjects = pl.DataFrame({"sequence": range(1, sequences + 1)})
     blank = pl.DataFrame(schema=_NO_EVENTS | {m.covariate: pl.String for m in encoding.marks})
@@ -107,9 +108,9 @@ def simulate(
     )
     assert source.subjects is not None
     follow_up = follow_up.join(
-        source.subjects.frame.select("sequence", *encoding.levels).with_columns(
+        source.subjects.frame.select("sequence", *levels).with_columns(
             source.subjects.numbers(n, gaps=True).alias(n)
-            for n, own in encoding.levels.items()
+            for n, own in levels.items()
             if own is None
         ),
         "sequence",
@@ -152,7 +153,12 @@ def _draw(model: EventModel, empty: Histories, rng: np.random.Generator) -> Hist
         kinds = rng.choice(len(encoding.types), count, p=encoding.openings)
         given = Events(everyone, empty.entry, kinds, np.tile(centre, (count, 1)), everyone)
     begun = replace(
-        empty, events=given, types=tuple(encoding.types), terminal=tuple(encoding.terminal)
+        empty,
+        events=given,
+        types=tuple(encoding.types),
+        terminal=tuple(encoding.terminal),
+        once=tuple(encoding.once),
+        coded=None,
     )
     paths = Paths.at(model, begun, everyone, begun.entry)
     limit = np.where(begun.ended, begun.entry, begun.end)
@@ -160,8 +166,9 @@ def _draw(model: EventModel, empty: Histories, rng: np.random.Generator) -> Hist
     for new in simulate_events(
         model, paths, limit, lambda _, n: rng.random((2, len(n))), rng, MOST_IN_ONE_SEQUENCE
     ):
-        parts.append((new.path, new.time, new.type, new.marks * scale + centre))
-        if (total := total + len(new.path)) > MOST_EVENTS:
+        visit, kind = np.nonzero(new.present)
+        parts.append((new.path[visit], new.time[visit], kind, new.marks[visit] * scale + centre))
+        if (total := total + len(visit)) > MOST_EVENTS:
             raise InputError(
                 f"The simulation has passed the limit of {MOST_EVENTS:,} events, and may be "
                 "exploding. Use a shorter time, fewer sequences or a weaker excitation."

@@ -53,7 +53,7 @@ def test_a_start_stop_table_with_a_gap_changing_covariates_and_a_death(table):
     histories = read(rows, covariates="dose", terminal="died")
     assert (histories.types, histories.ended.tolist()) == (("died", "event"), [True, False])
     steps, (dose, missing) = steps_of(histories), Encoding.learn(histories).terms
-    assert steps.time.tolist() == [0, 4, 6, 12, 20, 0]
+    assert steps.start.tolist() == [0, 4, 6, 12, 20, 0]
     assert steps.exposure.tolist() == [4, 2, 3, 8, 0, 5]
     values = steps.inputs.covariates * [dose.scale, missing.scale] + [dose.centre, missing.centre]
     np.testing.assert_allclose(values.T, [[1, 1, 2, 3, 3, 2], [0, 0, 0, 0, 0, 1]], atol=1e-12)
@@ -171,7 +171,7 @@ EVENTS, SPELLS, PEOPLE = "sequence,time,type", "sequence,start,stop,event", "seq
         ([EVENTS, ("p7", "2020-01-05", "a")], None, {"end": "2021"}, "column named start"),
         ([EVENTS, ("p7", 1.6e9, "a")], None, {"end": 1.7e9}, "column named start"),
         ([EVENTS, *[("p7", 43843 + k, "a") for k in range(10)]], None, {"end": 44000}, "far from"),
-        ([EVENTS, ("p7", 2, "death"), ("p7", 2, "death")], None, {}, "p7 has more than one term"),
+        ([EVENTS, ("p7", 2, "death"), ("p7", 2, "died")], None, {}, "p7 has more than one term"),
         ([EVENTS, ("p7", 2, "death"), ("p7", 3, "a")], None, {}, "p7 has an event after its"),
         ([SPELLS, ("p7", 0, 5, 1), ("Total", 0, 5, 1)], None, {}, "row 2.*totals"),
         ([EVENTS, ("p7", 2, "Censored")], None, {}, "censoring is no event"),
@@ -289,7 +289,7 @@ def test_easytpp_records_come_back_as_written(tmp_path_factory, sequences, numbe
     histories = read(as_json(tmp_path_factory, records))
     found = histories.events
     kinds = [int(histories.types[code]) for code in found.type]
-    expected = sorted((i, t, k) for i, pairs in enumerate(sequences) for t, k in pairs)
+    expected = sorted({(i, t, k) for i, pairs in enumerate(sequences) for t, k in pairs})
     assert list(zip(found.sequence, found.time, kinds, strict=True)) == expected
 
 

@@ -27,7 +27,14 @@ def estimates(model, term):
     return np.array([[row.estimate, row.std_error] for row in rows], float).T
 
 
-@given(st.lists(st.tuples(st.integers(-20, 100), st.sampled_from([1, 2])), min_size=2, max_size=25))
+@given(
+    st.lists(
+        st.tuples(st.integers(-20, 100), st.sampled_from([1, 2])),
+        min_size=2,
+        max_size=25,
+        unique=True,
+    )
+)
 def test_the_hawkes_likelihood_is_its_closed_form(rows):
     rate, matrix, decay = np.array([0.2, 0.1]), np.array([[0.4, 0.1], [0.3, 0.2]]), 0.7
     model = events.Hawkes().with_parameters(rate=rate, excitation=matrix, decay=decay)
@@ -197,9 +204,9 @@ def test_bad_parameters_are_named():
         events.simulate("njsde", end=1)
 
 
-def test_a_patients_own_ties_give_the_ratio_of_rates(table):
-    rows = table("sequence,time", *[("a", 1)] * 6, *[("b", 1)] * 2)
-    subjects = table("sequence,end,arm", ("a", 2, "x"), ("b", 2, "y"))
+def test_two_patients_give_the_ratio_of_rates(table):
+    rows = table("sequence,time", *[("a", t) for t in range(1, 7)], ("b", 7), ("b", 8))
+    subjects = table("sequence,end,arm", ("a", 9, "x"), ("b", 9, "y"))
     result = events.fit(rows, subjects, model="andersen-gill", covariates="arm")
     estimate, error = estimates(result.model, "arm=y")
     assert estimate == pytest.approx(np.log(2 / 6), abs=1e-3)

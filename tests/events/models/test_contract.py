@@ -60,6 +60,36 @@ def test_later_data_and_other_sequences_change_nothing(name, fitted, clinic):
     assert_frame_equal(early, whole, rel_tol=1e-4, abs_tol=1e-5)
 
 
+def test_how_follow_up_is_cut_into_rows_changes_no_answer(name, fitted, clinic):
+    table, subjects = (part.filter(pl.col("sequence") < "P0012") for part in clinic)
+    table = table.unique(["sequence", "time"], keep="last", maintain_order=True)
+
+    def answers(every):
+        cuts = subjects.select("sequence", time=pl.int_ranges(every, "end", every)).explode("time")
+        stops = pl.concat([part.select("sequence", "time") for part in (table, cuts.drop_nulls())])
+        rows = (
+            pl.concat([stops, subjects.select("sequence", time="end")])
+            .unique()
+            .join(table, ["sequence", "time"], "left")
+            .join(subjects, "sequence")
+            .sort("sequence", "time")
+            .select(
+                "sequence",
+                "treatment",
+                start=pl.col("time").shift(fill_value=0).over("sequence"),
+                stop="time",
+                event=pl.col("type").fill_null("0"),
+                # A new value in every row, so that none can be merged with its neighbour.
+                age=pl.col("age") + 1e-9 * pl.int_range(pl.len()),
+            )
+        )
+        ahead = events.forecast(fitted(name), rows, within=90, as_of=170, paths=8).table
+        return scores(fitted(name), rows, None)[FIGURES].drop_nulls(), ahead.sort("sequence")
+
+    for whole, cut in zip(answers(10_000), answers(25), strict=True):
+        assert_frame_equal(whole, cut, rel_tol=1e-3, abs_tol=1e-5)
+
+
 def test_an_event_does_not_see_its_own_type_or_its_ties(name, fitted, table):
     subjects = table("sequence,end,age,treatment", ("a", 99, 70, "drug"))
     first = ("a", 10, "infection")
@@ -102,7 +132,7 @@ def test_the_simulator_draws_from_the_likelihood(name, fitted, clinic):
     found = score_histories(fitted(name), histories)
     assert Rescaling.of(found).p_value > 0.002
     assert len(drawn.table) == pytest.approx(found.integral, abs=4 * np.sqrt(found.integral))
-    last = drawn.table.select(pl.col("sequence").is_last_distinct()).to_series()
+    last = drawn.table.select(pl.col("time") == pl.col("time").max().over("sequence")).to_series()
     assert "death" in drawn.table["type"]
     assert "death" not in drawn.table.filter(~last)["type"]
 

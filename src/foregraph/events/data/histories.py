@@ -72,10 +72,20 @@ class CovariateValues:
         return np.where(np.append(self.sequence, -1)[latest] == sequence, latest, -1)
 
 
-Rows = TypeVar("Rows", Events, Spans, CovariateValues)
+@dataclass(frozen=True)
+class Records:
+    """Every code as it was recorded, before any pooling. Sorted by sequence and time."""
+
+    sequence: Ints
+    time: Floats
+    code: Ints  # an index into Histories.codes
+    value: Floats  # NaN where there is none
 
 
-def _keep(rows: Rows, keep: Bools) -> Rows:
+Rows = TypeVar("Rows", Events, Spans, CovariateValues, Records)
+
+
+def keep_rows(rows: Rows, keep: Bools | Ints) -> Rows:
     return type(rows)(**{name: column[keep] for name, column in vars(rows).items()})
 
 
@@ -86,6 +96,11 @@ class Histories:
     Attributes:
         entry: when each sequence came under observation. Events up to then are history.
         scored_from: events up to this time are given, not predicted; at least `entry`.
+        once: types that a sequence can have only once.
+        outcomes: types whose risks matter most to the user.
+        states: types that are also covariates, which are 1 from the first such event.
+        prefixes: of the types that gather several codes, each of which is a prefix and a star.
+        coded: the records, where they hold more than the events do.
         unit: what the times count, such as "d", if known.
         calendar: whether times count from 1970 and not from each sequence's own beginning.
         followed: whether follow-up was given, and not just taken from first event to last.
@@ -100,6 +115,12 @@ class Histories:
     types: tuple[str, ...]
     terminal: tuple[str, ...] = ()
     terminal_columns: tuple[str, ...] = ()  # those of `terminal` that a column marks
+    once: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
+    states: tuple[str, ...] = ()
+    prefixes: tuple[str, ...] = ()
+    coded: Records | None = None
+    code_names: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()
     covariates: dict[str, CovariateValues] = field(default_factory=dict)
     reference: dict[str, str] = field(default_factory=dict)  # the levels that the user chose
@@ -130,6 +151,45 @@ class Histories:
         np.minimum.at(first, self.events.sequence, self.events.time)
         return first
 
+    def first_time(self, code: int) -> Floats:
+        """When each sequence first had one type; infinity if never."""
+        first, own = np.full(len(self), np.inf), self.events.type == code
+        np.minimum.at(first, self.events.sequence[own], self.events.time[own])
+        return first
+
+    @cached_property
+    def is_first_of_type(self) -> Bools:
+        """Which events are their sequence's first of that type."""
+        pairs = self.events.sequence * len(self.types) + self.events.type
+        is_first = np.zeros(len(pairs), bool)
+        is_first[np.unique(pairs, return_index=True)[1]] = True
+        return is_first
+
+    @cached_property
+    def visit(self) -> Ints:
+        """Each event's visit, which it shares with its sequence's others at that time."""
+        keys = sort_keys(self.events.sequence, self.events.time)
+        return np.cumsum(np.diff(keys, prepend=-1) != 0) - 1
+
+    @property
+    def records(self) -> Records:
+        events = self.events
+        blank = np.full(len(events.time), np.nan)
+        return self.coded or Records(events.sequence, events.time, events.type, blank)
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        return self.code_names if self.coded else self.types
+
+    @property
+    def changing_covariates(self) -> list[str]:
+        """Those that take a new value during some follow-up, and whose course no model knows."""
+        return [
+            name
+            for name, own in self.covariates.items()
+            if name not in self.states and (own.time > self.entry[own.sequence]).any()
+        ]
+
     @property
     def exposure(self) -> float:
         """The total time at risk."""
@@ -151,7 +211,7 @@ class Histories:
         number = np.cumsum(keep) - 1
 
         def chosen(rows: Rows) -> Rows:
-            rows = _keep(rows, keep[rows.sequence])
+            rows = keep_rows(rows, keep[rows.sequence])
             return replace(rows, sequence=number[rows.sequence])
 
         return replace(
@@ -162,6 +222,7 @@ class Histories:
             scored_from=self.scored_from[keep],
             events=chosen(self.events),
             spans=chosen(self.spans),
+            coded=self.coded and chosen(self.coded),
             covariates={name: chosen(rows) for name, rows in self.covariates.items()},
         )
 
@@ -170,24 +231,25 @@ class Histories:
         end = np.minimum(self.end, time)
         if not self.followed:
             # Only a later event could show that a sequence was still being observed.
-            known = _keep(self.events, self.events.time <= end[self.events.sequence])
+            known = keep_rows(self.events, self.events.time <= end[self.events.sequence])
             end = np.full(len(self), -np.inf)
             np.maximum.at(end, known.sequence, known.time)
-        spans = _keep(self.spans, self.spans.start < end[self.spans.sequence])
+        spans = keep_rows(self.spans, self.spans.start < end[self.spans.sequence])
         return replace(
             self,
             end=end,
-            events=_keep(self.events, self.events.time <= end[self.events.sequence]),
+            events=keep_rows(self.events, self.events.time <= end[self.events.sequence]),
+            coded=self.coded and keep_rows(self.coded, self.coded.time <= end[self.coded.sequence]),
             spans=replace(spans, stop=np.minimum(spans.stop, end[spans.sequence])),
             covariates={
-                name: _keep(rows, rows.time <= end[rows.sequence])
+                name: keep_rows(rows, rows.time <= end[rows.sequence])
                 for name, rows in self.covariates.items()
             },
         ).select(self.entry <= end)
 
     def until_terminal(self) -> Self:
         """With each follow-up ending at its terminal event, even one before entry."""
-        end, fatal = self.end.copy(), _keep(self.events, self.is_terminal)
+        end, fatal = self.end.copy(), keep_rows(self.events, self.is_terminal)
         np.minimum.at(end, fatal.sequence, fatal.time)
         entry = np.minimum(self.entry, end)
         return replace(self, entry=entry, scored_from=entry).until(end)

@@ -10,12 +10,14 @@ import numpy as np
 import polars as pl
 
 from foregraph.arrays import Floats, Ints
-from foregraph.errors import InputError, check_choice
+from foregraph.errors import InputError, check_choice, check_range
 from foregraph.events.data.columns import covariate_values, event_types, flags, start_stop_types
 from foregraph.events.data.easytpp import SUFFIXES, read_easytpp
-from foregraph.events.data.encoding import Encoding
+from foregraph.events.data.encoding import MOST_TYPES, Encoding, outlier_notes
 from foregraph.events.data.follow_up import EventTables
 from foregraph.events.data.histories import CovariateValues, Events, Histories, Spans
+from foregraph.events.data.pooling import DEFAULT_TYPES
+from foregraph.events.data.roles import Roles, having_had, with_roles
 from foregraph.events.data.source import Source
 from foregraph.events.data.terminals import (
     check_one_terminal_each,
@@ -55,16 +57,27 @@ class Modelling(Reading, total=False):
 
     Attributes:
         covariates: columns of either table. A value beside an event holds from just after it.
+            The name of a type makes a covariate that is 1 from the first such event.
         reference: the level that a category's others are compared with, as in {"arm": "placebo"}.
             By default it is the first in sorted order.
         terminal: types that end a history, or columns of 0 and 1 that mark such an end.
         marks: numeric columns that describe each event.
+        outcomes: the types whose risks matter most. They are never pooled.
+        once: types that can happen only once. Those that are never repeated are found anyway.
+        recurrent: types that can recur, though no sequence shows it.
+        roll_up: prefixes. All the codes that begin with one become the type PREFIX*.
+        max_types: past so many, the rarest codes are pooled by their prefixes; 100 by default.
     """
 
     covariates: Sequence[str]
     reference: Mapping[str, object]
     terminal: Sequence[str]
     marks: Sequence[str]
+    outcomes: Sequence[str]
+    once: Sequence[str]
+    recurrent: Sequence[str]
+    roll_up: Sequence[str]
+    max_types: int
 
 
 def read_histories(
@@ -89,6 +102,11 @@ def read_source(
     reference: Mapping[str, object] | None = None,
     terminal: Sequence[str] = (),
     marks: Sequence[str] = (),
+    outcomes: Sequence[str] = (),
+    once: Sequence[str] = (),
+    recurrent: Sequence[str] = (),
+    roll_up: Sequence[str] = (),
+    max_types: int = DEFAULT_TYPES,
     **reading: Unpack[Reading],
 ) -> Source:
     """Data to fit a model to. A column of folds is read as one more covariate."""
@@ -97,8 +115,11 @@ def read_source(
     covariates = _names([*_names(covariates), *filter(None, [fold_column])])
     for name in {*covariates, *_names(marks)}.intersection(_RESERVED):
         raise InputError(f"The column {name} has a meaning of its own, and cannot be a covariate.")
-    named = covariates, _names(terminal), _names(marks)
-    source = _read(events, subjects, *named, None, fold_column, **reading)
+    check_range("max_types", max_types, 2, MOST_TYPES)
+    roles = Roles(covariates, *map(_names, (terminal, marks, outcomes, once, recurrent, roll_up)))
+    source = _read(
+        events, subjects, roles._replace(max_types=max_types), None, fold_column, **reading
+    )
     values = {name: own.value for name, own in source.histories.covariates.items()}
     histories = replace(source.histories, reference=checked_reference(reference, values))
     return replace(source, histories=histories)
@@ -110,8 +131,8 @@ def read_for_model(
     """Data for a fitted model, which names the columns and the unit of time."""
     for name in reading:
         check_choice("A keyword", name, list(Reading.__annotations__))
-    named = list(fitted.levels), fitted.terminal, [term.covariate for term in fitted.marks]
-    return _read(events, subjects, *named, fitted, None, **reading)
+    roles = Roles(list(fitted.levels), fitted.terminal, [term.covariate for term in fitted.marks])
+    return _read(events, subjects, roles, fitted, None, **reading)
 
 
 def _names(value: Sequence[str]) -> list[str]:
@@ -122,9 +143,7 @@ def _names(value: Sequence[str]) -> list[str]:
 def _read(
     events: TableSource,
     subjects: TableSource | None,
-    covariates: list[str],
-    terminal: list[str],
-    marks: list[str],
+    roles: Roles,
     fitted: Encoding | None,
     fold_column: str | None,
     *,
@@ -132,6 +151,7 @@ def _read(
     time_unit: str | None = None,
     options: TableOptions | None = None,
 ) -> Source:
+    covariates, terminal, marks = roles[:3]
     named = [*covariates, *terminal, *marks]
     table = _read_events(events, named, options, may_be_empty=subjects is not None)
     subject_table = None
@@ -163,20 +183,32 @@ def _read(
     histories = _histories(tables, spans, kinds, terminal, marks)
     if not fitted:
         histories = with_inferred_terminals(histories, terminal)
-    check_one_terminal_each(histories)
     notes = lookalike_notes(histories.ids, "sequence") + lookalike_notes(histories.types, "type")
+    histories, standing_row = with_roles(histories, table, roles, fitted, notes)
+    check_one_terminal_each(histories)
+    unlisted = [
+        n for n in covariates if n not in table and not (subject_table and n in subject_table)
+    ]
+    states = tuple(fitted.states if fitted else [n for n in unlisted if n in histories.types])
     found = {
-        name: _covariate(tables, name, fitted, name == fold_column, notes) for name in covariates
+        name: having_had(histories, name)
+        if name in states
+        else _covariate(tables, name, fitted, name == fold_column, notes)
+        for name in covariates
     }
     columns = tuple(
         name for name in terminal if name in table or (subject_table and name in subject_table)
     )
-    histories = replace(histories, covariates=found, terminal_columns=columns)
+    histories = replace(histories, covariates=found, states=states, terminal_columns=columns)
     checksums = table.checksums | (subject_table.checksums if subject_table else {})
-    notes = list(dict.fromkeys(notes + (fitted.check_new_data(histories) if fitted else [])))
+    notes = list(
+        dict.fromkeys(
+            notes + (fitted.check_new_data(histories) if fitted else outlier_notes(histories))
+        )
+    )
     for note in notes:
         log.warning(note)
-    return Source(histories, table, subject_table, tables.scale, checksums, notes)
+    return Source(histories, table, subject_table, tables.scale, checksums, standing_row, notes)
 
 
 def _timescale(table: Table, column: str, unit: str | None, fitted: Encoding | None) -> Timescale:

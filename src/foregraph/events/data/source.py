@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from foregraph.arrays import Ints
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.timescale import Timescale
 from foregraph.run import RunRecord
@@ -23,6 +24,7 @@ class Source:
     subjects: Table | None
     timescale: Timescale
     checksums: dict[str, str]
+    standing_row: Ints  # for each row of the table, itself or the one that it repeats
     notes: list[str] = field(default_factory=list)  # what the user should hear of the tables
 
     def record(self, run: RunRecord, **settings: object) -> None:
@@ -33,6 +35,8 @@ class Source:
             "covariates": list(histories.covariates),
             "reference": histories.reference,
             "terminal": list(histories.terminal),
+            "once": list(histories.once),
+            "outcomes": list(histories.outcomes),
             "marks": list(histories.marks),
             "time_unit": self.timescale.unit,
         }

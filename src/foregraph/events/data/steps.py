@@ -3,17 +3,23 @@
 A sequence has a step at each distinct time of an event, at entry, wherever a covariate changes,
 and at a solver's mesh points. Tied events share a step, so all of them are scored on the memory
 before it. Nothing about a step depends on what follows it, except where it ends.
+
+A step at which only covariates change, or observation resumes, is no jump: it keeps the clock of
+the step before. So the way that follow-up is cut into rows cannot reach a model.
 """
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories, ranks, sort_keys
+
+Keys = NDArray[np.complex128]  # see `sort_keys`
 
 
 @dataclass(frozen=True)
@@ -40,11 +46,14 @@ class Step(NamedTuple):
     """A model's inputs at some steps: arrays with the same leading axes."""
 
     first: Any  # a sequence begins here
-    cell: Any  # the mesh cell that begins here; above 0, nothing else happens
+    jumps: Any  # otherwise only the covariates are new
+    cell: Any  # of the mesh; above 0, no event happens
     elapsed: Any  # since the step before
     age: Any  # on the sequence's own clock
     since_entry: Any
     counts: Any  # [slots] the events that happen here
+    arrivals: Any  # 1 where there are any
+    eligible: Any  # [slots] the types that can come next
     marks: Any  # [marks] their mean, standardised
     covariates: Any  # [terms] in force from here
 
@@ -58,7 +67,8 @@ class Steps:
     """
 
     sequence: Ints
-    time: Floats
+    start: Floats
+    time: Floats  # of the last jump, from which the next three count
     length: Floats  # to the next step, or to the end of follow-up
     risk_from: Floats
     risk_to: Floats
@@ -71,33 +81,43 @@ class Steps:
     @classmethod
     def of(cls, histories: Histories, encoding: Encoding, mesh: Mesh | None = None) -> Self:
         events = histories.events
-        sequence, time = _jumps(histories)
-        cell = np.zeros(len(time), int)
+        jumps, changes = _jumps(histories), _changes(histories)
+        if encoding.version == 1:
+            jumps = _distinct(jumps, changes)
+        cell = np.zeros(len(jumps), int)
         if mesh:
-            cells = mesh.cells(_next_time(histories, sequence, time) - time)
-            sequence, cell = np.repeat(sequence, cells), ranks(cells)
-            time = np.repeat(time, cells) + mesh.edge(cell)
-        until = _next_time(histories, sequence, time)
+            cells = mesh.cells(_next_time(histories, jumps) - jumps.imag)
+            cell = ranks(cells)
+            jumps = np.repeat(jumps, cells) + 1j * mesh.edge(cell)
+        keys = _distinct(jumps, changes)
+        latest = np.searchsorted(jumps, keys, side="right") - 1
+        sequence, start, time = keys.real.astype(int), keys.imag.copy(), jumps.imag[latest]
+        until = _next_time(histories, keys)
         first = np.diff(sequence, prepend=-1) > 0
-        at = np.searchsorted(sort_keys(sequence, time), sort_keys(events.sequence, events.time))
+        at = np.searchsorted(keys, sort_keys(events.sequence, events.time))
+        ties = np.bincount(at, minlength=len(keys)).astype(float)
         slot = encoding.type_slots(histories)
         counts = sparse.csr_array((np.ones(len(at)), (at, slot)), (len(time), encoding.slots))
         marks = events.marks[:, : len(encoding.marks)] - [term.centre for term in encoding.marks]
         marks /= [term.scale for term in encoding.marks]
         mean_marks = np.zeros((len(time), marks.shape[1]))
-        np.add.at(mean_marks, at, marks / np.bincount(at)[at, None])
+        np.add.at(mean_marks, at, marks / ties[at, None])
         inputs = Step(
             first=first,
-            cell=cell,
+            jumps=start == time,
+            cell=cell[latest],
             elapsed=np.where(first, 0, np.diff(time, prepend=0)),
             age=time - histories.origin[sequence],
             since_entry=time - histories.entry[sequence],
             counts=counts,
+            arrivals=ties if encoding.version == 1 else np.minimum(ties, 1),
+            eligible=encoding.eligible(histories, sequence, start),
             marks=mean_marks,
-            covariates=encoding.design(histories, sequence, time),
+            covariates=encoding.design(histories, sequence, start),
         )
-        risk = _at_risk(histories, sequence, time, until)
-        return cls(sequence, time, until - time, *risk, inputs, at, slot, marks, histories.scored)
+        low, high = _at_risk(histories, sequence, start, until)
+        timing = start, time, until - time, low - time, high - time
+        return cls(sequence, *timing, inputs, at, slot, marks, histories.scored)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -120,10 +140,16 @@ class Steps:
         """For each scored event, the step that predicts it and its slot."""
         return self.event_step[self.event_scored] - 1, self.event_slot[self.event_scored]
 
+    @property
+    def outcome_weights(self) -> Floats:
+        """Each scored event's share of its visit."""
+        step = self.event_step[self.event_scored]
+        return 1 / np.bincount(step)[step]
+
     def gaps(self) -> Floats:
-        """The time that each scored event came after the jump before it."""
+        """The time that each scored visit came after the one before it, or after entry."""
         jumps = np.flatnonzero(self.inputs.cell == 0)
-        own = np.searchsorted(jumps, self.event_step[self.event_scored])
+        own = np.searchsorted(jumps, np.unique(self.event_step[self.event_scored]))
         return self.time[jumps[own]] - self.time[jumps[own - 1]]
 
     def running_total(self, values: Floats) -> Floats:
@@ -144,24 +170,28 @@ def grid_step(steps: Steps) -> float:
     return float(np.quantile(distinct, 0.25, method="lower"))
 
 
-def _jumps(histories: Histories) -> tuple[Ints, Floats]:
-    keys = [
-        sort_keys(np.arange(len(histories)), histories.entry),
-        sort_keys(histories.events.sequence, histories.events.time),
-        sort_keys(histories.spans.sequence, histories.spans.start),
-    ]
-    for readings in histories.covariates.values():
-        sequence, time = readings.sequence, readings.time
+def _distinct(*keys: Keys) -> Keys:
+    ordered = np.sort(np.concatenate(keys), kind="stable")
+    return ordered[np.diff(ordered, prepend=-1) != 0]
+
+
+def _jumps(histories: Histories) -> Keys:
+    entries = sort_keys(np.arange(len(histories)), histories.entry)
+    return _distinct(entries, sort_keys(histories.events.sequence, histories.events.time))
+
+
+def _changes(histories: Histories) -> Keys:
+    keys = [sort_keys(histories.spans.sequence, histories.spans.start)]
+    for own in histories.covariates.values():
+        sequence, time = own.sequence, own.time
         during = (time > histories.entry[sequence]) & (time <= histories.end[sequence])
         keys.append(sort_keys(sequence[during], time[during]))
-    ordered = np.sort(np.concatenate(keys), kind="stable")
-    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    return distinct.real.astype(int), distinct.imag.copy()
+    return np.concatenate(keys)
 
 
-def _next_time(histories: Histories, sequence: Ints, time: Floats) -> Floats:
-    is_last = np.diff(sequence, append=-1) != 0
-    return np.where(is_last, histories.end[sequence], np.roll(time, -1))
+def _next_time(histories: Histories, keys: Keys) -> Floats:
+    is_last = np.diff(keys.real, append=-1) != 0
+    return np.where(is_last, histories.end[keys.real.astype(int)], np.roll(keys.imag, -1))
 
 
 def _at_risk(
@@ -172,4 +202,4 @@ def _at_risk(
     span = np.searchsorted(keys, sort_keys(sequence, time), side="right") - 1
     watched = np.append(spans.sequence, -1)[span] == sequence
     stop = np.clip(np.where(watched, np.append(spans.stop, 0)[span], time), time, until)
-    return np.clip(histories.scored_from[sequence], time, stop) - time, stop - time
+    return np.clip(histories.scored_from[sequence], time, stop), stop

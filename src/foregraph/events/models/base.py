@@ -98,11 +98,11 @@ class EventModel(Model, ABC):
 
     @abstractmethod
     def total(self, curve: Memory, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
-        """The total intensity's integral between two times since the step, and its last value."""
+        """The intensity of visits: its integral between two times, and its last value."""
 
     @abstractmethod
     def shares(self, memory: Memory, elapsed: Floats, time: Floats) -> Floats:
-        """[rows, slots]: the chance of each type, for an event `elapsed` after the step."""
+        """[rows, slots]: the chance of each type, if one is picked from a visit at `elapsed`."""
 
     def mark_mixture(self, memory: Memory, elapsed: Floats) -> tuple[Floats, Floats, Floats]:
         """Log weights [rows, parts], means and deviations [rows, parts, marks] of the marks."""
@@ -163,6 +163,10 @@ class ClassicalModel(EventModel):
     def rates(self, memory: Memory, elapsed: Floats) -> Floats:
         """[rows, types]: the intensities."""
 
+    def _weights(self, step: Step) -> Memory:
+        """For `advance` to keep: what each type's intensity adds to that of visits."""
+        return {"weight": (step.eligible / self.encoding.sizes)[:, :-1]}
+
     def shares(self, memory: Memory, elapsed: Floats, time: Floats) -> Floats:
-        rates = self.rates(memory, elapsed) + np.finfo(float).tiny
+        rates = self.rates(memory, elapsed) * memory["weight"] + np.finfo(float).tiny
         return np.column_stack([rates / rates.sum(1, keepdims=True), np.zeros(len(rates))])

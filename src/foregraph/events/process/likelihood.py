@@ -1,4 +1,4 @@
-"""The one likelihood: Σ log λ_k(t⁻) over events, less ∫ Σ_k λ_k dt over the time at risk."""
+"""The one likelihood: Σ log [Λ(t⁻) P(its types)] over visits, less ∫ Λ dt over the time at risk."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from foregraph.errors import FitError
 from foregraph.events.data.histories import Histories, sort_keys
 from foregraph.events.data.steps import Steps
 from foregraph.events.process.protocol import Memory, PointProcess, take
+from foregraph.events.process.visits import log_chance_of_sets
 
 _POINTS_AT_ONCE = 16384
 
@@ -22,13 +23,16 @@ class Scores:
     Attributes:
         predicted: the likeliest type at the event's time, as an index into the model's types
             followed by the histories' types.
-        log_share: of the observed type; NaN for a type not seen in training.
+        log_intensity: of the observed type; NaN for a type not seen in training.
+        log_time: the log density of a visit's time, at its first event; 0 at its others.
+        log_types: likewise, of its set of types. One not seen in training is passed over.
         censored: for each sequence, the compensator from its last event to the end of follow-up.
     """
 
     predicted: Ints
-    log_total: Floats
-    log_share: Floats
+    log_intensity: Floats
+    log_time: Floats
+    log_types: Floats
     log_mark_density: Floats
     compensator: Floats
     censored: Floats
@@ -39,13 +43,9 @@ class Scores:
         return float(np.nansum(self.compensator) + self.censored.sum())
 
     @property
-    def log_intensity(self) -> Floats:
-        return self.log_total + self.log_share
-
-    @property
     def log_density(self) -> Floats:
-        """Of each event, given the one before. A type not seen in training counts for its time."""
-        parts = self.log_total, self.log_share, self.log_mark_density, -self.compensator
+        """Each event's part in the likelihood."""
+        parts = self.log_time, self.log_types, self.log_mark_density
         return np.asarray(np.nansum(parts, 0))
 
     @property
@@ -96,42 +96,56 @@ def score_tracked(
     novel = _latest_novel_type(histories, steps, known)[scored]
     integral, rate = np.zeros(len(steps)), np.zeros(len(steps))
     predicted = np.full(len(steps.event_step), -1)
-    log_total, log_share, log_marks, compensator = np.full((4, len(predicted)), np.nan)
+    log_share, log_time, log_types, log_marks, compensator = np.full((5, len(predicted)), np.nan)
+    leads_tie = np.diff(source, prepend=-1) > 0
     for rows, memory in tracked:
         risk = steps.risk_from[rows], steps.risk_to[rows]
         integral[rows], rate[rows] = model.total(model.curve(memory), *risk)
         mine, theirs = _pairs(rows, source)
         if not len(mine):
             continue
-        before, event = take(memory, mine), scored[theirs]
-        elapsed = steps.length[rows[mine]]
-        shares = model.shares(before, elapsed, histories.events.time[event])
-        observed = shares[np.arange(len(event)), slot[theirs]]
-        log_share[event] = np.log(np.maximum(observed, 1e-300))
+        event, is_lead = scored[theirs], leads_tie[theirs]
+        before, visit = take(memory, mine[is_lead]), np.cumsum(is_lead) - 1
+        elapsed = steps.length[rows[mine[is_lead]]]
+        shares = model.shares(before, elapsed, histories.events.time[event[is_lead]])
+        if encoding.visit_sizes:
+            present = np.zeros(shares.shape, bool)
+            present[visit, slot[theirs]] = True
+            parts = shares[:, :known], encoding.sizes[:known], present[:, :known]
+            log_types[event] = log_chance_of_sets(*parts)[visit] * is_lead
+        shares = shares[visit] * encoding.sizes
+        log_share[event] = np.log(np.maximum(shares[np.arange(len(event)), slot[theirs]], 1e-300))
         shares[novel[theirs] < 0, known] = 0
         best = shares.argmax(1)
         predicted[event] = np.where(best < known, best, known + novel[theirs])
         if encoding.marks:
-            mixture = model.mark_mixture(before, elapsed)
-            log_marks[event] = mixture_log_density(*mixture, steps.event_marks[event])
+            weight, mean, deviation = (part[visit] for part in model.mark_mixture(before, elapsed))
+            log_marks[event] = mixture_log_density(
+                weight, mean, deviation, steps.event_marks[event]
+            )
     if not (np.isfinite(integral).all() and np.isfinite(rate).all()):
         sequence = steps.sequence[np.argmin(np.isfinite(integral + rate))]
         raise FitError(
             f"The intensity of {model.name} overflows for sequence {histories.ids[sequence]}. "
             "Check that its times and covariates are in the units of the training data."
         )
-    log_total[scored] = np.log(np.maximum(rate[source], 1e-300))
+    log_total = np.log(np.maximum(rate[source], 1e-300))
     log_share[steps.event_slot == known] = np.nan
     log_marks -= sum(np.log(term.scale) for term in encoding.marks)
     # Sum the steps since the last event or the sequence's beginning. Later ties get nothing.
     restarts = steps.inputs.first.copy()
     restarts[steps.event_step] = True
     run = np.cumsum(restarts) - 1
-    leads_tie = np.diff(source, prepend=-1) > 0
     gaps = np.bincount(run, integral)
     compensator[scored] = gaps[run[source]] * leads_tie
     censored = gaps[run[steps.bounds[1:] - 1]]
-    return Scores(predicted, log_total, log_share, log_marks, compensator, censored)
+    if encoding.visit_sizes:
+        log_time[scored] = log_total * leads_tie - compensator[scored]
+    else:  # a model that never met a tie has only the rates of its types to offer
+        log_time[scored] = log_total - compensator[scored]
+        log_types[scored] = np.nan_to_num(log_share[scored])
+    log_share[scored] += log_total
+    return Scores(predicted, log_share, log_time, log_types, log_marks, compensator, censored)
 
 
 def _latest_novel_type(histories: Histories, steps: Steps, known: int) -> Ints:
@@ -156,7 +170,7 @@ def trace(
     With `latent`, the result is [times, 1 + size], the latent state following the intensity.
     """
     steps = model.steps(histories)
-    source = np.searchsorted(sort_keys(steps.sequence, steps.time), sort_keys(sequence, time)) - 1
+    source = np.searchsorted(sort_keys(steps.sequence, steps.start), sort_keys(sequence, time)) - 1
     elapsed = time - steps.time[source]
     states = model.latent(model.begin(1), np.zeros(1)) if latent else None
     found = np.empty((len(time), 1 + (0 if states is None else states.shape[1])))

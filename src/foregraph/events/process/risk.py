@@ -98,13 +98,15 @@ def _given_any(
     seen, first, count = np.zeros((3, len(futures), len(encoding.types)))
     rng = np.random.default_rng(seed)
     for events in simulate_events(model, futures, futures.now + window, draws, rng, _MOST_EVENTS):
-        count[events.path] += events.shares
-        first[events.path] += events.shares * (1 - seen[events.path])
-        seen[events.path, events.type] = 1
+        count[events.path] += events.chances
+        first[events.path] += events.chances * (1 - seen[events.path])
+        seen[events.path] = np.maximum(seen[events.path], events.present)
     seen, first, count = (x.reshape(len(paths), copies, -1).mean(1) for x in (seen, first, count))
     # Both estimate the risk. Summed chances are steadier for a rare type, counts for a common one.
     risk = np.minimum(seen * seen + (1 - seen) * first, np.minimum(count, 1))
-    return risk, np.where(np.isin(encoding.types, encoding.terminal), risk, count)
+    return risk, np.where(
+        np.isin(encoding.types, [*encoding.terminal, *encoding.once]), risk, count
+    )
 
 
 def waiting_times(model: PointProcess, paths: Paths, quantiles: list[float]) -> Floats:
@@ -123,7 +125,7 @@ def waiting_times(model: PointProcess, paths: Paths, quantiles: list[float]) -> 
 
 
 def next_type_probabilities(model: PointProcess, paths: Paths) -> Floats:
-    """[histories, types]: the chances of the next event's type, whenever it comes."""
+    """[histories, types]: the chance that the next visit has each type, whenever it comes."""
     horizon = model.encoding.horizon
     chance = risk_of_any(model, paths, horizon)
     strata = (np.arange(_TYPE_STRATA) + 0.5) / _TYPE_STRATA
@@ -133,6 +135,6 @@ def next_type_probabilities(model: PointProcess, paths: Paths) -> Floats:
         exponentials = -np.log1p(-np.outer(chance[rows], strata)).ravel()
         wait(model, futures, exponentials, futures.now + horizon)
         mean: Floats = type_shares(model, futures).reshape(len(rows), _TYPE_STRATA, -1).mean(1)
-        return mean
+        return np.minimum(mean * model.encoding.sizes[:-1], 1)
 
     return np.concatenate(_in_blocks(chances, paths, _TYPE_STRATA))

@@ -11,6 +11,7 @@ from foregraph.errors import FitError
 from foregraph.events.data.histories import Histories, sort_keys
 from foregraph.events.data.steps import Step
 from foregraph.events.process.protocol import Memory, PointProcess, take
+from foregraph.events.process.visits import companion_chances
 from foregraph.parallel import stop_if_cancelled
 
 _TOLERANCE = 1e-5  # of the compensator, before one last Newton step
@@ -25,12 +26,13 @@ class Paths:
     """Histories in progress: the memory after each one's last step, and the time since."""
 
     memory: Memory
-    time: Floats  # of the last step
+    time: Floats  # of the last jump
     waited: Floats
     cell: Ints
     entry: Floats
     origin: Floats
     covariates: Floats
+    eligible: Bools
 
     @classmethod
     def at(cls, model: PointProcess, histories: Histories, sequence: Ints, time: Floats) -> Self:
@@ -38,7 +40,7 @@ class Paths:
         needed = np.isin(np.arange(len(histories)), sequence)
         histories, sequence = histories.select(needed), (np.cumsum(needed) - 1)[sequence]
         steps = model.steps(histories)
-        keys = sort_keys(steps.sequence, steps.time)
+        keys = sort_keys(steps.sequence, steps.start)
         last = np.searchsorted(keys, sort_keys(sequence, time), side="right") - 1
         return cls(
             model.memory_after(steps, last),
@@ -48,6 +50,7 @@ class Paths:
             histories.entry[sequence],
             histories.origin[sequence],
             steps.inputs.covariates[last],
+            steps.inputs.eligible[last],
         )
 
     def __len__(self) -> int:
@@ -65,17 +68,23 @@ class Paths:
     def step(
         self, model: PointProcess, rows: Ints, cell: Ints, counts: Floats, marks: Floats
     ) -> None:
-        """Take a step, now, on some paths: with an event on each, or on none."""
+        """Take a step, now, on some paths: with a visit on each, or on none."""
         now = self.now[rows]
         if counts.any():
-            self.covariates[rows] = model.encoding.after_event(self.covariates[rows])
+            encoding = model.encoding
+            self.covariates[rows] = encoding.after_visit(self.covariates[rows], counts)
+            for slot in map(encoding.types.index, encoding.once):
+                self.eligible[rows, slot] &= counts[:, slot] == 0
         step = Step(
             first=np.zeros(len(rows), bool),
+            jumps=np.ones(len(rows), bool),
             cell=cell,
             elapsed=self.waited[rows],
             age=now - self.origin[rows],
             since_entry=now - self.entry[rows],
             counts=counts,
+            arrivals=counts.any(1).astype(float),
+            eligible=self.eligible[rows],
             marks=marks,
             covariates=self.covariates[rows],
         )
@@ -150,7 +159,7 @@ def _invert(
 
 
 def type_shares(model: PointProcess, paths: Paths) -> Floats:
-    """[paths, types]: the chance of each type met in training, for an event now."""
+    """[paths, types]: the chance that a type picked from a visit now is each one."""
     shares = model.shares(paths.memory, paths.waited, paths.now)[:, :-1] + 1e-300
     normalised: Floats = shares / shares.sum(1, keepdims=True)
     return normalised
@@ -158,12 +167,12 @@ def type_shares(model: PointProcess, paths: Paths) -> Floats:
 
 @dataclass(frozen=True)
 class Arrivals:
-    """The next event of each path that has one."""
+    """The next visit of each path that has one."""
 
     path: Ints
     time: Floats
-    type: Ints
-    shares: Floats  # [events, types] the chances from which the type was drawn
+    present: Bools  # [visits, types]
+    chances: Floats  # [visits, types] of being present
     marks: Floats  # standardised
 
 
@@ -175,7 +184,7 @@ def simulate_events(
     rng: np.random.Generator,
     most: float,
 ) -> Iterator[Arrivals]:
-    """Yield every path's first event, then its second, until a limit or a terminal event.
+    """Yield every path's first visit, then its second, until a limit or a terminal event.
 
     `rng` draws the marks. A path heading for more than `most` events counts as an explosion.
     """
@@ -190,9 +199,16 @@ def simulate_events(
             return
         paths, number, count = paths[arrived], number[arrived], count + 1
         shares, now = type_shares(model, paths), paths.now
-        kind = (shares.cumsum(1)[:, :-1] <= for_type[arrived, None]).sum(1)
+        picked = (shares.cumsum(1)[:, :-1] <= for_type[arrived, None]).sum(1)
+        present, chances = picked[:, None] == np.arange(len(is_terminal)), shares
+        if encoding.visit_sizes:
+            joining = companion_chances(shares, encoding.sizes[:-1], picked)
+            present |= _spread(for_type[arrived], len(is_terminal)) < joining
+            ends = present & is_terminal
+            present &= ~ends | (ends.cumsum(1) == 1)  # nobody dies twice
+            chances = np.minimum(shares * encoding.sizes[:-1], 1)
         marks = _draw_marks(model, paths, rng) if encoding.marks else np.zeros((len(now), 0))
-        yield Arrivals(number, now, kind, shares, marks)
+        yield Arrivals(number, now, present, chances, marks)
         if count % _CHECK_EVERY == 0:
             ahead = limit[number] - now
             # A burst may pass, so a path's event rate counts only once it is well under way.
@@ -209,12 +225,19 @@ def simulate_events(
                     "fewer sequences or a weaker excitation."
                 )
             checked[number] = now
-        alive = np.flatnonzero(~is_terminal[kind])
+        alive = np.flatnonzero(~present[:, is_terminal].any(1))
         if len(alive):
-            counts = (kind[alive, None] == np.arange(encoding.slots)).astype(np.float32)
+            counts = np.pad(present[alive], [(0, 0), (0, 1)]).astype(np.float32)
             paths.step(model, alive, np.zeros(len(alive), int), counts, marks[alive])
         if len(alive) < len(number):
             paths, number = paths[alive], number[alive]
+
+
+def _spread(uniforms: Floats, count: int) -> Floats:
+    """[rows, count]: more uniforms from each one's last digits, which are its path's own."""
+    multipliers = np.random.default_rng(0).uniform(2**16, 2**20, count)
+    spread: Floats = np.outer(uniforms, multipliers) % 1
+    return spread
 
 
 def _draw_marks(model: PointProcess, paths: Paths, rng: np.random.Generator) -> Floats:

@@ -37,8 +37,7 @@ class CoxState(TypedDict):
 class PartialLikelihood:
     """For one type: rows at risk on (start, stop], and events at the stops of the rows `cases`.
 
-    Under Efron's rule, the i-th of d tied events sees each of the d with weight 1 - i/d. That has
-    no meaning where a row ties with itself, and then Breslow's rule applies: all weights are 1.
+    Under Efron's rule, the i-th of d tied events sees each of the d with weight 1 - i/d.
     """
 
     def __init__(self, start: Floats, stop: Floats, design: Floats, cases: Ints) -> None:
@@ -49,8 +48,6 @@ class PartialLikelihood:
         self.enters = np.searchsorted(times, start, side="right")
         self.leaves = np.searchsorted(times, stop, side="right")
         self.spent = ranks(self.ties) / self.ties[self.moment]
-        if len(np.unique(cases)) < len(cases):
-            self.spent[:] = 0
 
     def _by_moment(self, values: Floats) -> Floats:
         summed: Floats = np.add.reduceat(values, np.cumsum(self.ties) - self.ties)
@@ -126,19 +123,20 @@ class AndersenGill(ClassicalModel):
         start, stop = (steps.inputs.age[rows] + t[rows] for t in (steps.risk_from, steps.risk_to))
         # Times that differ only by rounding, as after a change of unit, are tied.
         start, stop = _merge_near(np.r_[start, stop], 1e-11 * abs(steps.time).max()).reshape(2, -1)
-        design = steps.inputs.covariates[rows]
+        design, eligible = steps.inputs.covariates[rows], steps.inputs.eligible[rows, :-1]
         source, slot = steps.outcomes()
         cases = np.searchsorted(rows, source)
         clusters = by_sequence(steps.sequence[rows])
         effects, table = np.zeros((design.shape[1], len(encoding.types))), []
         thin: set[str] = set()
         for k in np.unique(slot) if encoding.terms else []:
-            likelihood = PartialLikelihood(start, stop, design, cases[slot == k])
+            until = np.where(eligible[:, k], stop, start)
+            likelihood = PartialLikelihood(start, until, design, cases[slot == k])
             effects[:, k], _, information = maximise(likelihood, effects[:, k])
             naive = covariance(information)
             influence = clusters @ likelihood.residuals(effects[:, k]) @ naive
             # The sandwich collapses where few sequences inform a term, or the data leaves it open.
-            pull = clusters @ (((design - design.mean(0)) @ naive) ** 2 * (stop - start)[:, None])
+            pull = clusters @ (((design - design.mean(0)) @ naive) ** 2 * (until - start)[:, None])
             is_sparse = pull.sum(0) ** 2 < _FEW_SEQUENCES * (pull**2).sum(0)
             thin |= {
                 term.label for term, flag in zip(encoding.terms, is_sparse, strict=True) if flag
@@ -149,7 +147,7 @@ class AndersenGill(ClassicalModel):
         pieces = int(np.clip(len(cases) // _EVENTS_A_PIECE, 1, self.pieces))
         breaks = np.unique(np.quantile(stop[cases], np.arange(1, pieces) / pieces, method="lower"))
         breaks = breaks[breaks < stop.max()] + 1e-10 * abs(steps.time).max()
-        exposure = _overlaps(breaks, start, stop).T @ np.exp(design @ effects)
+        exposure = _overlaps(breaks, start, stop).T @ (np.exp(design @ effects) * eligible)
         counts = np.zeros(exposure.shape)
         np.add.at(counts, (np.searchsorted(breaks, stop[cases]), slot), 1)
         totals = np.maximum(counts.sum(0), UNSEEN_EVENTS)
@@ -167,7 +165,8 @@ class AndersenGill(ClassicalModel):
         return {"age": np.zeros(count), "ratio": np.ones((count, self.fitted["effects"].shape[1]))}
 
     def advance(self, memory: Memory, step: Step) -> Memory:
-        return {"age": step.age, "ratio": np.exp(step.covariates @ self.fitted["effects"])}
+        ratio = np.exp(step.covariates @ self.fitted["effects"])
+        return {"age": step.age, "ratio": ratio} | self._weights(step)
 
     def rates(self, memory: Memory, elapsed: Floats) -> Floats:
         piece = np.searchsorted(self.fitted["breaks"], memory["age"] + elapsed)
@@ -175,7 +174,8 @@ class AndersenGill(ClassicalModel):
         return rates
 
     def curve(self, memory: Memory) -> Memory:
-        return {"age": memory["age"], "levels": memory["ratio"] @ self.fitted["baseline"].T}
+        levels = (memory["ratio"] * memory["weight"]) @ self.fitted["baseline"].T
+        return {"age": memory["age"], "levels": levels}
 
     def total(self, curve: Memory, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
         age, levels, breaks = curve["age"], curve["levels"], self.fitted["breaks"]

@@ -78,10 +78,12 @@ def covariance(information: Floats) -> Floats:
 def constant_runs(steps: Steps, apart: Bools | bool) -> tuple[Ints, Floats]:
     """The first step and the time at risk of each run of steps with the same covariates.
 
-    A step that must stand `apart` begins a new run. Runs with no time at risk are left out.
+    A step that must stand `apart` begins a new run, as does a change in the types that can come.
+    Runs with no time at risk are left out.
     """
-    design = steps.inputs.covariates
-    starts = np.flatnonzero(np.append(True, (design[1:] != design[:-1]).any(1)) | apart)
+    parts = steps.inputs.covariates, steps.inputs.eligible
+    differs = np.any([(part[1:] != part[:-1]).any(1) for part in parts], 0)
+    starts = np.flatnonzero(np.append(True, differs) | apart)
     exposure = np.add.reduceat(steps.exposure, starts)
     return starts[exposure > 0], exposure[exposure > 0]
 
@@ -101,6 +103,8 @@ def covariate_rows(
     """Log rate ratios, for one unit of each covariate as the table gives it."""
     rows = []
     for term, estimate, variance in zip(encoding.terms, estimates, variances, strict=True):
+        if term.covariate == kind and kind in encoding.states and kind in encoding.once:
+            continue  # nobody who has had it is at risk of it
         error = standard_error(variance)
         scaled = None if error is None else error / term.scale
         rows.append(Coefficient(term.label, kind, float(estimate / term.scale), scaled, True))

@@ -62,16 +62,23 @@ class Profile:
         self.covariates = steps.inputs.covariates[source[order]]
         terms = self.covariates.shape[1]
         starts, exposure = constant_runs(steps, apart=False)
-        self.design, self.time_share = steps.inputs.covariates[starts], exposure / exposure.sum()
+        # Group 0 is always at risk. Each type that can happen only once is a group of its own.
+        once = np.flatnonzero(~steps.inputs.eligible.all(0))
+        self.group = np.zeros(types, int)
+        self.group[once] = 1 + np.arange(len(once))
+        self.eligible = np.column_stack([np.ones(len(steps), bool), steps.inputs.eligible[:, once]])
+        self.design = steps.inputs.covariates[starts]
+        self.time_share = self.eligible[starts].T * exposure / exposure.sum()
         self.weights = np.zeros((types, 1 + types + terms))
         self.weights[:, 0], self.weights[:, 1 : 1 + types] = 0.5, 0.5 / types
         self.lower = np.r_[1e-6, np.zeros(types), np.full(terms, -np.inf)]
 
     def _features(self, shape: Shape) -> tuple[Floats, Floats]:
-        """Each event's responses as multiples of their time averages, and the latter's sums."""
+        """Each event's responses as multiples of their time averages; each group's integrals."""
         responses, integrals = self.model.responses(self, shape)
-        integrals = np.where(integrals > 0, integrals, np.inf)
-        responses *= self.steps.exposure.sum() / integrals
+        # A response that is never in force is given a cost, so that its weight goes to zero.
+        integrals = np.where(integrals > 0, integrals, integrals.max(initial=1e-300))
+        responses *= self.steps.exposure.sum() / integrals[0]
         return responses, integrals
 
     def _rates(self, features: Floats, rows: slice, weights: Floats) -> tuple[Floats, Floats]:
@@ -91,13 +98,17 @@ class Profile:
         return scores
 
     def _objective(
-        self, features: Floats, rows: slice, weights: Floats
+        self, features: Floats, integrals: Floats, group: int, rows: slice, weights: Floats
     ) -> tuple[float, Floats, Floats]:
         count, edge, own = rows.stop - rows.start, 1 + self.types, self.covariates[rows]
         ratio, rate = self._rates(features, rows, weights)
-        at_risk = count * self.time_share * np.exp(self.design @ weights[edge:])
+        at_risk = count * self.time_share[group] * np.exp(self.design @ weights[edge:])
         expected = np.concatenate(
-            [[at_risk.sum()], np.full(self.types, count), weights[0] * at_risk @ self.design]
+            [
+                [at_risk.sum()],
+                count * integrals[group] / integrals[0],
+                weights[0] * at_risk @ self.design,
+            ]
         )
         value = np.log(rate).sum() - expected[:edge] @ weights[:edge]
         background = ratio / rate
@@ -130,10 +141,10 @@ class Profile:
 
     def __call__(self, shape: Shape) -> float:
         """The log-likelihood, up to a constant. The weights stay, to start the next call."""
-        features, _ = self._features(shape)
+        features, integrals = self._features(shape)
         total = 0.0
         for k, rows in self._each_type():
-            objective = partial(self._objective, features, rows)
+            objective = partial(self._objective, features, integrals, self.group[k], rows)
             # An earlier shape may have left the background at nothing, or its effects far out.
             self.weights[k, 0] = max(self.weights[k, 0], 0.01)
             self.weights[k, 1 + self.types :] = self.weights[k, 1 + self.types :].clip(-1, 1)
@@ -146,13 +157,11 @@ class Profile:
         self(shape)
         features, integrals = self._features(shape)
         edge, counts = 1 + self.types, np.diff(self.blocks)
-        units = counts[:, None] / np.r_[self.steps.exposure.sum(), integrals]
+        units = counts[:, None] / np.r_[self.steps.exposure.sum(), integrals[0]]
         slopes = np.zeros((len(features), len(smooth)))
         for index, name in enumerate(smooth):
             moved, moved_integrals = self._features(shape | {name: shape[name] * (1 + 1e-5)})
-            change = (
-                moved * np.nan_to_num(moved_integrals, posinf=0) / integrals - features
-            ) / 1e-5
+            change = (moved * moved_integrals[0] / integrals[0] - features) / 1e-5
             slopes[:, index] = (change * np.repeat(self.weights[:, 1:edge], counts, 0)).sum(1)
         # The information is Σ ∇log λ ∇log λᵀ over events; the shape is eliminated type by type.
         shape_information, blocks = np.zeros((len(smooth),) * 2), []
@@ -201,7 +210,7 @@ class ExcitationModel(ClassicalModel):
     @abstractmethod
     def responses(self, profile: Profile, shape: Shape) -> tuple[Floats, Floats]:
         """Σ φ by the earlier event's type: at each scored event, [events, types] in the order
-        of `profile.place`, and integrated over the time at risk, [types]."""
+        of `profile.place`, and integrated over each group's time at risk, [groups, types]."""
 
     @abstractmethod
     def _search(self, profile: Profile) -> tuple[Shape, list[str]]:

@@ -18,6 +18,8 @@ from foregraph.graph.compiled import kernel
 @kernel
 def _responses(
     first: Bools,
+    eligible: Bools,
+    elapsed: Floats,
     length: Floats,
     risk_from: Floats,
     risk_to: Floats,
@@ -28,23 +30,31 @@ def _responses(
     types: int,
     decay: float,
 ) -> tuple[Floats, Floats]:
-    responses, integrals, decayed = np.empty((len(source), types)), np.zeros(types), np.zeros(types)
+    responses, integrals, decayed = (
+        np.empty((len(source), types)),
+        np.zeros((eligible.shape[1], types)),
+        np.zeros(types),
+    )
     event = scored = 0
     for step in range(len(first)):
         if first[step]:
             decayed[:] = 0
+        left = np.exp(-decay * elapsed[step])
+        for k in range(types):
+            # Arithmetic on numbers near underflow is a hundred times slower.
+            decayed[k] = decayed[k] * left if decayed[k] * left > 1e-60 else 0.0
         while event < len(event_step) and event_step[event] == step:
             decayed[event_slot[event]] += 1
             event += 1
         spent = np.exp(-decay * risk_from[step]) - np.exp(-decay * risk_to[step])
-        left = np.exp(-decay * length[step])
-        for k in range(types):
-            integrals[k] += decayed[k] * spent
-            # Arithmetic on numbers near underflow is a hundred times slower.
-            decayed[k] = decayed[k] * left if decayed[k] * left > 1e-60 else 0.0
+        for group in range(eligible.shape[1]):
+            if eligible[step, group]:
+                for k in range(types):
+                    integrals[group, k] += decayed[k] * spent
+        height = decay * np.exp(-decay * length[step])
         while scored < len(source) and source[scored] == step:
             for k in range(types):
-                responses[place[scored], k] = decay * decayed[k]
+                responses[place[scored], k] = height * decayed[k]
             scored += 1
     return responses, integrals
 
@@ -76,7 +86,14 @@ class Hawkes(ExcitationModel):
 
     def responses(self, profile: Profile, shape: Shape) -> tuple[Floats, Floats]:
         steps = profile.steps
-        timing = steps.inputs.first, steps.length, steps.risk_from, steps.risk_to
+        timing = (
+            steps.inputs.first,
+            profile.eligible,
+            steps.inputs.elapsed,
+            steps.length,
+            steps.risk_from,
+            steps.risk_to,
+        )
         events = steps.event_step, steps.event_slot, profile.source, profile.place
         return _responses(*timing, *events, profile.types, shape["decay"])
 
@@ -108,7 +125,7 @@ class Hawkes(ExcitationModel):
     def advance(self, memory: Memory, step: Step) -> Memory:
         excited = memory["excited"] * self._left(step.elapsed)[:, None]
         excited += step.counts[:, :-1] @ self.fitted["excitation"].T
-        return {"background": self._background(step), "excited": excited}
+        return {"background": self._background(step), "excited": excited} | self._weights(step)
 
     def rates(self, memory: Memory, elapsed: Floats) -> Floats:
         height = self.fitted["shape"]["decay"] * self._left(elapsed)
@@ -116,7 +133,10 @@ class Hawkes(ExcitationModel):
         return rates
 
     def curve(self, memory: Memory) -> Memory:
-        return {name: part.sum(1, keepdims=True) for name, part in memory.items()}
+        return {
+            name: (memory[name] * memory["weight"]).sum(1, keepdims=True)
+            for name in ("background", "excited")
+        }
 
     def total(self, curve: Memory, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
         excited = curve["excited"][:, 0] * (self._left(start) - self._left(stop))

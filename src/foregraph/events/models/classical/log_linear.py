@@ -138,12 +138,13 @@ class Poisson(ClassicalModel):
         weights = np.zeros((len(encoding.types), len(drift)))
         weights[:, 0], rows = np.log(UNSEEN_EVENTS / steps.exposure.sum()), []
         precision = self.shrinkage * (np.arange(len(drift)) >= len(scales))
-        intervals = _Intervals(design, drift, exposure, precision)
         place = np.searchsorted(starts, source, side="right") - 1
         clusters = by_sequence(steps.sequence[starts])
         for k in np.unique(slot):
             cases: Ints = place[slot == k]
-            weights[k, 0] = np.log(len(cases) / steps.exposure.sum())
+            at_risk = exposure * inputs.eligible[starts, k]
+            intervals = _Intervals(design, drift, at_risk, precision)
+            weights[k, 0] = np.log(len(cases) / at_risk.sum())
             weights[k], _, information = maximise(partial(intervals.objective, cases), weights[k])
             naive = covariance(information)
             # Some patients have more events than others, which the model's own errors ignore.
@@ -167,7 +168,8 @@ class Poisson(ClassicalModel):
         count = memory["count"] + step.counts.sum(1) * (step.since_entry > 0)
         level = state["log_rate"] + step.covariates @ state["effects"]
         level += np.maximum(step.since_entry, 0)[:, None] * state["growth"]
-        return {"count": count, "level": level - count[:, None] * state["correction"]}
+        level -= count[:, None] * state["correction"]
+        return {"count": count, "level": level} | self._weights(step)
 
     def rates(self, memory: Memory, elapsed: Floats) -> Floats:
         rates: Floats = np.exp(
@@ -179,7 +181,7 @@ class Poisson(ClassicalModel):
         length, first, last = stop - start, self.rates(curve, start), self.rates(curve, stop)
         # From the higher end, which cannot overflow.
         mean = np.maximum(first, last) * exprel(-length[:, None] * abs(self.fitted["growth"]))
-        return length * mean.sum(1), last.sum(1)
+        return length * (mean * curve["weight"]).sum(1), (last * curve["weight"]).sum(1)
 
 
 def _rows(

@@ -28,6 +28,7 @@ def _tail(lag: float, delay: float, exponent: float) -> float:
 @kernel
 def _responses(
     first: Bools,
+    eligible: Bools,
     time: Floats,
     length: Floats,
     risk_from: Floats,
@@ -41,7 +42,7 @@ def _responses(
     delay: float,
     exponent: float,
 ) -> tuple[Floats, Floats]:
-    responses, integrals = np.zeros((len(source), types)), np.zeros(types)
+    responses, integrals = np.zeros((len(source), types)), np.zeros((eligible.shape[1], types))
     tails = np.ones(len(event_step))  # of each event's kernel, at the present step
     oldest = event = scored = 0
     for step in range(len(first)):
@@ -60,7 +61,8 @@ def _responses(
             if risk_from[step] > 0 or risk_to[step] < length[step]:
                 before = _tail(lag + risk_from[step], delay, exponent)
                 after = _tail(lag + risk_to[step], delay, exponent)
-            integrals[event_slot[j]] += before - after
+            for group in range(eligible.shape[1]):
+                integrals[group, event_slot[j]] += (before - after) * eligible[step, group]
             if end > delay:
                 for target in place[predicted:scored]:
                     responses[target, event_slot[j]] += exponent * tails[j] / end
@@ -101,7 +103,14 @@ class PowerLaw(ExcitationModel):
 
     def responses(self, profile: Profile, shape: Shape) -> tuple[Floats, Floats]:
         steps = profile.steps
-        timing = steps.inputs.first, steps.time, steps.length, steps.risk_from, steps.risk_to
+        timing = (
+            steps.inputs.first,
+            profile.eligible,
+            steps.time,
+            steps.length,
+            steps.risk_from,
+            steps.risk_to,
+        )
         events = steps.event_step, steps.event_slot, profile.source, profile.place
         form = self.reach, shape["delay"], shape["exponent"]
         return _responses(*timing, *events, profile.types, *form)
@@ -153,12 +162,15 @@ class PowerLaw(ExcitationModel):
             lags[rows, 1:], slots[rows, 1:] = lags[rows, :-1], slots[rows, :-1]
             lags[rows, 0], slots[rows, 0] = 0, slot
             waiting[rows, slot] -= 1
-        return {"background": self._background(step), "lags": lags, "slots": slots}
+        return {"background": self._background(step), "lags": lags, "slots": slots} | self._weights(
+            step
+        )
 
     def curve(self, memory: Memory) -> Memory:
         used = max(np.isfinite(memory["lags"]).sum(1).max(), 1)
-        offspring = self.fitted["excitation"].sum(0)[memory["slots"][:, :used]]
-        background = memory["background"].sum(1)
+        by_cause = memory["weight"] @ self.fitted["excitation"]
+        offspring = np.take_along_axis(by_cause, memory["slots"][:, :used], 1)
+        background = (memory["background"] * memory["weight"]).sum(1)
         return {"background": background, "lags": memory["lags"][:, :used], "weights": offspring}
 
     def _kernel(self, lags: Floats, elapsed: Floats) -> tuple[Floats, Floats]:

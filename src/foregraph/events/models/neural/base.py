@@ -176,7 +176,8 @@ class NeuralModel(EventModel):
         return float(self.state["constants"]["unit"])
 
     def _constants(self) -> Constants:
-        return single({k: np.asarray(value) for k, value in self.state["constants"].items()})
+        stored = {name: np.asarray(value) for name, value in self.state["constants"].items()}
+        return single(stored | {"all_eligible": np.ones(self.encoding.slots, bool)})
 
     @property
     def net(self) -> Net:
@@ -190,11 +191,11 @@ class NeuralModel(EventModel):
         return by_rows(function, self.net, *arguments)
 
     def begin(self, count: int) -> Memory:
-        empty = jax.device_get(compiled(self.network.begin)(self.net))
+        empty = jax.device_get(compiled(self.network.empty)(self.net))
         return {name: np.repeat(part[None], count, axis=0) for name, part in empty.items()}
 
     def advance(self, memory: Memory, step: Step) -> Memory:
-        after: Memory = self._call(self.network.jump, memory, in_units(step, self.unit))
+        after: Memory = self._call(self.network.advance, memory, in_units(step, self.unit))
         return after
 
     def track(self, steps: Steps) -> Iterator[tuple[Ints, Memory]]:

@@ -79,10 +79,8 @@ class JumpHawkes(NeuralModel):
             }
             scores = score_tracked(self, histories, steps, tracked)
             known = histories.scored
-            timing.append(
-                np.append((scores.log_total - scores.compensator)[known], -scores.censored)
-            )
-            types.append(np.nan_to_num(scores.log_share[known]))
+            timing.append(np.append(scores.log_time[known], -scores.censored))
+            types.append(scores.log_types[known])
         chosen = [_best_shrinkage(np.array(terms)) for terms in (timing, types)]
         score = timing[chosen[0]].sum() + types[chosen[1]].sum()
         return float(score), {"trust": np.take(_SHRINKAGES, chosen)}

@@ -21,6 +21,7 @@ TABLE_BINS = 24
 DECAY_SCALES = 3  # time scales of the decayed counts
 SUMMARIES, TYPE_FEATURES, CONTEXTS = DECAY_SCALES + 5, DECAY_SCALES + 11, 3
 _DROPOUT = 0.1
+_NEVER = 100.0  # taken from the log of what cannot happen
 
 
 class Simple(TypedDict):
@@ -102,7 +103,7 @@ def _log_gap(net: Net, gap: jax.Array) -> jax.Array:
 
 
 def jump(net: Net, memory: State, step: Step) -> State:
-    size, elapsed = step.counts.sum(1), step.elapsed[:, None]
+    size, elapsed = step.arrivals, step.elapsed[:, None]
     happened, here = (size > 0)[:, None], jnp.minimum(step.counts, 1)
     since_event = memory["since_event"] + step.elapsed
     state = latent(net, memory, step.elapsed)
@@ -178,6 +179,7 @@ def _timing(net: Net, memory: State, key: jax.Array | None) -> tuple[jax.Array, 
         - jnp.abs(simple["correction"]) * jnp.clip(martingale, -8, 8)
     )
     both = covariates @ simple["covariates"] + by_type @ simple["by_type"]
+    both -= _NEVER * ~memory["eligible"][:, :-1].any(1)
     inputs = [memory["state"], summaries, by_type, covariates, 2 * position[:, :1] - 1]
     first, last = net["network"]["timing"]
     hidden = dropout(jnp.tanh(dense(first, jnp.hstack(inputs))), _DROPOUT, key)
@@ -294,7 +296,7 @@ def _logits(
     recurrence = seen * tables["recurrence"][jnp.arange(len(popularity)), overdue]
     inputs = jnp.hstack([covariates, last, log_lift, decayed[:, 1], clocks])
     logits = jnp.log(popularity) + net["simple"]["bias"] + shared + inputs @ tables["inputs"]
-    logits += dated + recurrence
+    logits += dated + recurrence - _NEVER * ~memory["eligible"]
     extra = [
         latent(net, memory, elapsed),
         decayed[:, 0],

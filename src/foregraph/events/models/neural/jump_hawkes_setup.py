@@ -118,7 +118,7 @@ def constants_for(steps: Steps, encoding: Encoding) -> Constants:
     rate = len(gaps) / steps.exposure.sum() * unit
     sequence = steps.sequence[steps.event_step]
     followed = np.maximum(steps.inputs.since_entry, 0) / unit
-    so_far = steps.running_total(steps.inputs.counts.sum(1) * (followed > 0))
+    so_far = steps.running_total(steps.inputs.arrivals * (followed > 0))
     fading = np.geomspace(1, max(reach / 3, 4), parts.DECAY_SCALES)
     usual = np.zeros(parts.SUMMARIES)
     every = steps.running_total(steps.inputs.counts.sum(1))[at_risk]

@@ -60,7 +60,8 @@ def _read(net: Net, memory: State, states: jax.Array, head: str) -> jax.Array:
 
 
 def _rates(net: Net, memory: State, states: jax.Array) -> jax.Array:
-    return CLOCK * jax.nn.softplus(_read(net, memory, states, "intensity") + net["offset"]) + 1e-20
+    rates = jax.nn.softplus(_read(net, memory, states, "intensity") + net["offset"])
+    return CLOCK * rates * memory["eligible"][:, None] + 1e-20
 
 
 def _mixture(net: Net, memory: State, state: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -108,7 +109,7 @@ def _loss(
     terms = integral - (outcome.counts * jnp.log(rates)).sum(1)
     if outcome.marks.size:
         weight, mean, deviation = (part[:, None] for part in _mixture(net, memory, state))
-        is_real = jnp.arange(outcome.marks.shape[1]) < outcome.counts.sum(1, keepdims=True)
+        is_real = jnp.arange(outcome.marks.shape[1]) < outcome.ties[:, None]
         terms -= (mixture_log_density(weight, mean, deviation, outcome.marks) * is_real).sum(1)
     return jnp.mean(terms * outcome.is_training)
 
@@ -180,7 +181,7 @@ class LatentModel(NeuralModel):
         check_range("components", self.components, 1, 256)
         check_range("mesh_steps", self.mesh_steps, 1, 256)
         unit = CLOCK * float(np.median(steps.gaps()))
-        counts = np.bincount(steps.outcomes()[1], minlength=encoding.slots) + 0.1
+        counts = np.bincount(steps.outcomes()[1], steps.outcome_weights, encoding.slots) + 0.1
         rates = counts / steps.exposure.sum() * unit / CLOCK
         inputs = self.latent_size + len(encoding.terms)
         weights: dict[str, Array | Dense | Mlp] = {}

@@ -30,6 +30,7 @@ class Net(TypedDict):
     """What every network's weights and constants hold. Each adds its own."""
 
     unit: jax.Array
+    all_eligible: jax.Array  # [slots]
 
 
 class Outcome(NamedTuple):
@@ -37,7 +38,8 @@ class Outcome(NamedTuple):
 
     risk_from: Any
     risk_to: Any
-    counts: Any  # [slots] the scored events at risk_to
+    counts: Any  # [slots] each scored event's share of the visit at risk_to
+    ties: Any  # their number
     marks: Any  # [ties, marks] theirs, padded
     calendar: Any  # what `NeuralModel.calendar` makes of their time
     is_training: Any  # false where it is kept for validation
@@ -55,18 +57,28 @@ class Network:
     loss: Callable[..., jax.Array]  # (net, memory, outcome, key) to the mean loss of a step
     solves_ode: bool = False
 
+    def empty(self, net: Net) -> State:
+        return self.begin(net) | {"eligible": net["all_eligible"]}
+
+    def advance(self, net: Net, memory: State, step: Step) -> State:
+        """Where a step is no jump, the memory only takes the new covariates."""
+        after = _where(step.jumps, self.jump(net, memory, step), memory)
+        return after | {"covariates": step.covariates, "eligible": step.eligible}
+
+
+def _where(rows: jax.Array, chosen: State, other: State) -> State:
+    return {
+        name: jnp.where(rows.reshape(-1, *[1] * (other[name].ndim - 1)), part, other[name])
+        for name, part in chosen.items()
+    }
+
 
 def scan(network: Network, net: Net, memory: State, steps: Step) -> tuple[State, State]:
     """Run lanes of steps, [steps, lanes, ...]; return the last memory and all of them, flat."""
-    empty = network.begin(net)
+    empty = network.empty(net)
 
     def advance(memory: State, step: Step) -> tuple[State, State]:
-        memory = jax.tree.map(
-            lambda new, old: jnp.where(step.first.reshape(-1, *[1] * new.ndim), new, old),
-            empty,
-            memory,
-        )
-        memory = network.jump(net, memory, step)
+        memory = network.advance(net, _where(step.first, empty, memory), step)
         return memory, memory
 
     last, every = jax.lax.scan(jax.checkpoint(advance, prevent_cse=False), memory, steps)

@@ -41,15 +41,16 @@ class Batches:
         self.steps, self.unit = steps, unit
         self.starts = np.arange(count) * len(steps) // count
         source, slot = steps.outcomes()
-        ties, width = np.bincount(source), steps.event_marks.shape[1]
+        ties, width = np.bincount(source, minlength=len(steps)), steps.event_marks.shape[1]
         marks = np.zeros((len(steps), ties.max() if width else 0, width), np.float32)
         if width:
             marks[source, ranks(ties)] = steps.event_marks[steps.event_scored]
-        ones, shape = np.ones(len(slot), np.float32), steps.inputs.counts.shape
+        weights, shape = steps.outcome_weights.astype(np.float32), steps.inputs.counts.shape
         self.outcomes = Outcome(
             (steps.risk_from / unit).astype(np.float32),
             (steps.risk_to / unit).astype(np.float32),
-            sparse.csr_array((ones, (source, slot)), shape),
+            sparse.csr_array((weights, (source, slot)), shape),
+            ties,
             marks,
             calendar(steps.time + steps.length),
             is_training,

@@ -1,0 +1,55 @@
+"""Types that can happen only once, such as a diagnosis, after which nobody is at risk of them."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from foregraph.events.data.histories import Histories, keep_rows
+from foregraph.tables.spelling import abridged
+
+# A type that does recur shows none of so many expected repeats once in a hundred times.
+_EXPECTED_REPEATS = 4.6
+_LEAST_EVENTS = 8  # to tell a rate
+
+
+def never_repeated(histories: Histories) -> list[str]:
+    """The types that no sequence has twice, though at their own rate several would."""
+    events, spans = histories.events, histories.spans
+    count = len(histories.types)
+    is_repeated = np.bincount(events.type, ~histories.is_first_of_type, count) > 0
+    scored, exposure = np.bincount(events.type, histories.scored, count), histories.exposure
+    found = []
+    for code in np.flatnonzero(~is_repeated & (scored >= _LEAST_EVENTS)):
+        since = np.maximum(histories.first_time(code), histories.scored_from)[spans.sequence]
+        time_after = np.maximum(spans.stop - np.maximum(spans.start, since), 0).sum()
+        if scored[code] * time_after > _EXPECTED_REPEATS * (exposure - time_after):
+            found.append(histories.types[code])
+    return found
+
+
+def with_once_only(
+    histories: Histories, once: Collection[str], recurrent: Collection[str] | None, notes: list[str]
+) -> Histories:
+    """Mark the types named `once`, and drop their repeats.
+
+    Unless `recurrent` is None, types that are never repeated join them, but for those named in it.
+    """
+    if recurrent is not None:
+        named = {*once, *recurrent}
+        if inferred := [name for name in never_repeated(histories) if name not in named]:
+            notes.append(
+                f"No sequence has {abridged([*map(repr, inferred)])} twice, so whoever has had one "
+                "is taken to be no longer at risk of it. If one can recur, give --recurrent TYPE."
+            )
+        once = [*once, *inferred]
+    events = histories.events
+    is_repeat = np.isin(histories.types, list(once))[events.type] & ~histories.is_first_of_type
+    if is_repeat.any():
+        names = abridged([repr(histories.types[k]) for k in np.unique(events.type[is_repeat])])
+        notes.append(
+            f"Only the first {names} of a sequence counts, so {is_repeat.sum():,} later ones "
+            "are left out."
+        )
+    marked = tuple(name for name in histories.types if name in once)
+    return replace(histories, events=keep_rows(events, ~is_repeat), once=marked)

@@ -1,0 +1,106 @@
+"""Thousands of codes as a workable number of types, and each type once in a visit."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from foregraph.arrays import Ints
+from foregraph.errors import InputError
+from foregraph.events.data.histories import Histories, keep_rows
+
+DEFAULT_TYPES = 100
+STAR = "*"
+_SEPARATOR = re.compile(r"[/:._\- ]+")
+
+
+def _parent(name: str) -> str:
+    """The prefix one level up: "DX//E11.9" gives "DX//E11.", then "DX//", then nothing."""
+    ends = [found.end() for found in _SEPARATOR.finditer(name) if found.end() < len(name)]
+    return name[: max(ends, default=0)]
+
+
+def pool_of(code: str, types: Collection[str], prefixes: Collection[str]) -> str:
+    """A code's type: itself if it is one, or else the longest prefix that it begins with."""
+    if code in types:
+        return code
+    found = (code[:end] for end in range(len(code), -1, -1) if code[:end] in prefixes)
+    return next((prefix + STAR for prefix in found), code)
+
+
+def choose_pools(
+    histories: Histories, roll_up: Sequence[str], kept: Collection[str], most: int
+) -> tuple[set[str], list[str]]:
+    """The codes that stay types of their own, and the prefixes that gather the rest.
+
+    Codes that begin with one of `roll_up` are gathered whatever their number, unless `kept`. Then
+    the code or prefix in the fewest sequences moves up a level, until there are at `most` types.
+    """
+    for prefix in roll_up:
+        if not any(code.startswith(prefix) for code in histories.types):
+            raise InputError(f"No type begins with {prefix!r}, so there is nothing to roll up.")
+    kept = set(kept).intersection(histories.types)
+    sequences = np.bincount(histories.events.type, histories.is_first_of_type, len(histories.types))
+    free = {
+        code: count
+        for code, count in zip(histories.types, sequences, strict=True)
+        if code not in kept and not code.startswith(tuple(roll_up))
+    }
+    # A few words among many numbered codes, such as "admission", are what users ask about.
+    if len(words := [code for code in free if not re.search(r"\d", code)]) <= most // 4:
+        kept.update(words)
+        free = {code: count for code, count in free.items() if code not in kept}
+    room = max(most - len(kept) - len(roll_up), 1)
+
+    def pooled(least: float) -> tuple[list[str], list[str]]:
+        """The codes and the prefixes, if each must be in so many sequences."""
+        waiting: Counter[str] = Counter()
+        for code, count in free.items():
+            if count < least:
+                waiting[_parent(code)] += count
+        prefixes = []
+        while waiting:
+            longest = max(map(len, waiting))
+            for prefix in [prefix for prefix in waiting if len(prefix) == longest]:
+                if (count := waiting.pop(prefix)) >= least or not prefix:
+                    prefixes.append(prefix)
+                else:
+                    waiting[_parent(prefix)] += count
+        return [code for code, count in free.items() if count >= least], prefixes
+
+    least = 1.0
+    while sum(map(len, found := pooled(least))) > room:
+        least *= 1.05
+    return kept.union(found[0]), sorted({*roll_up, *found[1]})
+
+
+def with_pools(histories: Histories, types: Collection[str], prefixes: Sequence[str]) -> Histories:
+    """Give events their pooled types. `records` keeps each one's own code."""
+    own, known = set(types), set(prefixes)
+    names, code = np.unique([pool_of(c, own, known) for c in histories.types], return_inverse=True)
+    events = replace(histories.events, type=code[histories.events.type])
+    order = np.lexsort((*events.marks.T, events.type, events.time, events.sequence))
+    return replace(
+        histories,
+        events=keep_rows(events, order),
+        types=tuple(names.tolist()),
+        prefixes=tuple(prefixes),
+        coded=histories.records,
+        code_names=histories.codes,
+    )
+
+
+def without_repeats(histories: Histories, rows: int) -> tuple[Histories, Ints]:
+    """Keep one event of a type at one time, unless their marks differ.
+
+    Also returns, for each of the table's rows, the row that stands for it.
+    """
+    events = histories.events
+    is_new = np.ones(len(events.time), bool)
+    columns = events.sequence, events.time, events.type, *events.marks.T
+    is_new[1:] = np.any([column[1:] != column[:-1] for column in columns], 0)
+    standing, in_table = np.arange(rows), events.row >= 0
+    standing[events.row[in_table]] = events.row[is_new][np.cumsum(is_new) - 1][in_table]
+    return replace(histories, events=keep_rows(events, is_new)), standing

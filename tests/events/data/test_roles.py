@@ -1,0 +1,83 @@
+"""Once-only types, states and pooled codes."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from foregraph import InputError, events
+from foregraph.events.models.registry import MODELS
+
+ONSET, DEATH, DEATH_AFTER = 0.2, 0.05, 0.25
+
+
+@pytest.fixture(scope="module")
+def illness_death():
+    rng, count = np.random.default_rng(0), 1500
+    onset, healthy, ill = rng.exponential(1 / np.array([ONSET, DEATH, DEATH_AFTER]), (count, 3)).T
+    death = np.where(onset < healthy, onset + ill, healthy)
+    end = np.minimum(death, 8)
+    rows = pl.DataFrame({"sequence": range(count), "illness": onset, "death": death, "end": end})
+    table = rows.unpivot(index=["sequence", "end"], variable_name="type", value_name="time")
+    return table.filter(pl.col("time") <= pl.col("end")).drop("end"), rows["sequence", "end"]
+
+
+@pytest.mark.parametrize("name", ["poisson", "hawkes", "power-law", "andersen-gill"])
+def test_nobody_is_at_risk_of_a_second_onset(name, illness_death, table, caplog):
+    histories = events.read_histories(*illness_death, covariates="illness")
+    assert "No sequence has 'illness' twice" in caplog.text
+    model = MODELS.create(name).fit(histories)
+    rows = table("sequence,time,type", ("ill", 1, "illness"))
+    subjects = table("sequence,end", ("ill", 2), ("well", 2))
+    found = events.forecast(model, rows, subjects, within=4, paths=512).table.sort("sequence")
+    leaves = ONSET + DEATH
+    onset = ONSET / leaves * (1 - np.exp(-4 * leaves))
+    alive = np.exp(-4 * leaves) * (1 + 4 * ONSET)  # since both states are left at one rate
+    np.testing.assert_allclose(found["risk_of_illness"], [0, onset], atol=0.03)
+    np.testing.assert_allclose(found["risk_of_death"], [1 - np.exp(-1), 1 - alive], atol=0.04)
+
+
+def test_the_user_overrules_what_can_recur(illness_death, table):
+    def rate(*tables, **roles):
+        model = events.Poisson().fit(events.read_histories(*tables, **roles))
+        return model.coefficients[-1].estimate
+
+    assert rate(*illness_death) == pytest.approx(ONSET, rel=0.08)
+    assert rate(*illness_death, recurrent="illness") < 0.7 * ONSET
+    twice = table("sequence,time", ("a", 2), ("a", 5), ("b", 3))
+    assert rate(twice, end=10, once="event") == pytest.approx(2 / 5, rel=1e-4)
+    with pytest.raises(InputError, match="--once gout: no event has that type"):
+        rate(twice, end=10, once="gout")
+
+
+def test_the_colon_trial_agrees_with_r(public_data):
+    # coxph(Surv(tstart, tstop, death) ~ rec), after tmerge(..., rec = tdc(time)) on colon
+    tables = [public_data / "events" / "colon" / f"{n}.csv.gz" for n in ("events", "subjects")]
+    result = events.fit(*tables, model="andersen-gill", covariates="recurrence")
+    assert result.coefficients["term", "type"].rows() == [("recurrence", "death")]
+    assert result.coefficients["rate_ratio"][0] == pytest.approx(52.73, abs=0.01)
+
+
+def test_rare_codes_are_pooled_by_prefix_and_new_ones_follow(table):
+    counts = {"DX//I10": 9, "DX//E11.1": 3, "DX//E11.9": 3, "DX//K1": 1, "RX//1": 2, "RX//2": 1}
+    rows = table("sequence,time,type", *[(i, 1, c) for c, n in counts.items() for i in range(n)])
+    histories = events.read_histories(rows, end=2, max_types=3)
+    assert histories.types == ("*", "DX//E11.*", "DX//I10")
+    assert np.bincount(histories.events.type).tolist() == [2, 3, 9]  # once in each visit
+    assert len(histories.records.time) == len(rows)
+    named = events.read_histories(rows, end=2, max_types=3, outcomes=["DX//K1", "RX*"])
+    assert named.types == ("DX//*", "DX//K1", "RX*")
+    later = table("sequence,time,type", ("a", 1, "DX//E11.5"), ("a", 1, "DX//E11.9"), ("b", 1, "Z"))
+    scores = events.score(events.Poisson().fit(histories), later, end=2).table
+    np.testing.assert_allclose(np.exp(scores["log_intensity"]), [3 / 18, 3 / 18, 2 / 18], 1e-4)
+
+
+def test_an_impossible_age_is_named_and_not_extrapolated(fitted, clinic, read_clinic, caplog):
+    table, subjects = (part.filter(pl.col("sequence") == "P0002") for part in clinic)
+    old, older = (
+        events.score(fitted("poisson"), table, subjects.with_columns(age=age)) for age in (200, 660)
+    )
+    assert len(table)
+    assert old.table.equals(older.table)
+    assert "age = 660 in sequence P0002 lies far outside" in caplog.text
+    read_clinic(clinic[0], clinic[1].with_columns(clinic[1]["age"].clone().scatter(2, 660)))
+    assert "age = 660 in sequence P0003 lies far from the rest" in caplog.text
