@@ -112,8 +112,8 @@ def test_limits_are_refused_at_once(fitted, clinic):
         with pytest.raises(InputError, match=f"{next(iter(settings))} must be"):
             events.fit(*clinic, model=events.JumpHawkes(**settings))
     many = pl.DataFrame({"sequence": "a", "time": range(1200), "type": range(1200)})
-    with pytest.raises(InputError, match="the limit is 1,000"):
-        events.Poisson().fit(events.read_histories(many))
+    with pytest.raises(InputError, match="max_types must be from 2 to 1,000"):
+        events.read_histories(many, max_types=1200)
 
 
 def test_a_fault_is_one_message_and_writes_nothing(command, files, tmp_path):

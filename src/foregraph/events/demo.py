@@ -46,7 +46,7 @@ def simulated_clinic(patients: int = 800, seed: int = 0) -> tuple[pl.DataFrame, 
     truth.state |= {"encoding": encoding.to_state(), "effects": np.array(_EFFECTS)}
     drawn = simulate(truth, subjects, seed=seed)
     return (
-        drawn.table.with_columns(pl.col("time").ceil().cast(int)),
+        drawn.table.with_columns(pl.col("time").ceil().cast(int)).unique(maintain_order=True),
         drawn.subjects.drop("start").with_columns(pl.col("end").ceil().cast(int), subjects["age"]),
     )
 
