@@ -1,5 +1,7 @@
+from collections import Counter
 from dataclasses import replace
 
+import networkx as nx
 import numpy as np
 import polars as pl
 import pytest
@@ -10,7 +12,8 @@ from polars.testing import assert_frame_equal
 from foregraph import InputError
 from foregraph.corpus import read_corpus
 from foregraph.links import Hazard, explain, forecast, simulate_literature
-from foregraph.links.ranking import survival
+from foregraph.links.ranking import listing, survival
+from foregraph.links.report.network import write_network
 
 
 def pairs_of(table):
@@ -21,7 +24,7 @@ def pairs_of(table):
 def again(literature, result):
     """Another forecast by the model that is already fitted."""
     return lambda **options: forecast(
-        literature, **{"as_of": 2022, "model": result.model} | options
+        literature, **{"as_of": 2022, "model": result.model, "backtest": False} | options
     )
 
 
@@ -56,18 +59,18 @@ def test_nothing_after_the_as_of_date_changes_the_forecast(literature, seed, lin
         citations=scrambled(corpus.citations, "source"),
     )
     first, second = (
-        forecast(c, as_of=as_of, model=Hazard(updates=40), links_from=links_from)
+        forecast(c, as_of=as_of, model=Hazard(updates=40), links_from=links_from, top=200)
         for c in (corpus, changed)
     )
     assert_frame_equal(first.table, second.table, check_exact=True)
-    assert first.evidence == second.evidence
+    assert (first.evidence, first.left_out) == (second.evidence, second.left_out)
     assert first.backtest.to_plain() == second.backtest.to_plain()
 
 
 def test_it_lists_every_unlinked_pair_of_specific_concepts_in_order(result, first_links):
     linked = {pair for pair, month in first_links.items() if month < "2023"}
     seen = set().union(*linked) - {"Humans", "Male", "Female"}
-    assert sorted(result.generic) == ["Female", "Humans", "Male"]
+    assert [sorted(names) for names in result.generic.values()] == [["Female", "Humans", "Male"]]
     assert (
         set(pairs_of(result.table))
         == {frozenset((u, v)) for u in seen for v in seen if u < v} - linked
@@ -78,7 +81,7 @@ def test_it_lists_every_unlinked_pair_of_specific_concepts_in_order(result, firs
 
 
 def test_the_backtest_is_the_forecast_that_would_have_been_made(literature, result, first_links):
-    tested = forecast(literature).backtest
+    tested = forecast(literature, top=1).backtest
     hits = np.array([pair in first_links for pair in pairs_of(result.table)])
     assert (tested.origin, tested.until) == ("2022-12-31", "2023-12-31")
     assert tested.scores["precision_at_1000"][0] == hits[:1000].mean()
@@ -99,7 +102,7 @@ def test_the_shortlists_loss_is_estimated_and_kept_small(literature, result, mon
     narrow.state = result.model.state
 
     def lost_and_estimate():
-        short = forecast(literature, as_of=2022, model=narrow, top=600)
+        short = forecast(literature, as_of=2022, model=narrow, top=600, backtest=False)
         return len(
             set(pairs_of(result.table.head(600))) - set(pairs_of(short.table))
         ), short.ranking.missed
@@ -120,7 +123,9 @@ def test_a_bipartite_graph_gets_pairs_across_its_sides(monkeypatch):
     edges = pl.DataFrame(
         {"source": drug, "target": 1000 + disease, "time": rng.integers(2010, 2020, 6000)}
     )
-    table = forecast(edges, model=Hazard(updates=200, shortlisted=1), top=500, backtest=False).table
+    found = forecast(edges, model=Hazard(updates=200, shortlisted=1), top=500, backtest=False)
+    assert all(pair.bridges and pair.bridges[0].via for pair in found.evidence[:400])
+    table = found.table
     source, target = table["source"].cast(int), table["target"].cast(int)
     assert (((source < 1000) != (target < 1000)) & (source % 20 == target % 20)).mean() > 0.95
 
@@ -140,10 +145,60 @@ def test_a_complete_graph_has_nothing_to_forecast():
         forecast(edges, model="jaccard")
 
 
-def test_a_saved_model_shows_its_backtest_only_on_its_own_data(again, result):
-    assert again(as_of=None).backtest.to_plain() == result.backtest.to_plain()
-    other = forecast(simulate_literature(papers=500, seed=1), model=result.model)
+def test_a_saved_model_backtests_a_new_query_without_a_fit(again, result, first_links, monkeypatch):
+    monkeypatch.setattr(Hazard, "fit", None)
+    query = {"types": ["Drug", "Gene"], "top": 50, "horizons": "1y"}
+    then, tested = again(**query, backtest=True), again(**query, as_of=None, backtest=True).backtest
+    assert then.backtest.origin == "2021-12-31"
+    assert_frame_equal(tested.table[:, :5], then.table[:, :5])
+    assert tested.table["linked"].to_list() == [p in first_links for p in pairs_of(then.table)]
+    assert 0 < tested.query_links < result.backtest.query_links / 4
+    assert "decayed-walk" in tested.scores["method"]
+    other = forecast(simulate_literature(papers=500, seed=1), model=result.model, top=5)
     assert "not tested on these data" in other.summary()
+
+
+def test_a_cap_passes_over_a_concepts_later_rows(again, result, monkeypatch):
+    monkeypatch.setattr(listing, "_LEAST_ROUND", 300)
+    rows, expected = Counter(), []
+    for pair in pairs_of(result.table):
+        if all(rows[concept] < 2 for concept in pair):
+            rows.update(pair)
+            expected.append(pair)
+    assert pairs_of(again(per_concept=2, top=180).table) == expected[:180]
+    assert len(again(about=result.table["source"][0], per_concept=1, top=9).table) == 9
+
+
+def test_lift_reorders_the_likeliest_and_marks_the_better_bets(again, result, first_links):
+    table = again(sort="lift", top=40).table
+    assert set(pairs_of(table)) == set(pairs_of(result.table.head(40)))
+    assert table["lift"].is_sorted(descending=True)
+    every = result.table.with_columns(
+        hit=pl.Series([pair in first_links for pair in pairs_of(result.table)]),
+        by_activity=pl.col("p_1y") / pl.col("lift"),
+    )
+    assert every["by_activity"].sum() == pytest.approx(every["p_1y"].sum(), rel=0.15)
+    raised = every.filter(pl.col("lift") > 2)
+    assert raised["hit"].sum() > 2 * raised["by_activity"].sum()
+
+
+def test_a_model_keeps_the_number_of_papers_that_it_was_fitted_for(literature, again):
+    taken_up = forecast(literature, as_of=2022, model="jaccard", min_papers=2, top=5)
+    assert "once 2 papers" in taken_up.summary()
+    assert taken_up.backtest.new_links < 100
+    assert again(model=taken_up.model, top=5).table.equals(taken_up.table)
+    with pytest.raises(InputError, match="fitted for --min-papers 1, not 2"):
+        again(min_papers=2)
+
+
+def test_the_network_holds_the_pairs_and_their_bridges(result, tmp_path):
+    write_network(result.to_networkx(), tmp_path)
+    graph, pair = nx.read_graphml(tmp_path / "network.graphml"), result.evidence[0]
+    assert graph.edges[pair.source, pair.target]["p_1y"] == result.table["p_1y"][0]
+    assert Counter(kind for *_, kind in graph.edges(data="kind"))["forecast"] == 1000
+    bridge = pair.bridges[0]
+    assert graph.edges[bridge.id, pair.target]["records"] == bridge.to_target.records
+    assert graph.nodes[bridge.id]["name"] == bridge.name
 
 
 def test_about_and_types_choose_from_the_same_list(again, result, literature):
@@ -178,7 +233,7 @@ def test_given_pairs_are_all_there_and_a_linked_one_has_no_probability(again, re
 
 
 def test_a_saved_model_moves_forward_in_time_but_not_back(again):
-    assert again(as_of=None).origin == "2023-12-31"
+    assert again(as_of=None, top=1).origin == "2023-12-31"
     with pytest.raises(InputError, match="seen the future"):
         again(as_of=2021)
 
@@ -219,4 +274,8 @@ def test_papers_without_words_still_give_sound_probabilities(literature):
         literature,
         papers=literature.papers.with_columns(title=pl.lit(None, str), abstract=pl.lit(None, str)),
     )
-    assert 0.7 < forecast(bare, model=Hazard(updates=200)).backtest.predicted_over_observed < 1.4
+    assert (
+        0.7
+        < forecast(bare, model=Hazard(updates=200), top=1).backtest.predicted_over_observed
+        < 1.4
+    )

@@ -1,7 +1,7 @@
 """`foregraph links`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,6 +33,15 @@ Input = Annotated[
 AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Use nothing dated after this.")]
 
 
+def _question(metavar: str, text: str, *flag: str) -> Any:
+    panel = "The question (each may be repeated)"
+    return typer.Option(*flag, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def _filter(flag: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="What is left out")
+
+
 @app.command()
 @with_groups
 def forecast(
@@ -49,24 +58,59 @@ def forecast(
     ] = None,
     top: Annotated[int, typer.Option(metavar="N", help="How many pairs to list.")] = 1000,
     about: Annotated[
-        str | None,
-        typer.Option(metavar="CONCEPT", help="Only this concept's pairs, by name or id."),
+        list[str] | None, _question("CONCEPT", "Only its pairs: an id, a name or a synonym.")
+    ] = None,
+    about_file: Annotated[
+        list[Path] | None, _question("FILE", "Only the pairs of these concepts, one a line.")
+    ] = None,
+    about_under: Annotated[
+        list[str] | None, _question("HEADING", "Only the pairs of the concepts under it.")
+    ] = None,
+    partner: Annotated[
+        list[str] | None, _question("CONCEPT", "With --about, a concept for the other end.")
+    ] = None,
+    partner_file: Annotated[
+        list[Path] | None, _question("FILE", "With --about, a list for the other end.")
+    ] = None,
+    partner_under: Annotated[
+        list[str] | None, _question("HEADING", "With --about, a heading for the other end.")
     ] = None,
     types: Annotated[
         list[str] | None,
-        typer.Option(
-            "--type",
-            metavar="TYPE",
-            help="Once for either end, twice for both; with --about, its partners.",
+        _question(
+            "TYPE", "Once for either end, twice for both; with --about, its partners.", "--type"
         ),
     ] = None,
+    skip_unknown: Annotated[
+        bool, _filter("--skip-unknown", "Pass over asked-for concepts that the corpus lacks.")
+    ] = False,
+    exclude: Annotated[
+        list[Path] | None, _filter("--exclude", "Leave out these concepts, one a line.", "FILE")
+    ] = None,
+    known: Annotated[
+        Path | None, _filter("--known", "Leave out these pairs: source,target.", "FILE")
+    ] = None,
+    per_concept: Annotated[
+        int | None, _filter("--per-concept", "The most rows that one concept may have.", "N")
+    ] = None,
+    keep_generic: Annotated[
+        bool, _filter("--keep-generic", 'List vague concepts, such as "Humans", too.')
+    ] = False,
+    unfiltered: Annotated[
+        bool, _filter("--unfiltered", "List every unlinked pair of the query.")
+    ] = False,
     pairs: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Score these pairs: source,target.")
     ] = None,
+    sort: Annotated[
+        str,
+        typer.Option(metavar="probability|lift", help="Lift is over what activity alone predicts."),
+    ] = "probability",
+    min_papers: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Forecast links that N papers will make.", show_default="1"),
+    ] = None,
     as_of: AsOf = None,
-    keep_generic: Annotated[
-        bool, typer.Option("--keep-generic", help='List concepts such as "Humans" too.')
-    ] = False,
     model: Annotated[
         str,
         typer.Option(metavar="NAME", help=f"{', '.join(MODELS)}; or an earlier forecast's folder."),
@@ -88,9 +132,19 @@ def forecast(
             data,
             horizons=horizon or (),
             top=top,
-            about=about,
+            about=[about, about_file],
+            about_under=about_under or (),
+            partners=[partner, partner_file],
+            partners_under=partner_under or (),
             types=types or (),
+            skip_unknown=skip_unknown,
+            exclude=exclude,
+            known=known,
             pairs=pairs,
+            unfiltered=unfiltered,
+            per_concept=per_concept,
+            sort=sort,
+            min_papers=min_papers,
             as_of=as_of,
             keep_generic=keep_generic,
             model=MODELS.resolve(model, **{"seed": seed} | settings),
@@ -107,8 +161,8 @@ def forecast(
 
 
 def _show_forecast(result: "links.Forecast", out: Path) -> None:
-    extras = [name for name in result.table.columns if name.startswith(("p_", "pubmed"))]
-    show_result(result, out, result.table.head(10).select("source_name", "target_name", *extras))
+    shown = "^(source_name|target_name|p_.*|lift|pubmed_elsewhere)$"
+    show_result(result, out, result.table.head(10).select(shown))
 
 
 @app.command()
@@ -118,6 +172,10 @@ def explain(
     data: Input,
     source: Annotated[str, typer.Argument(metavar="CONCEPT", help="A name or an id.")],
     target: Annotated[str, typer.Argument(metavar="CONCEPT", help="A name or an id.")],
+    types: Annotated[
+        list[str] | None,
+        typer.Option("--type", metavar="TYPE", help="Only bridges of this type. May be repeated."),
+    ] = None,
     as_of: AsOf = None,
     bridges: Annotated[int, typer.Option(metavar="N", help="How many bridges to show.")] = 5,
     papers: Annotated[int, typer.Option(metavar="N", help="How many papers on each side.")] = 3,
@@ -136,6 +194,7 @@ def explain(
             data,
             source,
             target,
+            types=types or (),
             as_of=as_of,
             bridges=bridges,
             papers=papers,
@@ -148,6 +207,29 @@ def explain(
         show_result(result, out)
     else:
         show(result.summary())
+
+
+@app.command()
+@with_groups
+def review(
+    *,
+    folder: Annotated[
+        Path, typer.Argument(metavar="FORECAST_DIR", help="An earlier forecast's --out folder.")
+    ],
+    data: Input,
+    out: Out,
+    as_of: AsOf = None,
+    seed: Seed = 0,
+    options: Tables,
+) -> None:
+    """Check an earlier forecast against newer data, and show what is new on its list."""
+    with progress():
+        check_output(out, links.Review.files, "links review")
+        result = links.review(folder, data, as_of=as_of, options=options)
+        result.save(out)
+    linked = result.table.drop_nulls("linked_on").head(10)
+    shown = "source_name", "target_name", f"p_{result.run.settings['horizon']}", "linked_on"
+    show_result(result, out, linked.select(*shown, "papers"))
 
 
 @app.command()

@@ -19,3 +19,5 @@ from .models.heuristics import PreferentialAttachment as PreferentialAttachment
 from .models.heuristics import ResourceAllocation as ResourceAllocation
 from .models.node2vec import Node2Vec as Node2Vec
 from .models.registry import MODELS as MODELS
+from .reviewing import Review as Review
+from .reviewing import review as review

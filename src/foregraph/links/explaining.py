@@ -1,7 +1,11 @@
 """`links explain`: the evidence for any one pair."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.store.folder import read_corpus
@@ -10,7 +14,7 @@ from foregraph.links.data.calendar import YEAR
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import DateLike, Memo, Snapshot, linked_corpus, parse_as_of
 from foregraph.links.evaluation.evidence import Evidence, EvidenceFinder, Support, evidence_table
-from foregraph.report.page import render
+from foregraph.links.report.network import NETWORK_FILE, network, write_network
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.dates import day_number
@@ -18,6 +22,8 @@ from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
 
 if TYPE_CHECKING:
+    import networkx as nx
+
     from foregraph.report.charts import Chart
 
 
@@ -26,8 +32,9 @@ class Explanation(Result):
     """`table` has a row for each paper on each side of each bridge."""
 
     table_file = "evidence.csv"
-    files = (table_file, REPORT_FILE)
+    files = (table_file, NETWORK_FILE, REPORT_FILE)
     evidence: Evidence
+    notes: list[str]
 
     def headline(self) -> str:
         pair = self.evidence
@@ -37,14 +44,19 @@ class Explanation(Result):
 
     def summary(self) -> str:
         pair = self.evidence
-        lines = [self.headline()]
+        lines = [self.headline(), *self.notes]
         if pair.direct:
             lines += _support_lines("together", pair.direct)
         for bridge in pair.bridges:
             lines += ["", f"{bridge.name} ({bridge.share:.0%} of the walk between them)"]
-            lines += _support_lines(f"with {pair.source_name}", bridge.to_source)
+            through = f"through {bridge.via.name}, which is " if bridge.via else ""
+            lines += _support_lines(f"{through}with {pair.source_name}", bridge.to_source)
             lines += _support_lines(f"with {pair.target_name}", bridge.to_target)
         return "\n".join(lines)
+
+    def to_networkx(self) -> "nx.Graph[str]":
+        """The pair and its bridges, as in network.graphml."""
+        return network([self.evidence])
 
     def plot(self) -> "Chart":
         from foregraph.links.report.charts import bridge_shares
@@ -52,7 +64,12 @@ class Explanation(Result):
         return bridge_shares(self.evidence)
 
     def report(self) -> str:
-        return render("links/report/templates/explanation.html", result=self, run=self.run)
+        from foregraph.links.report.pages import explanation_page
+
+        return explanation_page(self.run, self.caption, self.headline(), self.evidence, self.notes)
+
+    def write_extras(self, folder: Path) -> None:
+        write_network(self.to_networkx(), folder)
 
 
 def _support_lines(label: str, support: Support) -> list[str]:
@@ -70,34 +87,38 @@ def explain(
     source: str,
     target: str,
     *,
+    types: str | Sequence[str] = (),
     as_of: DateLike | None = None,
     bridges: int = 5,
     papers: int = 3,
     links_from: str | None = None,
     options: TableOptions | None = None,
 ) -> Explanation:
-    """The bridges between two concepts, given by name or id, with their latest papers."""
+    """The bridges between two concepts, given by id, name or synonym, with their latest papers.
+
+    Args:
+        types: show only bridges of these types.
+    """
     check_range("bridges", bridges, 1)
     check_range("papers", papers, 1)
-    run = RunRecord("links explain", settings={"source": source, "target": target, "as_of": as_of})
+    types = [types] if isinstance(types, str) else list(types)
+    settings = {"source": source, "target": target, "types": types, "as_of": as_of}
+    run = RunRecord("links explain", settings=settings)
     with run.stage("Finding the bridges"):
         corpus, until = read_corpus(data, options), parse_as_of(as_of, options)
         dated = linked_corpus(corpus, links_from, until)
-        concepts = Concepts(
-            Snapshot(
-                dated,
-                day_number(until)
-                if until
-                else int(dated.records.day.max(initial=dated.concept_day[-1])),
-                YEAR,
-                Memo(),
-            )
-        )
-        ends = concepts.find(str(source)), concepts.find(str(target))
-        if ends[0] == ends[1]:
+        last = int(dated.records.day.max(initial=dated.concept_day[-1]))
+        snapshot = Snapshot(dated, day_number(until) if until else last, YEAR, Memo())
+        concepts = Concepts(snapshot)
+        first, second = concepts.find([str(source), str(target)]).tolist()
+        if first == second:
             raise InputError(
                 f"{source!r} and {target!r} are the same concept. Name two different ones."
             )
-        evidence = EvidenceFinder(concepts)(*ends, bridges, papers)
+        allowed = np.any([dated.of_type(name) for name in types], axis=0) if types else None
+        evidence = EvidenceFinder(snapshot, allowed)(first, second, bridges, papers)
+    notes = concepts.notes()
+    if types and not evidence.bridges:
+        notes.append(f"No bridge has the type {' or '.join(types)}.")
     run.inputs = corpus.checksums
-    return Explanation(table=evidence_table([evidence]), run=run, evidence=evidence)
+    return Explanation(table=evidence_table([evidence]), run=run, evidence=evidence, notes=notes)

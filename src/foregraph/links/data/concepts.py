@@ -1,118 +1,148 @@
-"""Finding the concepts that a user means, and those too generic to be news."""
+"""Finding the concepts that a user means."""
 
 import difflib
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from foregraph.arrays import Bools, Ints
-from foregraph.corpus.features.dated import count_until
+from foregraph.arrays import Ints
+from foregraph.corpus.vocabulary.spelling import folded, other_number, unordered
 from foregraph.errors import InputError
 from foregraph.links.data.calendar import iso
 from foregraph.links.data.history import Snapshot
+from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
 
-# Headings that say who was studied, or how, and not what was found.
-_CHECK_TAGS = (
-    "humans; animals; male; female; pregnancy; infant; infant, newborn; child; child, preschool; "
-    "adolescent; young adult; adult; middle aged; aged; aged, 80 and over; mice; rats; rabbits; "
-    "dogs; cats; cattle; guinea pigs; cricetinae; chick embryo; patients; age factors; sex factors"
-)
-_STUDY_DESIGNS = (
-    "treatment outcome; time factors; risk factors; prospective studies; retrospective studies; "
-    "follow-up studies; cohort studies; case-control studies; cross-sectional studies; "
-    "longitudinal studies; cross-over studies; double-blind method; single-blind method; pilot "
-    "projects; clinical trials as topic; randomized controlled trials as topic; surveys and "
-    "questionnaires; analysis of variance; reproducibility of results; methods; review; "
-    "systematic review; meta-analysis; case reports; clinical trial; randomized controlled trial; "
-    "observational study"
-)
-_GENERIC_NAMES = f"{_CHECK_TAGS}; {_STUDY_DESIGNS}".split("; ")
-_SHARE_OF_CONCEPTS, _SHARE_OF_PAPERS, _TIMES_MEDIAN = 1 / 3, 0.2, 5
+_MOST_ADVISED = 10  # each suggestion compares a text with every name
+_Key = Callable[[pl.Expr], pl.Expr]
+
+
+def _unchanged(text: pl.Expr) -> pl.Expr:
+    return text
+
+
+def _lower(text: pl.Expr) -> pl.Expr:
+    return text.str.to_lowercase()
+
+
+# (what is compared, the key of the user's text, the key of the corpus's), the surest first
+_LOOKUPS: list[tuple[str, _Key, _Key]] = [
+    ("id", _unchanged, _unchanged),
+    ("name", _unchanged, _unchanged),
+    ("id", _lower, _lower),
+    ("name", _lower, _lower),
+    (
+        "id",
+        lambda text: _lower(text).str.strip_prefix("mesh:"),
+        lambda key: _lower(key).str.replace(r"^\w+:", ""),
+    ),
+    ("synonyms", _unchanged, _unchanged),
+    ("name", unordered, unordered),
+    ("synonyms", unordered, unordered),
+    ("name", lambda text: unordered(other_number(folded(text))), unordered),
+    ("synonyms", lambda text: unordered(other_number(folded(text))), unordered),
+]
 
 
 class Concepts:
-    """The concepts known at a snapshot."""
+    """The concepts known at a snapshot.
+
+    Attributes:
+        taken: the name of the concept taken for each text that was neither its id nor its name.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.frame = snapshot.corpus.concepts[: snapshot.size]
+        self.taken: dict[str, str] = {}
 
-    @cached_property
-    def generic(self) -> Bools:
-        """Check tags, study designs, those the corpus marks, and hubs that go with anything."""
-        snapshot, corpus = self.snapshot, self.snapshot.corpus
-        papers = count_until(corpus.paper_day, snapshot.day)
-        mentions = corpus.mentions[:papers].sum(axis=0)[: snapshot.size]
-        widespread = (snapshot.degree > _SHARE_OF_CONCEPTS * snapshot.size) | (
-            mentions > _SHARE_OF_PAPERS * papers
+    def matches(self, texts: pl.Series) -> pl.DataFrame:
+        """A row (text, number) for each concept that a text may mean, by the surest lookup."""
+        numbered = self.frame.with_columns(number=pl.int_range(pl.len(), dtype=pl.Int32))
+        sought = texts.drop_nulls().unique(maintain_order=True).to_frame("text")
+        found = [pl.DataFrame(schema={"text": pl.String, "number": pl.Int32})]
+
+        def look_up(keys: pl.Series, column: str, of_known: _Key) -> pl.DataFrame:
+            known = numbered.select("number", key=column)
+            known = known.explode("key") if column == "synonyms" else known
+            known = known.with_columns(key=of_known(pl.col("key")))
+            rows = sought.with_columns(key=keys).join(known, on="key", maintain_order="left_right")
+            found.append(rows.select("text", "number").unique(maintain_order=True))
+            return sought.join(rows, on="text", how="anti", maintain_order="left")
+
+        for column, of_text, of_known in _LOOKUPS:
+            if len(sought):
+                keys = sought.select(of_text(pl.col("text"))).to_series()
+                sought = look_up(keys, column, of_known)
+        if len(sought):  # a retired id, or another source's id for the same concept
+            keys = self.snapshot.corpus.vocabulary.identify(sought["text"])
+            look_up(keys, "vocabulary_id", _unchanged)
+        return pl.concat(found)
+
+    def numbers(self, texts: pl.Series) -> pl.Series:
+        """Each text's concept; null where there is none, or several."""
+        single = self.matches(texts).unique("text", keep="none", maintain_order=True)
+        meant = self.frame.select("id", "name")[single["number"]].with_columns(single["text"])
+        is_loose = (pl.col("text") != pl.col("name")) & (pl.col("text") != pl.col("id"))
+        self.taken |= dict(meant.filter(is_loose).select("text", "name").iter_rows())
+        return texts.replace_strict(
+            single["text"], single["number"], default=None, return_dtype=pl.Int32
         )
-        # In a small, dense graph everything is widespread and nothing stands out.
-        stands_out = snapshot.degree > _TIMES_MEDIAN * np.median(
-            snapshot.degree[snapshot.degree > 0]
-        )
-        listed = self.frame["name"].str.to_lowercase().is_in(_GENERIC_NAMES).to_numpy()
-        generic: Bools = listed | self.frame["generic"].to_numpy() | (widespread & stands_out)
-        return generic
 
-    def generic_names(self) -> list[str]:
-        """The most linked first."""
-        order = np.argsort(-self.snapshot.degree, kind="stable")
-        return self.frame["name"].gather(order[self.generic[order]]).to_list()
-
-    def of_type(self, name: str) -> Bools:
-        types = self.frame["type"]
-        chosen = (types.str.to_lowercase() == name.strip().lower()).fill_null(False)
-        if not chosen.any():
-            known = ", ".join(types.drop_nulls().unique().sort().head(30))
-            advice = (
-                f"The types are: {known}."
-                if known
-                else "Types come from the concepts table's type column."
-            )
-            raise InputError(f"No concept has the type {name!r}. {advice}")
-        return chosen.to_numpy()
-
-    def find(self, text: str) -> int:
-        """A concept's number, from its id or its name."""
-        number = self._numbers(pl.Series([text.strip()]))[0]
-        if number is None:
-            raise InputError(self._not_found(text.strip()))
-        return int(number)
-
-    def find_column(self, table: Table, column: str) -> Ints:
-        numbers = self._numbers(table.text(column))
-        for row in numbers.is_null().arg_true().head(1):
-            table.fail(row, column, self._not_found(table.frame[column][row]))
+    def find(self, texts: Sequence[str]) -> Ints:
+        """The concepts with these ids, names or synonyms. One error names all that fail."""
+        sought = pl.Series([text.strip() for text in texts], dtype=pl.String)
+        numbers = self.numbers(sought)
+        if numbers.has_nulls():
+            raise InputError(self._not_found(sought.filter(numbers.is_null())))
         return numbers.to_numpy()
 
-    def _numbers(self, texts: pl.Series) -> pl.Series:
-        """An exact id wins, then an exact name, then either in any letter case. Null if not one."""
-        ids, names = self.frame["id"], self.frame["name"]
-        bare_ids = ids.str.replace(r"^\w+:", "")
-        tries = [(texts, ids), (texts, names)]
-        tries += [
-            (texts.str.to_lowercase(), keys.str.to_lowercase()) for keys in (ids, names, bare_ids)
-        ]
-        found = []
-        for sought, keys in tries:
-            rows = keys.is_unique().arg_true().cast(pl.Int32)
-            found.append(
-                sought.replace_strict(keys.gather(rows), rows, default=None, return_dtype=pl.Int32)
-            )
-        return pl.select(pl.coalesce(found)).to_series()
+    def find_columns(self, table: Table, *columns: str) -> list[Ints]:
+        texts = pl.concat(table.text(column) for column in columns)
+        numbers = self.numbers(texts)
+        for place in numbers.is_null().arg_true().head(1):
+            column, row = divmod(place, len(table))
+            table.fail(row, columns[column], self._not_found(texts.filter(numbers.is_null())))
+        return np.split(numbers.to_numpy(), len(columns))
 
-    def _not_found(self, text: str) -> str:
-        ids, names = self.frame["id"], self.frame["name"]
-        folded, sought = names.str.to_lowercase(), text.lower()
-        if (folded == sought).any():
-            choices = ", ".join(ids.filter(folded == sought))
-            return f"Several concepts are named {text!r}. Give one of their ids: {choices}."
-        spelling = dict(zip([*ids.str.to_lowercase(), *folded], [*ids, *names], strict=True))
-        containing = sorted(folded.filter(folded.str.contains(sought, literal=True)), key=len)
-        near = dict.fromkeys(
-            [*difflib.get_close_matches(sought, spelling, 3, 0.7), *containing[:3]]
-        )
-        advice = f" Did you mean {' or '.join(repr(spelling[n]) for n in near)}?" if near else ""
-        return f"No concept {text!r} was seen by {iso(self.snapshot.day)}.{advice}"
+    def notes(self) -> list[str]:
+        taken = [f"{text!r} as {name}" for text, name in self.taken.items()]
+        return [f"Took {abridged(taken, '; ')}."] if taken else []
+
+    def _not_found(self, texts: pl.Series) -> str:
+        lines, several = [], self.matches(texts)
+        for text, numbers in several.group_by("text", maintain_order=True).agg("number").rows():
+            choices = [f"{i} ({name})" for i, name in self.frame["id", "name"][numbers].rows()]
+            lines.append(f"{text!r} may mean several concepts. Give an id: {abridged(choices)}.")
+        unknown = texts.filter(~texts.is_in(several["text"].implode())).unique(maintain_order=True)
+        when = f"seen by {iso(self.snapshot.day)}"
+        if len(unknown) == 1:
+            lines.append(f"No concept {unknown[0]!r} was {when}.{self._advice(unknown[0])}")
+        elif len(unknown):
+            lines.append(f"{len(unknown):,} names match no concept {when}:")
+            lines += [f"  {text!r}.{self._advice(text)}" for text in unknown[:_MOST_ADVISED]]
+            if len(rest := unknown[_MOST_ADVISED:]):
+                lines.append(f"  {abridged([repr(text) for text in rest], most=1000)}.")
+        if len(unknown) and (advice := self.snapshot.corpus.advice):
+            lines.append(advice)
+        return "\n".join(lines)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        texts = pl.concat([self.frame["id"], self.frame["name"]])
+        return dict(zip(texts.str.to_lowercase(), texts, strict=True))
+
+    def _advice(self, text: str) -> str:
+        if Path(text).suffix.lower() in (".txt", ".csv", ".tsv", ".xlsx"):
+            return " For a file of concepts, use --about-file or --partner-file."
+        vocabulary = self.snapshot.corpus.vocabulary
+        if (heading := vocabulary.resolve(pl.Series([text]))[0]) is not None:
+            return f" The vocabulary has it, as {heading}, and no paper does."
+        sought, names = text.lower(), self.frame["name"].str.to_lowercase()
+        containing = sorted(names.filter(names.str.contains(sought, literal=True)), key=len)
+        close = difflib.get_close_matches(sought, self._spellings, 3, 0.7)
+        near = [repr(self._spellings[name]) for name in dict.fromkeys([*close, *containing[:3]])]
+        return f" Did you mean {' or '.join(near)}?" if near else ""

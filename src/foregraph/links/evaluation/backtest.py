@@ -1,45 +1,57 @@
-"""How the same method did on the data's own past, beside the heuristics."""
+"""How the same query did on the data's own past, beside the baselines."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from foregraph.arrays import Bools
+from foregraph.arrays import Bools, Floats
 from foregraph.errors import InputError
 from foregraph.learn.metrics import average_precision, precision_by_rank
-from foregraph.links.data.calendar import iso
-from foregraph.links.data.concepts import Concepts
+from foregraph.links.data.calendar import Step, iso
 from foregraph.links.data.history import History
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.base import LinkModel
-from foregraph.links.models.heuristics import HEURISTICS
-from foregraph.links.ranking.candidates import Candidates, best_pairs
-from foregraph.links.ranking.survival import Predictor, probability
+from foregraph.links.models.baselines import baselines
+from foregraph.links.ranking.candidates import BlockScores, Candidates, best_pairs
+from foregraph.links.ranking.listing import capped, link_table, oriented, rank_pairs
+from foregraph.links.ranking.query import Scope
+from foregraph.links.ranking.survival import Predictor
 
 DEPTH = 10_000
 _BANDS = (0, 100, 300, 1000, 3000, DEPTH)
+# Where a model's state keeps that of its backtest, so that a new query needs no new fit.
+_EARLIER = "earlier"
+
+
+class NoBacktestError(Exception):
+    """The reason that a query cannot be tested."""
 
 
 @dataclass(frozen=True)
 class Backtest:
-    """A forecast made from `origin` with what was known then, scored on the links up to `until`.
+    """The query as it was answered on `origin`, scored on the links made up to `until`.
 
     Attributes:
+        table: backtest.csv, which is the list of that day and whether each pair `linked`.
         scores: a row a method, the model's first: average precision, and precision by depth.
         curves: each method's precision at many ranks.
         calibration: the model's predicted and observed links, by band of ranks.
-        new_links: those between known concepts, generic or not; `expected` is their forecast.
+        query_links: the new links that the query could have listed.
+        new_links: all those between known concepts; `expected` is their forecast.
         unseen_share: the share of all new links that touched a concept not seen by `origin`.
     """
 
     origin: str
     until: str
+    query_links: int
     new_links: int
     expected: float
     unseen_share: float
+    table: pl.DataFrame
     scores: pl.DataFrame
     curves: pl.DataFrame
     calibration: pl.DataFrame
@@ -50,97 +62,145 @@ class Backtest:
         return float(self.calibration["predicted"].sum()) / observed if observed else float("nan")
 
     def summary(self) -> str:
-        model, best = (
-            self.scores.row(0, named=True),
-            self.scores[1:].sort("average_precision").row(-1, named=True),
+        model, leading = self.scores.row(0, named=True), self.calibration.row(0, named=True)
+        best = self.scores[1:].sort("average_precision").row(-1, named=True)
+        opening = (
+            f"Backtest from {self.origin} to {self.until}, of the same query: "
+            f"{leading['observed']} of its top {leading['pairs']} linked, and "
+            f"{leading['predicted']:.1f} were predicted to."
         )
-        other = "other " if len(self.scores) == len(HEURISTICS) else ""
+        if not self.query_links:
+            return f"{opening} None of the query's pairs linked in that time."
+        few = " So few links make these figures rough." * (self.query_links < 30)
         return (
-            f"Backtest from {self.origin} to {self.until}: {model['precision_at_100']:.0%} of the "
-            f"top {self.calibration['pairs'][0]} linked; average precision "
-            f"{model['average_precision']:.3g} against {best['average_precision']:.3g} for "
-            f"{best['method']}, the best {other}heuristic; predicted/observed "
-            f"{self.predicted_over_observed:.2f}."
+            f"{opening} Over its {self.query_links:,} new links, average precision was "
+            f"{model['average_precision']:.3g}, against {best['average_precision']:.3g} for "
+            f"{best['method']}, the best baseline.{few}"
         )
 
     def to_plain(self) -> dict[str, Any]:
-        """As JSON values, for run.json and the model file."""
+        """The figures as JSON values, for run.json."""
         return {
-            k: v.to_dict(as_series=False) if isinstance(v, pl.DataFrame) else v
-            for k, v in vars(self).items()
+            name: value.to_dict(as_series=False) if isinstance(value, pl.DataFrame) else value
+            for name, value in vars(self).items()
+            if name not in ("table", "curves")
         }
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Backtest":
-        fields: dict[str, Any] = {
-            k: pl.DataFrame(v) if isinstance(v, dict) else v for k, v in plain.items()
-        }
-        return cls(**fields)
 
 
 def ranking_scores(hits: Bools, positives: int) -> dict[str, float]:
     """A list shorter than a depth is scored whole."""
     depths = {f"precision_at_{depth}": float(hits[:depth].mean()) for depth in (100, 1000, 10_000)}
-    return {"average_precision": average_precision(hits, positives), **depths}
+    return {"average_precision": average_precision(hits, max(positives, 1)), **depths}
+
+
+def calibration_bands(chances: Floats, hits: Bools) -> pl.DataFrame:
+    """The links predicted and observed in each band of a list's first ranks."""
+    bands = [slice(a, min(b, len(hits))) for a, b in pairwise(_BANDS) if a < len(hits)]
+    return pl.DataFrame(
+        {
+            "ranks": f"{band.start + 1:,} to {band.stop:,}",
+            "pairs": band.stop - band.start,
+            "predicted": float(chances[band].sum()),
+            "observed": int(hits[band].sum()),
+        }
+        for band in bands
+    )
+
+
+def horizon_end(origin: int, step: Step, steps: float) -> int:
+    """The last day of a horizon."""
+    whole = int(steps + 1e-9)
+    return step.shift(origin, whole) + round((steps - whole) * step.length)
 
 
 def run_backtest(
-    model: LinkModel, history: History, horizon: float, keep_generic: bool
-) -> Backtest | None:
-    """Refit a copy of the model a horizon (in steps) ago; None if the history is too short.
+    model: LinkModel, history: History, scope: Scope, horizon: str, steps: float
+) -> Backtest:
+    """Answer the query a horizon ago, with a model and filters that know nothing later.
 
     Where there is not enough history for the whole horizon twice over, a shorter one is tested.
     """
-    back = int(np.ceil(horizon - 1e-9))
+    back = int(np.ceil(steps - 1e-9))
     while back and history.until(history.day(back)).span < back:
         back -= 1
     if not back:
-        return None
-    earlier, horizon = history.until(history.day(back)), min(horizon, back)
-    until = history.day(back - int(horizon)) + round(horizon % 1 * history.step.length)
-    snapshot, links = earlier.present, history.new_links(earlier.origin, earlier.origin, until)
-    allowed = np.ones(snapshot.size, bool) if keep_generic else ~Concepts(snapshot).generic
-    truth = Pairs(links.source, links.target)[allowed[links.source] & allowed[links.target]]
-    if not len(truth):
-        return None
+        raise NoBacktestError("the history is too short for one")
+    if back < steps:
+        horizon, steps = history.step.label(back), back
+    earlier, query = history.until(history.day(back)), scope.query
+    snapshot, until = earlier.present, horizon_end(earlier.origin, history.step, steps)
+    candidates = scope.select(snapshot, snapshot.adjacency).candidates
+    untestable = NoBacktestError(f"the query had no pair to list on {iso(earlier.origin)}")
+    if not (candidates.first.any() and candidates.second.any()):
+        raise untestable
     try:
-        predictor = Predictor(replace(model).fit(earlier), earlier, horizon)
-    except InputError:  # the earlier years hold no new links to learn from
-        return None
-    candidates = Candidates.among(snapshot.adjacency, allowed)
-    ranking = predictor.rank(candidates, DEPTH, horizon)
-    hits = {model.name: ranking.pairs.isin(truth)}
-    for heuristic in HEURISTICS:
-        if heuristic.name != model.name:
-            hits[heuristic.name] = best_pairs(
-                heuristic().block_scores(snapshot), candidates, DEPTH
-            )[0].isin(truth)
-    listed = len(ranking.pairs)
-    ranks = np.unique(np.geomspace(min(10, listed), listed, 40).round().astype(int))
-    chances = probability(ranking.hazards, horizon)
-    bands = [slice(start, min(stop, listed)) for start, stop in pairwise(_BANDS) if start < listed]
+        predictor = Predictor(_fitted_by(earlier, model, history), earlier, steps)
+    except InputError as error:
+        raise NoBacktestError("the earlier years hold too few new links") from error
+    # A cap and a sort by lift both depend on the list's length. Any other list is scored deeper.
+    is_plain = query.per_concept is None and query.sort == "probability"
+    depth = max(query.top, DEPTH * is_plain)
+    ranking = rank_pairs(predictor, candidates, depth, steps, query.per_concept)
+    if not len(ranking.pairs):
+        raise untestable
+    ends = oriented(ranking.pairs, candidates)
+    table = link_table(earlier, predictor, ends, ranking.hazards, {horizon: steps}, query.sort)
+    links = history.new_links(earlier.origin, earlier.origin, until)
+    truth = _among(Pairs(links.source, links.target), candidates)
+    linked = Pairs.of(table["u"].to_numpy(), table["v"].to_numpy()).isin(truth)
+    hits = {model.name: linked[:DEPTH]}
+    for name, scores in baselines(snapshot).items():
+        if name != model.name:
+            listed = capped(
+                partial(_best, scores), candidates, min(depth, DEPTH), query.per_concept
+            )
+            hits[name] = listed.isin(truth)
+    every = len(history.corpus.links.between(earlier.origin, until))
+    seen = len(replace(history, min_papers=1).new_links(earlier.origin, earlier.origin, until))
+    shown = table.select("source", "target", "source_name", "target_name", f"p_{horizon}", "lift")
     return Backtest(
         origin=iso(earlier.origin),
         until=iso(until),
+        query_links=len(truth),
         new_links=len(links),
-        expected=predictor.rate.within(horizon)[1],
-        unseen_share=1 - len(links) / len(history.corpus.links.between(earlier.origin, until)),
+        expected=predictor.rate.within(steps)[1],
+        unseen_share=1 - seen / every if every else 0.0,
+        table=shown.with_columns(linked=linked.astype(np.int8)).head(query.top),
         scores=pl.DataFrame(
             {"method": name, **ranking_scores(found, len(truth))} for name, found in hits.items()
         ),
-        curves=pl.concat(
-            pl.DataFrame(
-                {"method": name, "rank": ranks, "precision": precision_by_rank(found)[ranks - 1]}
-            )
-            for name, found in hits.items()
-        ),
-        calibration=pl.DataFrame(
-            {
-                "ranks": f"{band.start + 1:,} to {band.stop:,}",
-                "pairs": band.stop - band.start,
-                "predicted": float(chances[band].sum()),
-                "observed": int(hits[model.name][band].sum()),
-            }
-            for band in bands
-        ),
+        curves=pl.concat(_curve(name, found) for name, found in hits.items()),
+        calibration=calibration_bands(table[f"p_{horizon}"].to_numpy(), hits[model.name]),
     )
+
+
+def _fitted_by(earlier: History, model: LinkModel, history: History) -> LinkModel:
+    """A model with the same settings that has seen nothing after the earlier origin."""
+    then = history.at(model.state["origin"])
+    if model.state["graph_size"] != [then.size, len(then.links)]:
+        raise NoBacktestError("the saved model was not tested on these data")
+    if model.state["origin"] <= earlier.origin:
+        return model
+    copy = replace(model)
+    if model.state.get(_EARLIER, {}).get("origin") == earlier.origin:
+        copy.state = model.state[_EARLIER]
+    else:
+        model.state[_EARLIER] = copy.fit(earlier).state
+    return copy
+
+
+def _among(pairs: Pairs, candidates: Candidates) -> Pairs:
+    first, second = candidates.first, candidates.second
+    fits = (first[pairs.u] & second[pairs.v]) | (first[pairs.v] & second[pairs.u])
+    return pairs[fits & ~pairs.isin(Pairs(*candidates.linked.nonzero()))]
+
+
+def _best(scores: BlockScores, candidates: Candidates, count: int) -> Pairs:
+    return best_pairs(scores, candidates, count)[0]
+
+
+def _curve(method: str, hits: Bools) -> pl.DataFrame:
+    first = 10 if len(hits) > 20 else 1
+    ranks = np.unique(np.geomspace(first, len(hits), 40).round().astype(int))
+    precision = precision_by_rank(hits)[ranks - 1]
+    return pl.DataFrame({"method": method, "rank": ranks, "precision": precision})

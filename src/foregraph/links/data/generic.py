@@ -1,0 +1,159 @@
+"""Which concepts are too vague, or too much about method, to be one end of a hypothesis."""
+
+import numpy as np
+import polars as pl
+
+from foregraph.arrays import Bools
+from foregraph.corpus.features.dated import count_until
+from foregraph.corpus.formats.batch import MESH
+from foregraph.links.data.history import Snapshot
+
+# The reasons, in the order in which they are tried.
+MARKED = "marked generic in the corpus"
+LISTED = "check tags, study designs and vague words"
+CONTEXT = "methods, people, places and other context"
+BROAD = "broad headings"
+HUBS = "linked to nearly everything"
+
+_CHECK_TAGS = (
+    "humans; animals; male; female; pregnancy; infant; infant, newborn; child; child, preschool; "
+    "adolescent; young adult; adult; middle aged; aged; aged, 80 and over; mice; rats; rabbits; "
+    "dogs; cats; cattle; guinea pigs; cricetinae; chick embryo; patients; men; women; age factors; "
+    "sex factors"
+)
+_STUDY_DESIGNS = (
+    "treatment outcome; time factors; risk factors; prospective studies; retrospective studies; "
+    "follow-up studies; cohort studies; case-control studies; cross-sectional studies; "
+    "longitudinal studies; cross-over studies; double-blind method; single-blind method; pilot "
+    "projects; clinical trials as topic; randomized controlled trials as topic; surveys and "
+    "questionnaires; analysis of variance; reproducibility of results; review; literature review; "
+    "systematic review; meta-analysis; case reports; case study; clinical trial; randomized "
+    "controlled trial; observational study; survey; placebos"
+)
+# Words that a paper in any field may use.
+_VAGUE_WORDS = (
+    "analysis; application; approach; assessment; association; biomarkers; comparison; data; "
+    "design; development; disease; effect; evaluation; experiment; factor; framework; impact; "
+    "management; measurement; mechanism; method; methodology; model; outcome; performance; "
+    "population; prevalence; research; result; risk; role; science; study; syndrome; system; "
+    "technique; technology; theory; therapy; time; treatment"
+)
+_NAMES = [
+    n.removesuffix("s") for n in f"{_CHECK_TAGS}; {_STUDY_DESIGNS}; {_VAGUE_WORDS}".split("; ")
+]
+
+# MeSH's branches for what is studied: anatomy, organisms, diseases, chemicals, treatments, mental
+# disorders and symptoms, and biological processes.
+_TOPICS = r"A|B|C|D|E0[24]|F03|F01\.145\.126|F01\.470\.132|G0[3-9]|G1[0-4]"
+# The parts of those branches that say how, where or in what form a thing was studied.
+_QUALIFIERS = {
+    "A01": "Body Regions",
+    "A11.251": "Cells, Cultured",
+    "A12.207": "Body Fluids",
+    "A15.145.693": "Plasma",
+    "A15.145.846": "Serum",
+    "B01.050.050": "Animal Population Groups",
+    "B01.050.150.900.649": "Mammals",
+    "C23.550.291": "Disease Attributes",
+    "D26": "Pharmaceutical Preparations",
+    "E02.183": "Clinical Protocols",
+    "E02.186": "Combined Modality Therapy",
+    "E02.319.267": "Drug Administration Routes",
+    "E02.319.283": "Drug Administration Schedule",
+    "E02.319.300": "Drug Delivery Systems",
+    "E02.319.307": "Drug Prescriptions",
+    "E02.319.310": "Drug Therapy, Combination",
+    "E02.760": "Patient Care",
+    "G03.787": "Pharmacokinetics",
+    "G05.297": "Gene Expression",
+    "G05.380": "Genotype",
+    "G05.695": "Phenotype",
+    "G07.100": "Body Constitution",
+    "G07.690": "Pharmacological and Toxicological Phenomena",
+}
+# The Human Phenotype Ontology's modes of inheritance, clinical modifiers and frequencies.
+_CONTEXT_ROOTS = ["HP:0000005", "HP:0012823", "HP:0040279"]
+_MOST_NARROWER = 60
+_SUBJECT_SHARE, _TITLE_SHARE = 0.2, 1 / 3
+_HUB_SHARE, _HUB_TIMES_MEDIAN = 1 / 3, 5
+
+
+def generic_reasons(snapshot: Snapshot) -> pl.Series:
+    """For each of a snapshot's concepts, why it is generic; null if it is not."""
+    return snapshot.memo.get(("generic", snapshot.day), lambda: _reasons(snapshot))
+
+
+def record_counts(snapshot: Snapshot) -> "pl.Series":
+    """How many papers, or edges, have each concept."""
+    records = snapshot.corpus.records
+    members = records.concepts.indices[: records.concepts.indptr[_known(snapshot)]]
+    return pl.Series(np.bincount(members, minlength=snapshot.size))
+
+
+def subjects(snapshot: Snapshot) -> Bools:
+    """What the corpus is about: the concepts in a fifth of its records."""
+    return (record_counts(snapshot) >= _SUBJECT_SHARE * _known(snapshot)).to_numpy()
+
+
+def _known(snapshot: Snapshot) -> int:
+    return count_until(snapshot.corpus.records.day, snapshot.day)
+
+
+def _reasons(snapshot: Snapshot) -> pl.Series:
+    frame, is_subject = snapshot.corpus.concepts[: snapshot.size], subjects(snapshot)
+    narrower = snapshot.corpus.vocabulary.narrower
+    below = pl.col("vocabulary_id").replace_strict(narrower["id"], narrower["count"], default=0)
+    has_place = (pl.col("tree_numbers").list.len() + pl.col("ancestors").list.len()) > 0
+    listed = _listed(snapshot, frame, is_subject)
+    reason = (
+        pl.when("generic").then(pl.lit(MARKED))
+        .when(pl.Series(listed)).then(pl.lit(LISTED))
+        .when(pl.Series(is_subject)).then(None)
+        .when(_is_context()).then(pl.lit(CONTEXT))
+        .when(_is_broad(below, snapshot.corpus.vocabulary.has_mesh)).then(pl.lit(BROAD))
+        .when(~has_place & pl.Series(_hubs(snapshot, listed))).then(pl.lit(HUBS))
+    )  # fmt: skip
+    return frame.select(reason=reason).to_series()
+
+
+def _listed(snapshot: Snapshot, frame: pl.DataFrame, is_subject: Bools) -> Bools:
+    """A check tag is the subject all the same if the titles say so, as in a corpus on pregnancy."""
+    names = frame["name"].str.to_lowercase()
+    # A short name in capitals is a gene, such as CAT or MEN.
+    is_symbol = frame["name"].str.contains(r"^[A-Z]{1,4}$")
+    listed: Bools = (names.str.strip_suffix("s").is_in(_NAMES) & ~is_symbol).to_numpy(writable=True)
+    corpus = snapshot.corpus
+    titles = corpus.papers["title"][: count_until(corpus.paper_day, snapshot.day)].drop_nulls()
+    for concept in np.flatnonzero(listed & is_subject).tolist() if len(titles) else ():
+        named = titles.str.contains(rf"(?i)\b{pl.escape_regex(names[concept])}\b")
+        listed[concept] = named.sum() < _TITLE_SHARE * len(titles)
+    return listed
+
+
+def _is_context() -> pl.Expr:
+    """A concept is a topic if any one of its places in the tree is."""
+    number, numbers = pl.element(), pl.col("tree_numbers")
+    qualifier = "|".join(map(pl.escape_regex, _QUALIFIERS))
+    is_topic = number.str.contains(f"^({_TOPICS})") & ~number.str.contains(f"^({qualifier})")
+    line = pl.concat_list("vocabulary_id", "ancestors")
+    in_mesh = (numbers.list.len() > 0) & ~numbers.list.eval(is_topic).list.any()
+    return in_mesh | line.list.eval(pl.element().is_in(_CONTEXT_ROOTS)).list.any()
+
+
+def _is_broad(below: pl.Expr, has_mesh: bool) -> pl.Expr:
+    """A heading with many below it, or one that opens a branch of MeSH."""
+    numbers = pl.col("tree_numbers")
+    is_descriptor = pl.col("vocabulary_id").str.starts_with(f"{MESH}D") & has_mesh
+    is_top = is_descriptor & numbers.list.eval(~pl.element().str.contains(r"\.")).list.all()
+    return (below > _MOST_NARROWER) | is_top
+
+
+def _hubs(snapshot: Snapshot, listed: Bools) -> Bools:
+    """Where no vocabulary says what a concept is, one that goes with anything says little."""
+    degree = snapshot.degree
+    # In a small, dense graph everything is widespread and nothing stands out.
+    least = max(_HUB_SHARE * snapshot.size, _HUB_TIMES_MEDIAN * np.median(degree[degree > 0]))
+    hubs: Bools = degree > least
+    if len(snapshot.corpus.papers):  # the commonest concept is the subject, whatever its share
+        hubs[np.argmax(record_counts(snapshot).to_numpy() * ~listed)] = False
+    return hubs

@@ -1,0 +1,86 @@
+"""Pairs that are no news although they are unlinked. Each filter gives a concepts² pattern."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from foregraph.arrays import Bools, Ints
+from foregraph.corpus.features.dated import count_until
+from foregraph.corpus.vocabulary.spelling import folded, other_number, upright
+from foregraph.graph.adjacency import symmetric_adjacency
+from foregraph.links.data.history import Snapshot
+from foregraph.tables.spelling import spelling_key
+
+SPELLINGS = "two spellings of one concept"
+ANCESTORS = "a concept with its ancestor"
+NAMED = "already named together in a title or abstract"
+KNOWN = "listed as known"
+_MOST_SPELLINGS = 50  # a name that more concepts share, such as "unknown", says nothing of them
+LEAST = 1
+
+
+def between(pattern: sp.csr_array, first: Bools, second: Bools) -> sp.csr_array:
+    """The adjacency of those pairs of a pattern that join `first` to `second`, either way round."""
+    u, v = pattern.nonzero()
+    kept = (first[u] & second[v]) | (first[v] & second[u])
+    return symmetric_adjacency(u[kept], v[kept], len(first))
+
+
+def _pattern(u: Ints, v: Ints, size: int) -> sp.csr_array:
+    return sp.csr_array((np.ones(len(u), np.float32), (u, v)), (size, size))
+
+
+def spellings(snapshot: Snapshot) -> sp.csr_array:
+    """One's name is the other's name or synonym, but for case, hyphens, inversion or a plural.
+
+    Two ids of one concept in the vocabulary count too.
+    """
+    frame = snapshot.corpus.concepts[: snapshot.size].with_row_index("number")
+    spoken = folded(upright(pl.col("name")))
+
+    def keyed(rows: pl.DataFrame, key: pl.Expr | pl.Series) -> pl.DataFrame:
+        return rows.select("number", key=key).drop_nulls()
+
+    def joined(words: pl.Expr) -> pl.Expr:
+        # Spaces go only beside a letter: 1-11 and 11-1 differ.
+        lower = words.str.to_lowercase().str.strip_chars()
+        return lower.str.replace_all(r" (\pL)", "$1").str.replace_all(r"(\pL) ", "$1")
+
+    own = pl.concat(
+        keyed(frame, key)
+        for key in (joined(spoken), spelling_key(frame["name"]), pl.col("vocabulary_id"))
+    ).unique()
+    own = own.filter(pl.len().over("key") <= _MOST_SPELLINGS)
+    synonyms = frame.select("number", name="synonyms").explode("name")
+    others = [keyed(frame, joined(other_number(spoken))), keyed(synonyms, joined(spoken))]
+    pairs = own.join(pl.concat([own, *others]), on="key")
+    return _pattern(pairs["number"].to_numpy(), pairs["number_right"].to_numpy(), snapshot.size)
+
+
+def ancestors(snapshot: Snapshot) -> sp.csr_array:
+    """By the vocabulary; or by name, as Glaucoma is part of Open-Angle Glaucoma."""
+    names = snapshot.corpus.concepts[: snapshot.size].select(folded(pl.col("name"))).to_series()
+    words = names.str.to_lowercase().str.extract_all(r"\S+").list.unique().to_list()
+    holders = defaultdict(set)
+    for concept, name in enumerate(words):
+        for word in name:
+            holders[word].add(concept)
+    pairs = [
+        (concept, other)
+        for concept in names.str.contains(r"\pL{3}").arg_true()
+        for other in set.intersection(*sorted((holders[word] for word in words[concept]), key=len))
+        if len(words[other]) > len(words[concept])
+    ]
+    by_name = _pattern(*np.array(pairs, np.int32).reshape(-1, 2).T, snapshot.size)
+    return snapshot.corpus.ancestry[: snapshot.size, : snapshot.size] + by_name
+
+
+def named_together(snapshot: Snapshot, first: Bools, second: Bools) -> sp.csr_array:
+    """Both are named, by any synonym, in one paper's title and abstract."""
+    papers = count_until(snapshot.corpus.paper_day, snapshot.day)
+    named = snapshot.corpus.named[:papers, : snapshot.size]
+    rows, columns = np.flatnonzero(first), np.flatnonzero(second)
+    u, v = (named[:, rows].T @ named[:, columns] >= LEAST).nonzero()
+    return _pattern(rows[u], columns[v], snapshot.size)

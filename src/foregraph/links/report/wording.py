@@ -1,0 +1,70 @@
+"""The sentences that a forecast's summary and its page share."""
+
+import polars as pl
+
+from foregraph.corpus.features.dated import count_until
+from foregraph.links.data.history import History
+from foregraph.links.ranking.rate import Rate
+from foregraph.links.ranking.survival import Ranking
+from foregraph.tables.spelling import lookalike_notes
+
+
+def counts(history: History) -> dict[str, int]:
+    snapshot, corpus = history.present, history.corpus
+    papers = {"papers": count_until(corpus.paper_day, snapshot.day)} if len(corpus.papers) else {}
+    return papers | {
+        "concepts": snapshot.size,
+        "links": len(snapshot.links),
+        "unlinked pairs": snapshot.unlinked_pairs,
+    }
+
+
+def text_share(history: History) -> str:
+    if not (share := history.corpus.text_share(history.origin)):
+        return ""
+    amount = f"{share:.0%}" if share >= 0.01 else "Under 1%"
+    return f"{amount} of the mentions were found in titles and abstracts, not given by an indexer."
+
+
+def left_out(generic: dict[str, list[str]], pairs: dict[str, int]) -> str:
+    parts = [f"{kind} ({count:,})" for kind, count in pairs.items()]
+    lines = [f"Pairs not listed: {'; '.join(parts)}."] if parts else []
+    if parts := [f"{reason} ({len(names):,})" for reason, names in generic.items()]:
+        lines.insert(0, f"Concepts not listed: {'; '.join(parts)}.")
+    return " ".join([*lines, "--unfiltered turns the default filters off."]) if lines else ""
+
+
+def expected_links(rate: Rate, horizons: dict[str, float]) -> str:
+    horizon, steps = next(iter(horizons.items()))
+    low, expected, high = rate.within(steps)
+    return (
+        f"About {expected:,.0f} new links are expected in all within {horizon} (80% interval "
+        f"{low:,.0f} to {high:,.0f}); every probability rises or falls with that number."
+    )
+
+
+def list_notes(
+    history: History, table: pl.DataFrame, ranking: Ranking | None, is_tested: bool
+) -> list[str]:
+    """What a reader should know of the list. Given pairs have no `ranking`."""
+    corpus = history.corpus
+    notes = lookalike_notes(corpus.concepts["name"].head(history.present.size), "the concepts")
+    if history.min_papers > 1:
+        notes.append(f"A new link counts once {history.min_papers} papers have made it.")
+    if ranking and corpus.advice:
+        notes.append(f"Vague headings cannot be told from topics. {corpus.advice}")
+    if ranking and ranking.loses_much:
+        notes.append(
+            f"About {ranking.missed:,.0f} pairs that belong on the list were not among "
+            f"the {ranking.shortlisted:,} scored in full. --set shortlisted=N scores more."
+        )
+    if "linked_since" in table.columns:
+        notes.append(
+            f"{table['linked_since'].count():,} of the pairs are already linked, and have no "
+            "probability."
+        )
+    if is_tested and not ranking:
+        notes.append("The backtest is of every given source with every given target.")
+    if table.is_empty():
+        notes.append("No unlinked pair meets the conditions given.")
+    return notes

@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from foregraph import InputError
+from foregraph.corpus import Corpus
+from foregraph.links.data import generic
+from foregraph.links.data.concepts import Concepts
+from foregraph.links.ranking import filters
+from foregraph.links.ranking.query import Query, resolve
+
+TOPICS = {
+    *("Glaucoma", "Glaucoma, Open-Angle", "Exfoliation Syndrome", "Fatigue Syndrome, Chronic"),
+    *("Aspirin", "Timolol", "Headache", "Kinase 0"),
+}
+DEFAULTS = Query(
+    **dict.fromkeys(["about", "about_under", "partners", "partners_under", "types", "exclude"], ()),
+    **dict.fromkeys(["skip_unknown", "keep_generic", "unfiltered"], False),
+    top=1,
+    per_concept=None,
+    sort="probability",
+)
+
+
+def listed(snapshot, **query):
+    """The selection, and its pairs of names in alphabetical order."""
+    scope = resolve(replace(DEFAULTS, **query), Concepts(snapshot), None)
+    selection = scope.select(snapshot, snapshot.adjacency)
+    found, names = selection.candidates, snapshot.corpus.concepts["name"]
+    cells = np.argwhere(np.outer(found.first, found.second) & (found.linked.toarray() == 0))
+    return selection, {tuple(sorted(names[pair])) for pair in cells if pair[0] != pair[1]}
+
+
+def names(pairs):
+    return {name for pair in pairs for name in pair}
+
+
+def test_the_vocabulary_says_which_concepts_are_topics(indexed, snapshot_of):
+    snapshot = snapshot_of(indexed(("2016", None, ["D13", "D7"])))
+    selection, pairs = listed(snapshot)
+    assert names(pairs) == TOPICS
+    assert {reason: set(found) for reason, found in selection.generic.items()} == {
+        generic.LISTED: {"Humans"},
+        generic.CONTEXT: {"Chronic Disease", "Peru"},
+        generic.BROAD: {"Enzymes", "Eye Diseases"},
+    }
+    assert selection.left_out == {filters.ANCESTORS: 2}
+    assert ("Exfoliation Syndrome", "Glaucoma") not in pairs
+    assert len(listed(snapshot, unfiltered=True)[1]) == snapshot.unlinked_pairs
+
+
+def test_the_subject_and_what_is_asked_for_are_never_generic(indexed, snapshot_of):
+    snapshot = snapshot_of(indexed(("2016", None, ["D201", "D200"])))
+    assert ("Kinase 1", "Telemedicine") in listed(snapshot, about=["Kinase 1"])[1]
+    assert ("Aspirin", "Humans") in listed(snapshot, about=["Humans"])[1]
+    assert listed(snapshot, about=["Aspirin"], types=["Place"])[1] == {("Aspirin", "Peru")}
+
+
+@pytest.mark.parametrize(("title", "is_listed"), [("On pregnancy", True), ("On births", False)])
+def test_a_check_tag_is_the_subject_if_the_titles_say_so(indexed, snapshot_of, title, is_listed):
+    snapshot = snapshot_of(indexed(*[("2016", title, ["Pregnancy", "D5"])] * 9))
+    assert ("Pregnancy" in names(listed(snapshot)[1])) == is_listed
+
+
+def test_text_up_to_the_origin_and_no_later_names_pairs_together(indexed, snapshot_of):
+    corpus = indexed(
+        ("2016", "Acetylsalicylic acid for cephalgia", ["D9"]),
+        ("2017", "Timolol in chronic fatigue syndrome", ["D9"]),
+    )
+    selection, before = listed(snapshot_of(corpus, 2016))
+    assert selection.left_out[filters.NAMED] == 1
+    assert ("Aspirin", "Headache") not in before
+    assert before - listed(snapshot_of(corpus))[1] == {("Fatigue Syndrome, Chronic", "Timolol")}
+
+
+def test_without_a_vocabulary_names_show_spellings_and_ancestors(snapshot_of):
+    alike = [
+        ("Stroke", "stroke"),
+        ("IL 6", "IL-6"),
+        ("data set", "datasets"),
+        ("Arthritis, Rheumatoid", "rheumatoid arthritis"),
+        ("Glaucoma", "Open-angle glaucoma"),
+    ]
+    concepts = [*names(alike), "1-11", "11-1", "CD4+", "CD4-", "Role", "CAT"]
+    edges = pl.DataFrame({"source": concepts, "target": concepts[1:] + concepts[:1], "time": 2020})
+    snapshot = snapshot_of(edges.with_columns(target=pl.lit("x")))
+    selection, pairs = listed(snapshot)
+    assert (
+        listed(snapshot, keep_generic=True)[1] | set(alike) == listed(snapshot, unfiltered=True)[1]
+    )
+    assert selection.left_out == {filters.SPELLINGS: 4, filters.ANCESTORS: 1}
+    assert set(concepts) - names(pairs) == {"Role"}
+
+
+def test_sets_one_list_against_another_and_headings(indexed, snapshot_of):
+    snapshot = snapshot_of(indexed())
+    eyes = {"Glaucoma", "Glaucoma, Open-Angle", "Exfoliation Syndrome"}
+    drugs = ["Timolol", "Aspirin"]
+    _, pairs = listed(snapshot, about=drugs, partners_under=["eye diseases"], exclude=["D1"])
+    assert pairs == {tuple(sorted((d, e))) for d in drugs for e in eyes - {"Glaucoma"}}
+    _, pairs = listed(
+        snapshot, about=["Timolol"], partners=["Aspirin", "Headache"], types=["Disease"]
+    )
+    assert pairs == {("Headache", "Timolol")}
+    with pytest.raises(InputError, match=r"(?s)2 names.*'Timolo'.*'Timolol'.*'Zinc'"):
+        listed(snapshot, about=["Timolo", "Aspirin"], partners=["Zinc"])
+    _, pairs = listed(snapshot, about=["Zinc", "Aspirin"], partners=["D6"], skip_unknown=True)
+    assert pairs == {("Aspirin", "Timolol")}
+
+
+def test_a_type_is_never_answered_from_partial_types(indexed, snapshot_of):
+    corpus = indexed()
+    typed = pl.DataFrame({"id": ["MESH:D1"], "type": ["Disease"]})
+    bare = Corpus.from_tables(papers=corpus.papers, mentions=corpus.mentions, concepts=typed)
+    with pytest.raises(InputError, match="foregraph corpus vocabulary"):
+        listed(snapshot_of(bare), types=["Disease"])
