@@ -126,8 +126,9 @@ def import_files(
 ) -> None:
     """Merge downloaded files into a corpus.
 
-    Reads PubMed XML, MEDLINE (.nbib), PubTator, CORD-19's metadata.csv, SemMedDB's PREDICATION
-    and CITATIONS, the ORNL challenge's files, and any table of titles and abstracts.
+    Reads RIS, BibTeX, EndNote XML, the exports of PubMed, Web of Science, Scopus, IEEE Xplore and
+    OpenAlex, PubTator, CORD-19, SemMedDB, the ORNL challenge's files, and any table of titles,
+    abstracts or keywords. Keywords become concepts, and duplicate papers are merged.
     """
     with progress(), cluster(scheduler):
         built = corpus.import_files(

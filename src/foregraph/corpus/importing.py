@@ -5,7 +5,7 @@ from pathlib import Path
 from foregraph.corpus.corpus import LINK_SOURCES
 from foregraph.corpus.store.building import Built, Recipe, build
 from foregraph.corpus.store.folder import check_corpus_output, read_manifest
-from foregraph.corpus.store.sources import Paths, gather, read_files
+from foregraph.corpus.store.sources import Paths, Sources, gather, paths_among, read_files
 from foregraph.corpus.store.vocabularies import NLM_MESH
 from foregraph.errors import InputError, check_choice, check_range
 from foregraph.files import PathLike
@@ -16,7 +16,7 @@ LARGEST_MAX_CONCEPTS = 5_000  # such a paper makes 12 million links
 
 
 def import_files(
-    files: Paths,
+    files: Sources,
     out: PathLike,
     *,
     vocabulary: Paths = (),
@@ -29,7 +29,7 @@ def import_files(
     options: TableOptions | None = None,
     seed: int = 0,
 ) -> Built:
-    """Merge literature files, or other corpus folders, into the corpus folder `out`.
+    """Merge literature files, data frames or other corpus folders into the corpus folder `out`.
 
     Args:
         vocabulary: "mesh" for NLM's current MeSH, or files: MeSH's XML, an OBO ontology,
@@ -50,8 +50,10 @@ def import_files(
     settings = {"tag": tag, "keep_retracted": keep_retracted, "keep_negated": keep_negated}
     run = RunRecord("corpus import", seed, settings | {"links_from": links_from})
     records, names = gather(files, vocabulary, run, options)
-    records = [path for path in records if path.resolve() != Path(out).resolve()]
-    if records and not read_manifest(Path(out)) and (first := read_manifest(records[0])):
+    own = Path(out).resolve()
+    records = [one for one in records if not (isinstance(one, Path) and one.resolve() == own)]
+    paths = paths_among(records)
+    if paths and not read_manifest(Path(out)) and (first := read_manifest(paths[0])):
         tag = first.tag if tag is None else tag
         max_concepts = max_concepts or first.max_concepts
     recipe = Recipe(
@@ -62,7 +64,7 @@ def import_files(
         max_concepts=max_concepts,
         links_from=links_from,
     )
-    for folder in filter(Path.is_dir, records):
+    for folder in filter(Path.is_dir, paths):
         recipe = recipe.with_memory_of(folder)
     return build(read_files(records, options, keep_negated=keep_negated), Path(out), recipe, run)
 

@@ -116,7 +116,8 @@ def _induced(corpus: Corpus, dated: DatedCorpus, papers: pl.Series, concepts: pl
     relations = corpus.relations.filter(among(concepts, "source", "target"))
     return replace(
         corpus,
-        papers=corpus.papers.filter(among(papers, "id")),
+        # With its lists of keywords, a later import would restore the concepts left out.
+        papers=corpus.papers.filter(among(papers, "id")).drop("source_keywords", strict=False),
         mentions=corpus.mentions.filter(among(papers, "paper"), among(concepts, "concept")),
         concepts=pl.concat([listed, unlisted], how="diagonal"),
         citations=corpus.citations.filter(among(papers, "source", "target")),

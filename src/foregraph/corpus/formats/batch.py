@@ -15,19 +15,25 @@ BATCH_RECORDS = 5_000
 # earlier of these wins.
 PUBMED, MEDLINE, TABLE, FILLED = "pubmed", "medline", "table", "filled"
 CORD19, ORNL, UMLS, SEMMEDDB, PUBTATOR = "cord19", "ornl", "umls", "semmeddb", "pubtator"
-VOCABULARY, TAGGED = "vocabulary", "tagged"
+SCOPUS, WOS, IEEE, OPENALEX = "scopus", "wos", "ieee", "openalex"
+ENDNOTE, RIS, BIBTEX = "endnote", "ris", "bibtex"
+VOCABULARY, KEYWORD, TAGGED = "vocabulary", "keyword", "tagged"
 ORIGINS = (
-    PUBMED,
-    MEDLINE,
-    TABLE,
-    VOCABULARY,
-    FILLED,
-    CORD19,
-    ORNL,
-    UMLS,
-    SEMMEDDB,
-    PUBTATOR,
-    TAGGED,
+    *(
+        PUBMED,
+        MEDLINE,
+        TABLE,
+        VOCABULARY,
+        FILLED,
+        SCOPUS,
+        WOS,
+        IEEE,
+        OPENALEX,
+        ENDNOTE,
+        RIS,
+        BIBTEX,
+    ),
+    *(CORD19, ORNL, UMLS, SEMMEDDB, PUBTATOR, KEYWORD, TAGGED),
 )
 
 MESH = "MESH:"
@@ -41,6 +47,7 @@ class Batch:
     """Rows of text, with no paper in `papers` twice unless the rows are to be merged.
 
     Attributes:
+        choices: the user's own `concept` for each `keyword`, which is null to leave it out.
         deleted: papers to remove from all that came before.
         dropped: how many records the reader left out, by reason.
         links_from: what a new corpus should take its links from, if the format implies it.
@@ -48,6 +55,7 @@ class Batch:
     """
 
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+    choices: dict[str, str | None] = field(default_factory=dict)
     deleted: Sequence[str] = ()
     dropped: Counter[str] = field(default_factory=Counter)
     links_from: str | None = None

@@ -1,9 +1,10 @@
 """What tells one paper from another: its identifiers, and its title in a comparable form."""
 
+import hashlib
+
 import polars as pl
 
-# Between the ids in a paper's `other_ids`
-ID_SEPARATOR = " | "
+SEPARATOR = " | "  # in a cell of `other_ids` or `source_keywords`
 TEXT_ID = "text:"
 DOI = r"10\.\d+(?:\.\d+)*/\S+"
 # Each database's prefix, and how its id appears in an accession number or a link
@@ -39,9 +40,38 @@ def database_ids_in(text: pl.Expr) -> pl.Expr:
     return pl.concat_list(found).list.drop_nulls()
 
 
-def joined_ids(ids: pl.Expr) -> pl.Expr:
-    """A list of ids as a cell of `other_ids`."""
-    return ids.list.drop_nulls().list.unique().list.sort().list.join(ID_SEPARATOR).replace("", None)
+def joined(items: pl.Expr) -> pl.Expr:
+    """A list as a cell, which does not depend on the items' order."""
+    return items.list.drop_nulls().list.unique().list.sort().list.join(SEPARATOR).replace("", None)
+
+
+def all_items(column: str) -> pl.Expr:
+    """In an aggregation, one cell with the items of all the group's cells."""
+    return joined(pl.col(column).str.join(SEPARATOR).str.extract_all(r"[^|\s](?:[^|]*[^|\s])?"))
+
+
+def text_ids(papers: pl.DataFrame) -> pl.Series:
+    """Ids that are the same at every import, and that tell one "Editorial" from another.
+
+    Corpora store these, so the id of a bare title with an abstract or a year must never change.
+    """
+    year, has_abstract = pl.col("date").str.slice(0, 4), pl.col("abstract").is_not_null()
+    details = pl.concat_str(
+        pl.col("doi", "first_author", "pages", "venue", "erratum").replace("", None),
+        pl.when(~has_abstract & (pl.col("date") != year)).then("date"),
+        pl.when(~has_abstract).then("source_keywords"),
+        separator="\n",
+        ignore_nulls=True,
+    ).replace("", None)
+    text = ["title", pl.coalesce("abstract", year), details + year.fill_null("")]
+    has_text = pl.coalesce("title", "abstract", "source_keywords").is_not_null()
+    keys = papers.select(
+        pl.when(has_text).then(pl.concat_str(text, separator="\n", ignore_nulls=True))
+    )
+    digests = [
+        key and TEXT_ID + hashlib.sha256(key.encode()).hexdigest()[:16] for key in keys.to_series()
+    ]
+    return pl.Series(digests, dtype=pl.String)
 
 
 def plain_words(text: pl.Expr) -> pl.Expr:
@@ -49,3 +79,10 @@ def plain_words(text: pl.Expr) -> pl.Expr:
     bare = text.str.replace_all(MARKUP, "").str.normalize("NFKD").str.replace_all(r"\p{M}", "")
     spaced = bare.str.to_lowercase().str.replace_all(r"&(amp;)?", " and ")
     return spaced.str.replace_all(r"[^\p{L}\p{N}]+", " ").str.strip_chars().replace("", None)
+
+
+def is_same_title(one: pl.Expr, other: pl.Expr) -> pl.Expr:
+    """Whether half the longer words of either title are in the other; null if one is missing."""
+    words = [title.str.to_lowercase().str.extract_all(r"\w{4,}") for title in (one, other)]
+    shared = words[0].list.set_intersection(words[1]).list.len()
+    return 2 * shared >= pl.min_horizontal(word.list.n_unique() for word in words)

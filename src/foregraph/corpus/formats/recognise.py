@@ -4,7 +4,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from foregraph.corpus.formats import medline, pubmed_xml, pubtator, semmeddb, tabular
+from foregraph.corpus.formats import (
+    endnote,
+    medline,
+    openalex,
+    pubmed_xml,
+    pubtator,
+    semmeddb,
+    tabular,
+    tagged,
+)
 from foregraph.corpus.formats.batch import Batch
 from foregraph.errors import InputError
 from foregraph.tables.content import byte_blocks, read_bytes
@@ -12,26 +21,36 @@ from foregraph.tables.options import TableOptions
 
 _NEXT_CELL = rb"[,;\t] ?"
 _SIGNATURES = {
+    "endnote": rb"(?s)(<[?!].*?>\s*)*(<xml>\s*)?<records\b",
     "xml": rb"<",
     "medline": rb"PMID- ",
     "pubtator": rb"[^|\s]+\|t\||\d+\t[A-Za-z_]+\t[^\t\n]*\t",
     "bioc": rb'\{\s*"PubTator3"',
+    "openalex": rb'(\[\s*)*\{\s*"|\[\s*\]\s*$',
+    "wos": rb"FN .*\s+VR |PT [A-Z]\s*[\r\n]",
+    "wos tabs": rb"PT\t(\w\w\t)*TI\b",
     "mrconso": rb"C\d{7}\|[A-Z]{3}\|",
     "predications": rb'(?i)"?PREDICATION_ID"?,|("?\d+"?,){3}"?[a-z_]+"?,'.replace(b",", _NEXT_CELL),
     "citations": (
         rb'(?i)"?PMID"?,"?ISSN"?,"?DP|"?\d+"?,("?[\dX-]*"?|\\N),.*,"?\d{4}"?(\r|\n|$)'
     ).replace(b",", _NEXT_CELL),
+    # These two may follow some lines of free text.
+    "ris": rb"(?s)(.*[\r\n])?TY {1,2}- ?\w|[A-Z][A-Z0-9]  - ",
+    "bibtex": rb"(?s)(.*[\r\n])?[ \t]*@[A-Za-z]+[ \t]*[{(]",
 }
+# A table's cell may quote a record of another format.
+_TABLE_HEADER = re.compile(rb'(?i)([^\r\n]*[,;\t])?"?(title|abstract)"?[,;\t\r\n]')
 
 
 def recognise(path: Path) -> str:
     """One of the names in `_SIGNATURES`, or "table"."""
     # Signatures are ASCII, so byte-order marks and UTF-16's zeros can simply go.
-    top = next(byte_blocks(path, 4096), b"").replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+    top = next(byte_blocks(path, 32_768), b"").replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
     if not top.strip():
         raise InputError(f"{path} is empty.")
     matching = (name for name, start in _SIGNATURES.items() if re.match(start, top.lstrip()))
-    return next(matching, "table")
+    found = next(matching, "table")
+    return "table" if found in ("ris", "bibtex") and _TABLE_HEADER.match(top) else found
 
 
 def read_file(
@@ -44,6 +63,20 @@ def read_file(
             return pubmed_xml.read(path)
         case "medline":
             return medline.read(path, options.encoding)
+        case "endnote":
+            return endnote.read(path)
+        case "openalex":
+            return openalex.read(path, options.encoding)
+        case "ris":
+            return tagged.read_ris(path, options.encoding)
+        case "wos":
+            return tagged.read_wos(path, options.encoding)
+        case "wos tabs":
+            return tagged.read_wos_tabs(path, options.encoding)
+        case "bibtex":
+            from foregraph.corpus.formats import bibtex  # whose libraries are slow to load
+
+            return bibtex.read(path, options.encoding)
         case "pubtator":
             return pubtator.read(path, options.encoding)
         case "bioc":

@@ -1,9 +1,8 @@
-"""Formats with a header: CORD-19, the ORNL challenge's files, and users' own tables."""
+"""Formats with a header: CORD-19, the ORNL challenge's files, databases' CSV and users' tables."""
 
-import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,19 +13,29 @@ import polars as pl
 from foregraph.corpus.corpus import COLUMNS, validated
 from foregraph.corpus.formats.batch import CORD19, ORNL, TABLE, Batch, is_pmid, keep
 from foregraph.corpus.formats.dates import citation_date, first_public
+from foregraph.corpus.formats.exports import (
+    IEEE,
+    OPENALEX,
+    OWN_TABLE,
+    SCOPUS,
+    WEB_OF_SCIENCE,
+    Export,
+    papers_batch,
+)
+from foregraph.corpus.formats.identifiers import doi_in, is_same_title, plain_words
 from foregraph.errors import InputError
 from foregraph.tables.dates import iso_dates, parse_dates
 from foregraph.tables.header import MissingColumnError
 from foregraph.tables.options import TableOptions
-from foregraph.tables.read import read_batches
+from foregraph.tables.read import TableSource, read_batches, read_table
 from foregraph.tables.table import Table
 
 # What reference managers and PubMed's own CSV call these columns, the preferred first.
 _PMIDS = ["pmid", "pubmed id"]
-_IDS = ["id", *_PMIDS, "doi"]
 _DATES = ["date", "publication date", "year", "publication year"]
 _DATE_COLUMNS = [*_DATES, "month", "create date"]
-_PAPER_COLUMNS = [*_IDS, *_DATE_COLUMNS, "title", "abstract", "retracted"]
+_PAPER_COLUMNS = ["id", *_PMIDS, *_DATE_COLUMNS, *OWN_TABLE.names]
+KEYWORD_COLUMNS = (["keyword", "concept"], ["suggested"])
 _ORNL_EDGES = {
     "cc": ("relations", "source", "target"),
     "pc": ("mentions", "paper", "concept"),
@@ -68,6 +77,7 @@ def _cord19(table: Table) -> Batch:
     dropped: Counter[str] = Counter()
     papers = frame.with_columns(pmid=pmid, date=dates).select(
         pl.col("^(title|abstract|cord_uid)$"),
+        doi=doi_in(pl.col("doi") if "doi" in table else pl.lit(None, pl.String)),
         id=pl.when(is_pmid("pmid")).then("pmid").otherwise("cord_uid"),
         # CORD-19 writes the 31st of December where it knows only the year.
         date=pl.col("date").str.strip_suffix("-12-31"),
@@ -115,29 +125,56 @@ def _dates(table: Table) -> pl.Series | None:
     )
 
 
-def _text_ids(papers: pl.DataFrame) -> pl.Series:
-    """Ids that are the same at every import, and that tell one "Editorial" from another.
-
-    Corpora store these, so the recipe can never change.
-    """
-    detail = pl.coalesce(pl.col("^abstract$"), pl.col("date").str.slice(0, 4))
-    joined = pl.concat_str(pl.col("^title$"), detail, separator="\n", ignore_nulls=True)
-    has_text = pl.coalesce(pl.col("^(title|abstract)$")).is_not_null()
-    keys = papers.select(pl.when(has_text).then(joined)).to_series()
-    digests = [key and "text:" + hashlib.sha256(key.encode()).hexdigest()[:16] for key in keys]
-    return pl.Series(digests, dtype=pl.String)
+def _pmids(table: Table, columns: Sequence[str]) -> dict[str, pl.Series]:
+    found = [_pmid(table, name) for name in columns if name in table]
+    return {"pmid": pl.select(pl.coalesce(found)).to_series()} if found else {}
 
 
 def _papers(table: Table) -> Batch:
-    ids = [(_pmid if name in _PMIDS else _id)(table, name) for name in _IDS if name in table]
-    texts = table.frame.select(pl.col("^(title|abstract|retracted)$"))
-    dated = table.frame.select(*texts, date=pl.lit(_dates(table), pl.String))
-    if "title" in table or "abstract" in table:
-        ids.append(_text_ids(dated))
-    papers = dated.with_columns(id=pl.coalesce(ids))
-    dropped: Counter[str] = Counter()
-    papers = keep(papers, pl.col("id").is_not_null(), dropped, "rows without an id")
-    return Batch.of(TABLE, dropped, papers=papers)
+    """A user's own table, whose ids stay as they were typed so that other tables join to them."""
+    absent = pl.repeat(None, len(table), dtype=pl.String, eager=True)
+    own, doi = (_id(table, name) if name in table else absent for name in ("id", "doi"))
+    pmid, dates = _pmids(table, _PMIDS).get("pmid", absent), _dates(table)
+    rows = pl.DataFrame(
+        {"own": own, "doi": doi, "title": table.frame.get_column("title", default=absent)}
+    )
+    rows = rows.with_columns(first=pl.col("title").first(ignore_nulls=True).over("own"))
+    is_other = pl.col("own").is_not_null() & ~is_same_title(pl.col("title"), pl.col("first"))
+    table.reject(
+        rows.select(is_other).to_series(),
+        "id",
+        "a row above has this id and another title, and different papers cannot share an id. "
+        "Delete the column, or name a better one: --column id=NAME.",
+    )
+    is_unshared = plain_words(pl.col("title")).drop_nulls().n_unique().over("doi") < 2
+    doi = rows.select(
+        pl.when(is_unshared & pl.col("doi").str.contains("/")).then("doi")
+    ).to_series()
+    known = {"id": own.fill_null(pmid).fill_null(doi), "pmid": pmid}
+    return papers_batch(OWN_TABLE, table.frame, date=absent if dates is None else dates, **known)
+
+
+def _exported(export: Export, table: Table) -> Batch:
+    """A database's table, which may have been through a spreadsheet."""
+    if export is SCOPUS and "id" in table:  # the user has numbered its rows
+        return _papers(table)
+    for column in export.year:
+        if column in table:
+            is_year = table.frame[column].str.contains(r"\b[12]\d{3}\b") | table.is_missing(column)
+            table.reject(~is_year, column, "a year is needed. Correct it, or leave the cell empty.")
+    frame = table.frame
+    if export is OPENALEX and "publication_date" in table:
+        frame = frame.with_columns(publication_date=_date_column(table, "publication_date"))
+    return papers_batch(export, frame, **_pmids(table, export.pmid))
+
+
+def keyword_choices(table: Table) -> Batch:
+    """The rows of a table of keywords in which the user has chosen the concept."""
+    rows = table.frame.with_columns(keyword=table.text("keyword"))
+    if "suggested" in table:
+        # A row that was never edited may be of any age, and must not undo a choice.
+        rows = rows.filter(pl.col("concept").ne_missing(pl.col("suggested")))
+    return Batch(choices=dict(rows.select("keyword", "concept").iter_rows()))
 
 
 def corpus_table(name: str, table: Table) -> Batch:
@@ -161,26 +198,53 @@ def _edges(table: Table) -> Batch:
     return corpus_table("relations", table)
 
 
+# The columns by which each database's table is known
+_EXPORTS = [
+    (["title", "eid"], SCOPUS),
+    (["document title", "publication year"], IEEE),
+    (["ti", "py"], WEB_OF_SCIENCE),
+    (["article title", "publication year"], WEB_OF_SCIENCE),
+    (["display_name", "publication_year"], OPENALEX),
+    (["title", "keywords.display_name"], OPENALEX),
+    (["title", "work id"], OPENALEX),
+]
 # The required columns, the optional ones and the reader, in the order in which they are tried.
 _KINDS: list[tuple[list[str], list[str], Callable[[Table], Batch]]] = [
-    (["cord_uid", "publish_time"], ["pubmed_id", "title", "abstract"], _cord19),
+    (["cord_uid", "publish_time"], ["pubmed_id", "title", "abstract", "doi"], _cord19),
+    *(
+        (
+            required,
+            [*export.names, *_PAPER_COLUMNS * (export is SCOPUS)],
+            partial(_exported, export),
+        )
+        for required, export in _EXPORTS
+    ),
     (["src", "dst"], [], _ornl_edges),
     (["paper", "concept"], _DATE_COLUMNS, _mentions),
     (*COLUMNS["relations"], _edges),
     (["title"], _PAPER_COLUMNS, _papers),
     (["abstract"], _PAPER_COLUMNS, _papers),
+    (*KEYWORD_COLUMNS, keyword_choices),
     (["id", "date"], _PAPER_COLUMNS, _papers),
     (["id", "year"], _PAPER_COLUMNS, _papers),
     (["id", "name"], ["type", "generic"], partial(corpus_table, "concepts")),
     (["pmid"], _PAPER_COLUMNS, _papers),
+    (["keywords"], _PAPER_COLUMNS, _papers),
 ]
 
 
-def read(path: Path, options: TableOptions | None) -> Iterator[Batch]:
-    """Read a table as the first kind whose columns it has."""
+def read(source: TableSource, options: TableOptions | None) -> Iterator[Batch]:
+    """Read a file or a data frame as the first kind of table whose columns it has."""
+    name = str(source) if isinstance(source, Path) else "the data frame"
+
+    def parts(required: list[str], optional: list[str]) -> Iterator[Table]:
+        if isinstance(source, Path):
+            yield from read_batches(source, required, optional, options)
+        else:
+            yield read_table(source, required, optional, options=options, name=name)
+
     for required, optional, convert in _KINDS:
-        others = [name for name in optional if name not in required]
-        tables = read_batches(path, required, others, options)
+        tables = parts(required, [n for n in dict.fromkeys(optional) if n not in required])
         try:
             first = next(tables)
         except MissingColumnError:
@@ -189,7 +253,8 @@ def read(path: Path, options: TableOptions | None) -> Iterator[Batch]:
             yield convert(table)
         return
     raise InputError(
-        f"{path} is in no format that foregraph knows: PubMed XML, MEDLINE (.nbib), PubTator, "
-        "CORD-19, SemMedDB, the ORNL challenge's files, or a table with a title or abstract "
-        "column. If your table has one under another name, say which: --column title=NAME"
+        f"{name} is in no format that foregraph knows: RIS, BibTeX, EndNote XML, an export of "
+        "PubMed, Web of Science, Scopus, IEEE Xplore or OpenAlex, PubTator, CORD-19, SemMedDB, the "
+        "ORNL challenge's files, or a table with a title or abstract column. If your table has one "
+        "under another name, say which: --column title=NAME"
     )

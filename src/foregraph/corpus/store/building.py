@@ -20,7 +20,7 @@ from foregraph.corpus.store.concepts import (
     standard_concepts,
     with_standard_ids,
 )
-from foregraph.corpus.store.external_sort import Store
+from foregraph.corpus.store.external_sort import Store, merge_concepts
 from foregraph.corpus.store.folder import (
     Fetched,
     Manifest,
@@ -31,6 +31,7 @@ from foregraph.corpus.store.folder import (
     table_files,
     write_manifest,
 )
+from foregraph.corpus.store.keywords import KEYWORDS_FILE, Keywords, stored_choices
 from foregraph.corpus.store.lock import locked
 from foregraph.corpus.store.merge import Tables, merge
 from foregraph.corpus.vocabulary.matching import NEEDS_MESH, lacks_mesh
@@ -46,6 +47,10 @@ from foregraph.tables.read import read_batches
 from foregraph.tables.write import write_csv
 
 _NOTES = {
+    "keyword spellings merged": (
+        f"{{folder}}/{KEYWORDS_FILE} lists them. To overrule one, edit its concept there and run: "
+        "foregraph corpus import {folder} --out {folder}"
+    ),
     "papers tagged": "They had no concepts, so names were sought in their text.",
     "papers without concepts": "To tag them from a list of names, add --vocabulary FILE.",
     "papers without a date": (
@@ -92,7 +97,8 @@ class Built:
             lines.append(f"Vocabulary: {self.vocabulary}.")
         for what, note in _NOTES.items():
             if self.counts[what]:
-                lines.append(f"{what.capitalize()}: {self.counts[what]:,}. {note}")
+                advice = note.format(folder=self.folder)
+                lines.append(f"{what.capitalize()}: {self.counts[what]:,}. {advice}")
         if self.dropped:
             lines += ["Left out:", *(f"{n:>10,}  {why}" for why, n in self.dropped.items())]
         return "\n".join([*lines, self.advice]).strip()
@@ -136,6 +142,7 @@ def folder_batches(folder: Path, options: TableOptions | None = None) -> Iterato
     """A corpus folder's tables. Together they are one record of each paper."""
     manifest = read_manifest(folder)
     yield Batch(links_from=manifest.links_from if manifest else None)
+    yield from stored_choices(folder)
     for name, path in table_files(folder).items():
         for table in read_batches(path, *sought(name), options):
             batch = corpus_table(name, table)
@@ -238,6 +245,9 @@ def _write_tables(
     store: Store, concepts: pl.DataFrame, folder: Path, recipe: Recipe
 ) -> tuple[dict[str, int], pl.DataFrame]:
     vocabulary, keep_retracted = recipe.vocabulary, recipe.keep_retracted
+    keywords = Keywords(store.papers_with_keywords(), store.choices, concepts, vocabulary)
+    keywords.write(folder)
+    concepts = merge_concepts([concepts, keywords.concepts])
     by_name, as_given = headings(concepts, vocabulary), store.concepts
     # A heading whose id is known must not also tag under its name.
     is_resolved = pl.col("id").str.to_lowercase().is_in(by_name["heading"].implode())
@@ -249,6 +259,7 @@ def _write_tables(
         tables = merge(
             with_standard_ids(part, as_given, vocabulary),
             by_name,
+            keywords,
             store.dropped,
             keep_retracted=keep_retracted,
         )
@@ -268,6 +279,7 @@ def _write_tables(
     is_code = pl.col("id").str.contains(CODE)
     return dict(counts) | {
         "concepts": len(concepts),
+        "keyword spellings merged": keywords.merged,
         "headings without an id": len(concepts.filter(is_unresolved)),
         "concepts without a name": len(concepts.filter(pl.col("name").is_null(), is_code)),
     }, concepts

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
 from foregraph.corpus.corpus import empty_table
 from foregraph.corpus.formats.batch import TABLE, Batch, origin_rank
+from foregraph.corpus.formats.identifiers import SEPARATOR, all_items
+from foregraph.corpus.store.duplicates import find_aliases, renamed
 
 # table: its columns of papers' ids, the first of which is the paper that a row belongs to
 _PAPER_COLUMNS = {
@@ -17,14 +20,14 @@ _PAPER_COLUMNS = {
     "relations": ["paper"],
     "deleted": ["id"],
 }
-# A mark is the key of every so many rows. Sorted, the marks show where to cut parts of even size.
+# A mark is the paper of every so many rows. Sorted, the marks show where to cut parts of even size.
 _PAPERS_A_MARK, _ROWS_A_MARK = 100, 2_000
 MARKS_A_PART = 250
 _DEALT_AT_ONCE = 32_000_000  # bytes
 
 
 class _Spool:
-    """Data frames in a file, which are read back once, in order."""
+    """Data frames in a file, which are read back in order."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -34,19 +37,22 @@ class _Spool:
         with self._path.open("ab") as file:
             file.writelines([len(packed).to_bytes(8), packed])
 
-    def drain(self) -> Iterator[pl.DataFrame]:
+    def read(self) -> Iterator[pl.DataFrame]:
         if self._path.exists():
             with self._path.open("rb") as file:
                 while size := int.from_bytes(file.read(8)):
                     yield pl.read_ipc(file.read(size))
-            self._path.unlink()
+
+    def drain(self) -> Iterator[pl.DataFrame]:
+        yield from self.read()
+        self._path.unlink(missing_ok=True)
 
 
 class Store:
     """Holds batches on disk, and gives them back in parts that share no paper.
 
     Each row gains `_order`, the number of its batch, and `_key`, by which it is sorted. Only the
-    concepts, the marks and CORD-19's pairs of ids stay in memory.
+    concepts, the marks, and the ids and keywords of papers from outside PubMed stay in memory.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -54,7 +60,7 @@ class Store:
         self.links_from: str | None = None
         self._folder, self._batches = folder, 0
         self._marks: list[str] = []
-        self._aliases = [pl.DataFrame(schema={"cord_uid": pl.String, "id": pl.String})]
+        self.choices: dict[str, str | None] = {}
         # Empty tables that gather every column seen, so that all parts have the same ones.
         blank = Batch.of(
             TABLE, None, **{n: empty_table(n) for n in _PAPER_COLUMNS if n != "deleted"}
@@ -65,6 +71,7 @@ class Store:
     def add(self, batch: Batch) -> None:
         self._batches += not batch.continues
         self.dropped += batch.dropped
+        self.choices |= batch.choices
         self.links_from = self.links_from or batch.links_from
         deleted = pl.DataFrame({"id": batch.deleted}, schema={"id": pl.String})
         for name, frame in (batch.tables | {"deleted": deleted}).items():
@@ -74,10 +81,7 @@ class Store:
                 self._blank[name] = pl.concat([self._blank[name], frame.clear()], how="diagonal")
                 self._spool(name).add(frame.with_columns(_order=pl.lit(self._batches, pl.Int32)))
                 step = _PAPERS_A_MARK if name == "papers" else _ROWS_A_MARK
-                self._marks.extend(frame.gather_every(step, step // 2).select(_key(name))[:, 0])
-            if name == "papers" and "cord_uid" in frame.columns:
-                known = frame.filter(pl.col("cord_uid") != pl.col("id"))
-                self._aliases.append(known.select("cord_uid", "id"))
+                self._marks.extend(frame.gather_every(step, step // 2).select(_owner(name))[:, 0])
 
     def _add_concepts(self, frame: pl.DataFrame) -> None:
         self._concepts.append(frame)
@@ -88,14 +92,51 @@ class Store:
     def concepts(self) -> pl.DataFrame:
         return merge_concepts(self._concepts)
 
+    def _records(self) -> Iterator[pl.DataFrame]:
+        """Every record of a paper so far. There is always one frame."""
+        yield self._blank["papers"]
+        yield from _gathered(self._spool("papers").read())
+
+    @cached_property
+    def _aliases(self) -> pl.DataFrame:
+        return find_aliases(self._records)
+
+    def papers_with_keywords(self) -> pl.DataFrame:
+        """The earliest `date` and all the `source_keywords` of each paper that has any."""
+        if "source_keywords" not in self._blank["papers"].columns:
+            return pl.DataFrame(schema={"date": pl.String, "source_keywords": pl.String})
+        paper = renamed(pl.col("id"), self._aliases)
+        listed = pl.concat(
+            frame.select(paper, pl.col("^source_keywords$")).drop_nulls()
+            for frame in self._records()
+            if "source_keywords" in frame.columns
+        )
+        is_listed = pl.col("id").is_in(listed["id"].unique().implode())
+        dates = pl.concat(
+            frame.select(paper, "date").filter(is_listed) for frame in self._records()
+        )
+        earliest = dates.group_by("id").agg(pl.col("date").str.pad_end(10, "~").min())
+        return (
+            listed.group_by("id")
+            .agg(all_items("source_keywords"))
+            .join(earliest, on="id")
+            .drop("id")
+        )
+
     def parts(self) -> Iterator[dict[str, pl.DataFrame]]:
         """Every row of some papers at a time, in order of id. There is always one part."""
-        cuts = pl.Series(sorted(self._marks)[MARKS_A_PART::MARKS_A_PART], dtype=pl.String)
-        cuts = cuts.unique(maintain_order=True)
-        aliases = pl.concat(self._aliases).sort("id").unique("cord_uid", keep="first")
+        marks = pl.Series("id", self._marks, pl.String).to_frame()
+        marks = (
+            marks.select(renamed(pl.col("id"), self._aliases)).select(_key("papers")).to_series()
+        )
+        cuts = marks.sort().gather_every(MARKS_A_PART, MARKS_A_PART).unique(maintain_order=True)
+        if len(aliases := self._aliases):
+            self._blank["papers"] = self._blank["papers"].with_columns(
+                other_ids=pl.lit(None, pl.String)
+            )
         for name in _PAPER_COLUMNS:
             for rows in _gathered(self._spool(name).drain()):
-                self._deal(name, _with_pmids(name, rows, aliases), cuts)
+                self._deal(name, _under_one_id(name, rows, aliases), cuts)
         for part in range(len(cuts) + 1):
             yield {name: self._collected(name, part) for name in _PAPER_COLUMNS}
 
@@ -118,13 +159,17 @@ class Store:
         return rows.with_columns(_key(table)).sort("_key", maintain_order=True)
 
 
-def _key(table: str) -> pl.Expr:
+def _owner(table: str) -> pl.Expr:
     owner = pl.col(_PAPER_COLUMNS[table][0])
     if table == "relations":
         # Those without a paper go by their ends, or an edge table would be one vast part.
         owner = owner.fill_null(pl.concat_str("source", "target"))
+    return owner
+
+
+def _key(table: str) -> pl.Expr:
     # Padding puts PMIDs in the order of their numbers, which is nearly that of PubMed's files.
-    return owner.fill_null("").str.pad_start(12, "0").alias("_key")
+    return _owner(table).fill_null("").str.pad_start(12, "0").alias("_key")
 
 
 def _gathered(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -140,10 +185,17 @@ def _gathered(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield pl.concat(held, how="diagonal")
 
 
-def _with_pmids(table: str, rows: pl.DataFrame, aliases: pl.DataFrame) -> pl.DataFrame:
-    """Give a paper its PMID wherever it came under its CORD-19 id."""
-    ids = pl.col(_PAPER_COLUMNS[table]).replace(aliases["cord_uid"], aliases["id"])
-    return rows.with_columns(ids) if len(aliases) else rows
+def _under_one_id(table: str, rows: pl.DataFrame, aliases: pl.DataFrame) -> pl.DataFrame:
+    """Give each paper its one id. It remembers the others, which later imports may use."""
+    if not len(aliases):
+        return rows
+    if table == "papers":
+        former = pl.when(pl.col("id").is_in(aliases["id"].implode())).then("id")
+        others = pl.concat_str(
+            pl.col("^other_ids$"), former, separator=SEPARATOR, ignore_nulls=True
+        )
+        rows = rows.with_columns(other_ids=others.replace("", None))
+    return rows.with_columns(renamed(pl.col(_PAPER_COLUMNS[table]), aliases))
 
 
 def merge_concepts(frames: list[pl.DataFrame]) -> pl.DataFrame:

@@ -5,7 +5,18 @@ from collections import Counter
 import polars as pl
 
 from foregraph.corpus.corpus import is_retracted
-from foregraph.corpus.formats.batch import MEDLINE, MERGED, PUBMED, TABLE, TAGGED, keep, origin_rank
+from foregraph.corpus.formats.batch import (
+    KEYWORD,
+    MEDLINE,
+    MERGED,
+    PUBMED,
+    TABLE,
+    TAGGED,
+    keep,
+    origin_rank,
+)
+from foregraph.corpus.formats.identifiers import SEPARATOR, all_items, is_same_title, joined
+from foregraph.corpus.store.keywords import Keywords
 from foregraph.errors import InputError
 
 Tables = dict[str, pl.DataFrame]
@@ -17,7 +28,12 @@ _MIN_CLASHES = 3
 
 
 def merge(
-    part: Tables, headings: pl.DataFrame, dropped: Counter[str], *, keep_retracted: bool
+    part: Tables,
+    headings: pl.DataFrame,
+    keywords: Keywords,
+    dropped: Counter[str],
+    *,
+    keep_retracted: bool,
 ) -> Tables:
     """One row for each paper, mention, citation and relation in a part of the store.
 
@@ -27,7 +43,8 @@ def merge(
     tables = _without_deleted(part, dropped)
     _check_shared_ids(tables["papers"])
     tables = _without_replaced(tables)
-    mentions = _distinct_mentions(_resolved(tables["mentions"], headings), dropped)
+    mentions = _with_keywords(_resolved(tables["mentions"], headings), tables["papers"], keywords)
+    mentions = _distinct_mentions(mentions, dropped)
     same_relation = {"source", "target", "paper", "time", "count", "relation"}
     relations = _distinct(tables["relations"], same_relation, dropped, "repeated relations")
     citations = _distinct(tables["citations"], {"source", "target"}, dropped, "repeated citations")
@@ -43,25 +60,23 @@ def merge(
 def is_same_paper(suffix: str) -> pl.Expr:
     """Whether `title`, or failing that `date`, is like the column of that name with a suffix."""
     years = [pl.col(f"date{end}").str.slice(0, 4).cast(int) for end in ("", suffix)]
-    words = [
-        pl.col(f"title{end}").str.to_lowercase().str.extract_all(r"\w{4,}") for end in ("", suffix)
-    ]
-    shared = words[0].list.set_intersection(words[1]).list.len()
-    same_title = 2 * shared >= pl.min_horizontal(word.list.n_unique() for word in words)
+    same_title = is_same_title(pl.col("title"), pl.col(f"title{suffix}"))
     return pl.coalesce(same_title, (years[0] - years[1]).abs() <= _MAX_YEARS_APART)
 
 
 def _check_shared_ids(papers: pl.DataFrame) -> None:
     """Refuse tables that number their rows alike, whose different papers would become one."""
-    rows = papers.select("id", "title", "date", "origin").with_row_index()
+    doi = pl.coalesce(pl.col("^doi$"), pl.lit(None, pl.String)).alias("doi")
+    rows = papers.select("id", "title", "date", "origin", doi).with_row_index()
     own = rows.filter(origin=TABLE).unique("id", keep="last", maintain_order=True)
     pairs = own.join(rows, on="id", maintain_order="left_right")
     pairs = pairs.filter(pl.col("index") != pl.col("index_right"))
     pairs = pairs.with_columns(is_same=is_same_paper("_right")).drop_nulls("is_same")
     clashes = pairs.filter(~pl.col("is_same"))
     # A few may be corrected or translated titles.
-    if len(clashes) >= _MIN_CLASHES and 2 * len(clashes) > len(pairs):
-        clash = clashes.row(0, named=True)
+    is_mostly = len(clashes) >= _MIN_CLASHES and 2 * len(clashes) > len(pairs)
+    if len(certain := clashes.filter(is_mostly | (pl.col("doi") != pl.col("doi_right")))):
+        clash = certain.row(0, named=True)
         one, other = ((clash[f"title{e}"] or clash[f"date{e}"])[:60] for e in ("_right", ""))
         raise InputError(
             f"Different papers share ids: {clash['id']} is both {one!r} and {other!r}. If a "
@@ -130,6 +145,22 @@ def _resolved(mentions: pl.DataFrame, headings: pl.DataFrame) -> pl.DataFrame:
     return mentions.with_columns(concept=pl.coalesce(found, "concept"))
 
 
+def _with_keywords(
+    mentions: pl.DataFrame, records: pl.DataFrame, keywords: Keywords
+) -> pl.DataFrame:
+    """Mentions of keywords are made afresh, so that a vocabulary or a choice reaches old papers."""
+    if "source_keywords" not in records.columns:
+        return mentions
+    listed = records.select("_key", "source_keywords", paper="id").drop_nulls()
+    is_stale = (pl.col("origin") == KEYWORD) & pl.col("paper").is_in(listed["paper"].implode())
+    mentions = mentions.filter(~is_stale)
+    known = mentions.filter(pl.col("origin") != TAGGED)
+    new = keywords.mentions(listed).join(known, on=["paper", "concept"], how="anti")
+    return pl.concat([mentions, new.sort("concept")], how="diagonal").sort(
+        "_key", maintain_order=True
+    )
+
+
 def _distinct(frame: pl.DataFrame, keys: set[str], dropped: Counter[str], why: str) -> pl.DataFrame:
     if not frame.select(_FROM_NLM.all() | ~_FROM_NLM.any()).item():
         # Of two equal rows keep the one that a later PubMed record will not take away.
@@ -158,11 +189,13 @@ def _one_row_a_paper(
     if papers["id"].is_duplicated().any():
         # The earliest date is the one whose period ends first: 2020-03-15 is before 2020-03.
         dates = pl.col("date", "date_elsewhere")
+        lists = [name for name in ("other_ids", "source_keywords") if name in papers.columns]
         papers = (
             papers.sort(origin_rank(), -pl.col("_order"), maintain_order=True)
             .group_by("id")
             .agg(
-                pl.exclude("date", "date_elsewhere").first(ignore_nulls=True),
+                pl.exclude("date", "date_elsewhere", *lists).first(ignore_nulls=True),
+                *map(all_items, lists),
                 dates.str.pad_end(10, "~").min(),
             )
             .with_columns(date=pl.min_horizontal(dates))
@@ -170,6 +203,9 @@ def _one_row_a_paper(
             .select(papers.columns)
         )
         dropped[MERGED] += len(records) - len(papers)
+    if "other_ids" in papers.columns:
+        others = pl.col("other_ids").str.split(SEPARATOR).list.set_difference(pl.concat_list("id"))
+        papers = papers.with_columns(joined(others))
     papers = papers.with_columns(date_elsewhere=pl.when(_FROM_NLM).then("date_elsewhere"))
     named = pl.concat(frame.select("_key", "origin", id="paper") for frame in links)
     unlisted = named.drop_nulls("id").unique("id", keep="first").join(papers, on="id", how="anti")
