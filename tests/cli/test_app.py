@@ -6,7 +6,7 @@ import pytest
 import foregraph
 from foregraph.errors import import_extra
 
-HEAVY = "numpy", "scipy", "polars", "jax", "numba", "sklearn", "altair"
+HEAVY = "numpy", "scipy", "polars", "jax", "numba", "sklearn", "matplotlib"
 
 
 def python(code):

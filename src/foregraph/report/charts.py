@@ -66,19 +66,6 @@ def drawing(
         yield chart, axes
 
 
-def series_colour(column: str, order: Sequence[str]) -> Any:
-    import altair as alt
-
-    return alt.Color(f"{column}:N", title=None, scale=alt.Scale(domain=list(order), range=PALETTE))
-
-
-def diagonal(low: float, high: float) -> Any:
-    import altair as alt
-
-    ends = alt.Chart({"values": [{"x": float(low)}, {"x": float(high)}]})
-    return ends.mark_line(color=MUTED, strokeDash=[4, 4]).encode(x="x:Q", y="x:Q")
-
-
 def identity_line(axes: Axes) -> None:
     """The dashed line on which predicted equals observed, over what has been drawn."""
     ends = *axes.get_xlim(), *axes.get_ylim()
@@ -113,12 +100,6 @@ def intervals(
 
 def svg(chart: Chart) -> Markup:
     """A chart as inline SVG, in which Matplotlib has escaped all text."""
-    if not isinstance(chart, Figure):
-        import altair as alt
-        import vl_convert
-
-        with alt.data_transformers.disable_max_rows():
-            return Markup(vl_convert.vegalite_to_svg(chart.to_dict(validate=False)))
     file = io.StringIO()
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         # The font here only measures the text.
