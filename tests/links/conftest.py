@@ -54,6 +54,7 @@ HEADINGS = {
     "D10": ("Enzymes", "Chemical", "D08.811", []),
     "D11": ("Headache", "Disease", "C23.888.441", ["Cephalgia"]),
     "D12": ("Exfoliation Syndrome", "Disease", "C11.525.300", []),
+    "D14": ("Salicylates", "Chemical", "D02.455", []),
     "D13": ("Eye Diseases", "Disease", "C11", []),
     **{f"D2{n:02}": (f"Kinase {n}", "Chemical", f"D08.811.{n}", []) for n in range(150)},
 }

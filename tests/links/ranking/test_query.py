@@ -38,12 +38,13 @@ def names(pairs):
 
 
 def test_the_vocabulary_says_which_concepts_are_topics(indexed, snapshot_of):
-    snapshot = snapshot_of(indexed(("2016", None, ["D13", "D7"])))
+    snapshot = snapshot_of(indexed(("2016", None, ["D13", "D14"])))
     selection, pairs = listed(snapshot)
     assert names(pairs) == TOPICS
     assert {reason: set(found) for reason, found in selection.generic.items()} == {
         generic.LISTED: {"Humans"},
         generic.CONTEXT: {"Chronic Disease", "Peru"},
+        generic.FAMILIES: {"Salicylates"},
         generic.BROAD: {"Enzymes", "Eye Diseases"},
     }
     assert selection.left_out == {filters.ANCESTORS: 2}

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from foregraph.arrays import Bools
+from foregraph.arrays import Bools, Ints
 from foregraph.corpus.features.dated import count_until
 from foregraph.corpus.formats.batch import MESH
 from foregraph.links.data.history import Snapshot
@@ -13,6 +13,7 @@ MARKED = "marked generic in the corpus"
 LISTED = "check tags, study designs and vague words"
 CONTEXT = "methods, people, places and other context"
 BROAD = "broad headings"
+FAMILIES = "chemical families"
 HUBS = "linked to nearly everything"
 
 _CHECK_TAGS = (
@@ -50,10 +51,10 @@ _QUALIFIERS = {
     "A01": "Body Regions",
     "A11.251": "Cells, Cultured",
     "A12.207": "Body Fluids",
-    "A15.145.693": "Plasma",
-    "A15.145.846": "Serum",
+    "A15.145": "Blood",
     "B01.050.050": "Animal Population Groups",
     "B01.050.150.900.649": "Mammals",
+    "C22.232": "Disease Models, Animal",
     "C23.550.291": "Disease Attributes",
     "D26": "Pharmaceutical Preparations",
     "E02.183": "Clinical Protocols",
@@ -73,7 +74,8 @@ _QUALIFIERS = {
 }
 # The Human Phenotype Ontology's modes of inheritance, clinical modifiers and frequencies.
 _CONTEXT_ROOTS = ["HP:0000005", "HP:0012823", "HP:0040279"]
-_MOST_NARROWER = 60
+# A drug class has only other classes below it, and none of its drugs, so few make it broad.
+_MOST_NARROWER, _MOST_NARROWER_CLASSES = 60, 5
 _SUBJECT_SHARE, _TITLE_SHARE = 0.2, 1 / 3
 _HUB_SHARE, _HUB_TIMES_MEDIAN = 1 / 3, 5
 
@@ -83,16 +85,16 @@ def generic_reasons(snapshot: Snapshot) -> pl.Series:
     return snapshot.memo.get(("generic", snapshot.day), lambda: _reasons(snapshot))
 
 
-def record_counts(snapshot: Snapshot) -> "pl.Series":
+def _record_counts(snapshot: Snapshot) -> Ints:
     """How many papers, or edges, have each concept."""
     records = snapshot.corpus.records
     members = records.concepts.indices[: records.concepts.indptr[_known(snapshot)]]
-    return pl.Series(np.bincount(members, minlength=snapshot.size))
+    return np.bincount(members, minlength=snapshot.size)
 
 
 def subjects(snapshot: Snapshot) -> Bools:
     """What the corpus is about: the concepts in a fifth of its records."""
-    return (record_counts(snapshot) >= _SUBJECT_SHARE * _known(snapshot)).to_numpy()
+    return _record_counts(snapshot) >= _SUBJECT_SHARE * _known(snapshot)
 
 
 def _known(snapshot: Snapshot) -> int:
@@ -103,7 +105,7 @@ def _reasons(snapshot: Snapshot) -> pl.Series:
     frame, is_subject = snapshot.corpus.concepts[: snapshot.size], subjects(snapshot)
     narrower = snapshot.corpus.vocabulary.narrower
     below = pl.col("vocabulary_id").replace_strict(narrower["id"], narrower["count"], default=0)
-    has_place = (pl.col("tree_numbers").list.len() + pl.col("ancestors").list.len()) > 0
+    in_hierarchy = _has_place(".") | (pl.col("ancestors").list.len() > 0)
     listed = _listed(snapshot, frame, is_subject)
     reason = (
         pl.when("generic").then(pl.lit(MARKED))
@@ -111,7 +113,8 @@ def _reasons(snapshot: Snapshot) -> pl.Series:
         .when(pl.Series(is_subject)).then(None)
         .when(_is_context()).then(pl.lit(CONTEXT))
         .when(_is_broad(below, snapshot.corpus.vocabulary.has_mesh)).then(pl.lit(BROAD))
-        .when(~has_place & pl.Series(_hubs(snapshot, listed))).then(pl.lit(HUBS))
+        .when(_is_family(below)).then(pl.lit(FAMILIES))
+        .when(~in_hierarchy & pl.Series(_hubs(snapshot, listed))).then(pl.lit(HUBS))
     )  # fmt: skip
     return frame.select(reason=reason).to_series()
 
@@ -130,22 +133,33 @@ def _listed(snapshot: Snapshot, frame: pl.DataFrame, is_subject: Bools) -> Bools
     return listed
 
 
+def _has_place(branches: str, but: str = "$^") -> pl.Expr:
+    """Whether a tree number starts with one pattern and not with the other."""
+    number = pl.element()
+    fits = number.str.contains(f"^({branches})") & ~number.str.contains(f"^({but})")
+    return pl.col("tree_numbers").list.eval(fits).list.any()
+
+
 def _is_context() -> pl.Expr:
-    """A concept is a topic if any one of its places in the tree is."""
-    number, numbers = pl.element(), pl.col("tree_numbers")
-    qualifier = "|".join(map(pl.escape_regex, _QUALIFIERS))
-    is_topic = number.str.contains(f"^({_TOPICS})") & ~number.str.contains(f"^({qualifier})")
+    """One place among the topics makes a topic, unless it is a process that is also a technique."""
+    qualifiers = "|".join(map(pl.escape_regex, _QUALIFIERS))
+    is_measure = _has_place("E05") & ~_has_place(_TOPICS, but=f"G|{qualifiers}")
+    in_mesh = _has_place(".") & (~_has_place(_TOPICS, but=qualifiers) | is_measure)
     line = pl.concat_list("vocabulary_id", "ancestors")
-    in_mesh = (numbers.list.len() > 0) & ~numbers.list.eval(is_topic).list.any()
     return in_mesh | line.list.eval(pl.element().is_in(_CONTEXT_ROOTS)).list.any()
 
 
 def _is_broad(below: pl.Expr, has_mesh: bool) -> pl.Expr:
     """A heading with many below it, or one that opens a branch of MeSH."""
-    numbers = pl.col("tree_numbers")
     is_descriptor = pl.col("vocabulary_id").str.starts_with(f"{MESH}D") & has_mesh
-    is_top = is_descriptor & numbers.list.eval(~pl.element().str.contains(r"\.")).list.all()
-    return (below > _MOST_NARROWER) | is_top
+    most = pl.when(_has_place("D27")).then(_MOST_NARROWER_CLASSES).otherwise(_MOST_NARROWER)
+    return (below > most) | (is_descriptor & ~_has_place(r"\w+\."))
+
+
+def _is_family(below: pl.Expr) -> pl.Expr:
+    """Indexers give Pyrazoles or Sulfones to any drug of that structure that has no heading."""
+    by_structure = _has_place("D0[1-4]") & ~_has_place("D06|D2")
+    return by_structure & (below > 0) & pl.col("name").str.contains(r"^[^,]*s(,|$)")
 
 
 def _hubs(snapshot: Snapshot, listed: Bools) -> Bools:
@@ -155,5 +169,5 @@ def _hubs(snapshot: Snapshot, listed: Bools) -> Bools:
     least = max(_HUB_SHARE * snapshot.size, _HUB_TIMES_MEDIAN * np.median(degree[degree > 0]))
     hubs: Bools = degree > least
     if len(snapshot.corpus.papers):  # the commonest concept is the subject, whatever its share
-        hubs[np.argmax(record_counts(snapshot).to_numpy() * ~listed)] = False
+        hubs[np.argmax(_record_counts(snapshot) * ~listed)] = False
     return hubs

@@ -18,7 +18,6 @@ ANCESTORS = "a concept with its ancestor"
 NAMED = "already named together in a title or abstract"
 KNOWN = "listed as known"
 _MOST_SPELLINGS = 50  # a name that more concepts share, such as "unknown", says nothing of them
-LEAST = 1
 
 
 def between(pattern: sp.csr_array, first: Bools, second: Bools) -> sp.csr_array:
@@ -82,5 +81,5 @@ def named_together(snapshot: Snapshot, first: Bools, second: Bools) -> sp.csr_ar
     papers = count_until(snapshot.corpus.paper_day, snapshot.day)
     named = snapshot.corpus.named[:papers, : snapshot.size]
     rows, columns = np.flatnonzero(first), np.flatnonzero(second)
-    u, v = (named[:, rows].T @ named[:, columns] >= LEAST).nonzero()
+    u, v = (named[:, rows].T @ named[:, columns]).nonzero()
     return _pattern(rows[u], columns[v], snapshot.size)
