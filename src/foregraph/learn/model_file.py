@@ -14,7 +14,8 @@ from safetensors.numpy import save
 from foregraph.errors import InputError
 from foregraph.files import PathLike, atomic_file
 
-FORMAT_VERSION = 1
+# Format 2 has the layout of 1, with models and state that a reader of 1 would not know.
+FORMAT_VERSION = 2
 MODEL_FILE = "model.safetensors"
 CHECKPOINT = "checkpoint"
 _TASKS = ("links", "events", "nodes")
