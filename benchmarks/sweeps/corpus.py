@@ -22,6 +22,36 @@ _REFERENCE = (
     '<Reference><ArticleIdList><ArticleId IdType="pubmed">{}</ArticleId></ArticleIdList>'
     "</Reference>\n"
 )
+_RIS = """TY  - JOUR
+AU  - Author{n}, A.
+AU  - Second, B.
+TI  - {title}
+T2  - Simulated Journal
+PY  - {year}
+SP  - {page}
+DO  - {doi}
+AB  - {abstract}
+KW  - {keywords}
+ER  -
+
+"""
+_WOS = """PT J
+AU Author{n}, A
+   Second, B
+TI {title}
+SO SIMULATED JOURNAL
+DE {keywords}
+ID {capitals}
+AB {abstract}
+CR {references}
+PY {year}
+BP {page}
+DI {doi}
+UT WOS:{n:015}
+ER
+
+"""
+_CITED = "\n   ".join(f"Cited A, 1999, SIMULATED J, V1, P{n}, DOI 10.1/cited{n}" for n in range(40))
 
 
 def _skewed(seed: int, kinds: int, shape: Any, power: float = 3) -> Any:
@@ -70,6 +100,46 @@ def write_xml(folder: Path, count: int) -> None:
     pl.DataFrame({"paper": ids, "concept": "MESH:D000001"}).write_csv(
         folder / "bare" / "mentions.csv"
     )
+
+
+def _letters(number: int) -> str:
+    return f"{number:03}".translate(str.maketrans("0123456789", "aeioubdkmt"))
+
+
+def _write_export(path: Path, count: int, template: str, separator: str) -> None:
+    """Records with fifteen keywords. A third lack a DOI, and must be matched by title."""
+    names = [_letters(n) if n % 4 == 0 else f"{_letters(n)} Factors" for n in range(50_000)]
+    rows = zip(_texts(count), _skewed(1, len(names), (count, 15)), strict=True)
+    with path.open("w") as file:
+        file.write("FN Web of Science\nVR 1.0\n" if template is _WOS else "")
+        for n, ((title, abstract), chosen) in enumerate(rows):
+            keywords = [names[index] for index in chosen.tolist()]
+            record = template.format(
+                n=n,
+                title=title,
+                abstract=abstract,
+                year=1990 + 30 * n // count,
+                page=1 + n % 900,
+                doi=f"10.1/{n}" if n % 3 else "",
+                keywords=separator.join(keywords[:5] if template is _WOS else keywords),
+                capitals="; ".join(keywords[5:]).upper(),
+                references=_CITED,
+            )
+            file.write(record)
+
+
+def write_ris(folder: Path, count: int) -> None:
+    _write_export(folder / "export.ris", count, _RIS, "\nKW  - ")
+
+
+def write_wos(folder: Path, count: int) -> None:
+    _write_export(folder / "savedrecs.txt", count, _WOS, "; ")
+
+
+def write_duplicates(folder: Path, count: int) -> None:
+    (folder / "exports").mkdir()
+    write_ris(folder / "exports", count // 2)
+    write_wos(folder / "exports", count // 2)
 
 
 def write_abstracts(folder: Path, count: int) -> None:
@@ -132,6 +202,9 @@ _TAG = _importing("abstracts.csv", "--vocabulary names.txt", "vocabulary='names.
 _DESCRIBE_EDGES, _SAMPLE_EDGES = _result("describe", "edges.csv"), _result("sample", "edges.csv")
 SHAPES = [
     Shape("pubmed-xml", "records", 200, 10_000, write_xml, [_importing("xml"), _FILL]),
+    Shape("ris", "records", 200, 10_000, write_ris, [_importing("export.ris")]),
+    Shape("web-of-science", "records", 200, 10_000, write_wos, [_importing("savedrecs.txt")]),
+    Shape("duplicates", "records", 200, 10_000, write_duplicates, [_importing("exports")]),
     Shape("abstracts", "papers", 200, 5_000, write_abstracts, [_TAG, _result("sample", "c")]),
     Shape(
         "crowded-papers",

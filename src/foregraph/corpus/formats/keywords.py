@@ -2,7 +2,8 @@
 
 import html
 import re
-from functools import lru_cache
+from itertools import filterfalse, groupby
+from operator import itemgetter
 
 import polars as pl
 
@@ -107,45 +108,51 @@ def _cleaned(keyword: pl.Expr) -> pl.Expr:
     )
 
 
-def _recased(keywords: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
+def _recased(keywords: pl.DataFrame, texts: pl.Series) -> pl.DataFrame:
     """Undo what a database did to capitals (RISK, Ptsd), going by the paper's own text."""
     may_be_acronym = pl.col("keyword").str.contains(r"^\p{L}{2,5}s?(-\d+)?$")
-    keywords = keywords.with_columns(is_open=pl.col("is_shouted") | may_be_acronym)
-    doubtful = keywords.filter("is_open").sort("row")
-    texts = text.gather(doubtful["row"]).fill_null("")
-    mended = [
-        _WORD.sub(lambda word, t=own, s=is_shouted: _as_written(word[0], t, s), keyword)  # type: ignore[misc]
-        for keyword, is_shouted, own in zip(
-            doubtful["keyword"], doubtful["is_shouted"], texts, strict=True
-        )
-    ]
+    is_open = pl.col("is_shouted") | may_be_acronym
+    doubtful = keywords.filter(is_open).sort("row")
+    mended: list[str] = []
+    for row, group in groupby(doubtful.iter_rows(), key=itemgetter(0)):
+        usage = _Usage(texts[row] or "")
+        for _, keyword, is_shouted in group:
+            mended.append(_WORD.sub(usage.unshouted if is_shouted else usage.as_acronym, keyword))
     settled = doubtful.with_columns(keyword=pl.Series(mended, dtype=pl.String))
-    return pl.concat([keywords.filter(~pl.col("is_open")), settled])
-
-
-@lru_cache(maxsize=1)
-def _words_of(text: str) -> tuple[set[str], dict[str, str]]:
-    """A text's words, and those of them with inner capitals by their lower case."""
-    words = set() if text.isupper() else set(_WORD.findall(text))
-    return words, {word.lower(): word for word in sorted(w for w in words if _has_inner_capital(w))}
+    return pl.concat([keywords.filter(~is_open), settled])
 
 
 def _has_inner_capital(word: str) -> bool:
-    return not word.islower() and word[1:] != word[1:].lower()
+    return word[1:] != word[1:].lower()
 
 
-def _as_written(word: str, text: str, is_shouted: bool) -> str:
-    words, acronyms = _words_of(text)
-    lower = word.lower()
-    is_common = any(form in words for form in (lower, lower + "s", lower.capitalize()))
-    acronym = acronyms.get(lower)
-    if not is_shouted:
+class _Usage:
+    """How a paper's title and abstract write their words."""
+
+    def __init__(self, text: str) -> None:
+        self._words = set() if text.isupper() else set(_WORD.findall(text))
+        acronyms = filter(_has_inner_capital, filterfalse(str.islower, self._words))
+        self._acronyms = {word.lower(): word for word in sorted(acronyms)}
+
+    def _is_ordinary(self, lower: str) -> bool:
+        return not self._words.isdisjoint((lower, lower + "s", lower.capitalize()))
+
+    def as_acronym(self, found: re.Match[str]) -> str:
+        """PTSD for Ptsd and fMRI for FMRI, if the text has only those. cAMP is left as it is."""
+        word = found[0]
+        acronym = self._acronyms.get(word.lower())
+        if acronym is None or word in self._words or self._is_ordinary(word.lower()):
+            return word
         is_deliberate = _has_inner_capital(word) and not word.isupper()
-        fits = acronym and (not is_deliberate or word[1:] == acronym[1:])
-        return acronym if acronym and fits and not is_common and word not in words else word
-    if acronym or not word.isalpha():
-        return acronym or word
-    return lower if is_common or (len(word) > 3 and re.search("[aeiouy]", lower)) else word
+        return word if is_deliberate and word[1:] != acronym[1:] else acronym
+
+    def unshouted(self, found: re.Match[str]) -> str:
+        """A word that the text lacks keeps its capitals if it is short, or cannot be spoken."""
+        word, lower = found[0], found[0].lower()
+        if lower in self._acronyms or not word.isalpha():
+            return self._acronyms.get(lower, word)
+        is_spoken = len(word) > 3 and not set("aeiouy").isdisjoint(lower)
+        return lower if is_spoken or self._is_ordinary(lower) else word
 
 
 def without_acronym(keyword: str) -> str:
