@@ -114,7 +114,7 @@ class Scope:
             return f"Which {second or 'concepts'} will be linked to {first}?"
         if second:
             return f"Which {first} will be linked to which {second}?"
-        return f"Which {first or 'concepts'} will be linked next, and to what?"
+        return f"Which {first or 'concepts'} will be linked next{', and to what' * bool(first)}?"
 
     def select(self, snapshot: Snapshot, linked: sp.csr_array) -> Selection:
         """Apply the filters, from what was known at the snapshot."""
@@ -173,6 +173,8 @@ def resolve(query: Query, concepts: Concepts, known: Table | None) -> Scope:
     else:
         typed_ends = [_typed(concepts, [name]) for name in query.types]
         first, second = [*typed_ends, anything, anything][:2]
+    if query.types:
+        notes += _untyped(concepts)
     if query.exclude:
         kept = ~_mask(_excluded(query.exclude, concepts, notes), size)
         first, second = (End(e.named & kept, e.chosen & kept, e.label) for e in (first, second))
@@ -205,6 +207,20 @@ def _typed(concepts: Concepts, types: Sequence[str]) -> End:
         for name in types
     )
     return End(np.zeros(size, bool), chosen, " or ".join(plurals))
+
+
+def _untyped(concepts: Concepts) -> list[str]:
+    """A note on the topics that no type can choose, the most linked first."""
+    order = np.argsort(-concepts.snapshot.degree, kind="stable")
+    rows = concepts.frame.with_columns(generic_reasons(concepts.snapshot))[order]
+    rows = rows.filter(pl.col("type").is_null(), pl.col("reason").is_null())
+    if rows.is_empty():
+        return []
+    note = f"--type passes over {len(rows):,} concepts that have none: "
+    note += f"{abridged(rows['name'].to_list(), '; ', most=5)}."
+    if rows["id"].str.contains(r"^(MESH:)?C(\d{6}|\d{9})$").any():
+        note += " For MeSH's supplementary concepts, run: foregraph corpus vocabulary CORPUS mesh"
+    return [note]
 
 
 def _named_ends(query: Query, concepts: Concepts, notes: list[str]) -> list[End]:
