@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from foregraph import InputError
+from foregraph import InputError, TableOptions
 from foregraph.corpus import import_files
 from foregraph.corpus.formats.recognise import read_file
 from foregraph.tables import content
@@ -128,7 +128,7 @@ def _csv(*rows):
 SCOPUS = _csv(
     ["Title", "Year", "DOI", "Abstract", "Author Keywords", "Index Keywords", "EID"],
     [TITLE, 2019, "10.1/abc", ABSTRACT, "shift work", "insomnia; shift work", "2-s2.0-1"],
-    ["<i>Zinc</i>", 2020, "", "[No abstract available]", "", "", "2-s2.0-2"],
+    ["<i>Zin&#99;</i>", 2020, "", "[No abstract available]", "", "", "2-s2.0-2"],
 )
 IEEE = _csv(
     ["Document Title", "Publication Year", "Abstract", "DOI", "IEEE Terms", "Online Date"],
@@ -183,7 +183,7 @@ def test_an_export_saved_another_way_reads_the_same(papers, monkeypatch, name):
 
 def test_all_the_exports_together_are_two_papers(write, out):
     files = [
-        write(name, text.replace("Zinc", "Zinc lozenges for colds"))
+        write(name, re.sub("Zinc|Zin&#99;", "Zinc lozenges for colds", text))
         for name, text in SAMPLES.items()
     ]
     corpus = import_files(files, out).read()
@@ -215,6 +215,18 @@ def test_retractions_are_marked_from_the_type_of_document(papers):
 
 def test_bibtex_fields_after_a_stray_brace_are_not_lost(papers):
     assert papers(BIBTEX.replace("{two}", "two}")).equals(papers(BIBTEX))
+
+
+@pytest.mark.parametrize("tag_end", [" - ", "\xa0\xa0-\xa0", "  – ", "  -"])
+def test_ris_tags_may_be_spaced_otherwise(papers, tag_end):
+    text = RIS.replace("  -", " -") if tag_end == " - " else RIS.replace("AB  - ", f"AB{tag_end}")
+    assert papers(text).equals(papers(RIS))
+
+
+def test_naming_a_column_of_keywords_leaves_the_others_out(write):
+    options = TableOptions(columns={"keywords": "Author Keywords"})
+    (batch,) = read_file(write("scopus.csv", SCOPUS), options)
+    assert batch.tables["papers"]["source_keywords"].to_list() == ["shift work", None]
 
 
 def test_a_table_that_quotes_a_record_is_still_a_table(papers):

@@ -17,6 +17,7 @@ from foregraph.corpus.formats.identifiers import (
     joined,
     pmid_in,
     text_ids,
+    unescaped,
 )
 from foregraph.corpus.formats.keywords import keyword_lists
 
@@ -227,7 +228,11 @@ def papers_batch(export: Export, records: pl.DataFrame, **known: pl.Series) -> B
     def prose(names: Names) -> pl.Expr:
         text = first(names)
         if export.origin != batch.TABLE:
-            text = text.str.replace_all(MARKUP, "").str.replace_all(r"\s*\n\s*", " ")
+            text = (
+                text.map_batches(unescaped, pl.String)
+                .str.replace_all(MARKUP, "")
+                .str.replace_all(r"\s*\n\s*", " ")
+            )
         return pl.when(~text.str.contains(_PLACEHOLDER)).then(text)
 
     links, kind, database = every(export.links), every(export.kind), every(export.database)

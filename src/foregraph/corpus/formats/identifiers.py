@@ -1,6 +1,8 @@
 """What tells one paper from another: its identifiers, and its title in a comparable form."""
 
 import hashlib
+import html
+import re
 
 import polars as pl
 
@@ -64,7 +66,7 @@ def text_ids(papers: pl.DataFrame) -> pl.Series:
         ignore_nulls=True,
     ).replace("", None)
     text = ["title", pl.coalesce("abstract", year), details + year.fill_null("")]
-    has_text = pl.coalesce("title", "abstract", "source_keywords").is_not_null()
+    has_text = pl.coalesce("title", "abstract").is_not_null()
     keys = papers.select(
         pl.when(has_text).then(pl.concat_str(text, separator="\n", ignore_nulls=True))
     )
@@ -72,6 +74,15 @@ def text_ids(papers: pl.DataFrame) -> pl.Series:
         key and TEXT_ID + hashlib.sha256(key.encode()).hexdigest()[:16] for key in keys.to_series()
     ]
     return pl.Series(digests, dtype=pl.String)
+
+
+def unescaped(texts: pl.Series) -> pl.Series:
+    """Text with & for &amp;, and so on. Without its semicolon, "&not" is left alone."""
+    entity = r"&#?\w+;"
+    escaped = texts.filter(texts.str.contains(entity)).unique()
+    return texts.replace(
+        {t: re.sub(entity, lambda found: html.unescape(found[0]), t) for t in escaped}
+    )
 
 
 def plain_words(text: pl.Expr) -> pl.Expr:

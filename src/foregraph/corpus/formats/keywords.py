@@ -1,13 +1,12 @@
 """Lists of keywords as databases and people write them, and which spellings are one keyword."""
 
-import html
 import re
 from itertools import filterfalse, groupby
 from operator import itemgetter
 
 import polars as pl
 
-from foregraph.corpus.formats.identifiers import MARKUP, joined
+from foregraph.corpus.formats.identifiers import MARKUP, joined, unescaped
 
 # A separator inside brackets belongs to the keyword, as in t(9;22). So does a comma in 2,4-D.
 _BETWEEN_MARKS = r"(?:\([^()|\n]*\)|[^;|\n])+"
@@ -73,11 +72,9 @@ def keyword_lists(
 
 def _split(cells: pl.Series, min_commas: int | None) -> pl.DataFrame:
     """A `row` and `keyword` for each item of each cell."""
-    escaped = cells.filter(cells.str.contains(r"&#?\w+;")).unique()
-    cells = cells.replace({text: html.unescape(text) for text in escaped})
     cell = pl.col("keyword")
     quoted = cell.str.extract_all(r"""'[^']*'|"[^"]*\"""").list.join(";")  # a frame's list
-    frame = cells.to_frame("keyword").with_row_index("row").drop_nulls()
+    frame = unescaped(cells).to_frame("keyword").with_row_index("row").drop_nulls()
     frame = frame.with_columns(
         pl.when(cell.str.contains(_PYTHON_LIST)).then(quoted).otherwise(cell).alias("keyword")
     )

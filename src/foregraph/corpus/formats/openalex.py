@@ -13,7 +13,7 @@ from foregraph.tables.content import byte_blocks, decode, read_bytes, text_lines
 
 _PATHS = {name: name.split(".") for name in OPENALEX.names}
 # A whole object on the first line, and another after it
-_JSON_LINES = re.compile(rb"\W*\{.*\}\s*\n\s*\{")
+_JSON_LINES = re.compile(rb"\W*\{.*\}\s*[\r\n]\s*\{")
 
 
 class _Work(dict[str, str]):

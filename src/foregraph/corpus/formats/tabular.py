@@ -130,6 +130,17 @@ def _pmids(table: Table, columns: Sequence[str]) -> dict[str, pl.Series]:
     return {"pmid": pl.select(pl.coalesce(found)).to_series()} if found else {}
 
 
+def _with_chosen_keywords(export: Export, table: Table) -> Export:
+    """A user who names the column of keywords wants no other, such as a database's own terms."""
+    chosen = table.options.columns.get("keywords", "").strip().lower()
+    if not chosen or not ("keywords" in table or chosen in table):
+        return export
+    is_capitals = chosen in export.capitals
+    return replace(
+        export, keywords=list({"keywords", chosen}), capitals=("keywords", chosen) * is_capitals
+    )
+
+
 def _papers(table: Table) -> Batch:
     """A user's own table, whose ids stay as they were typed so that other tables join to them."""
     absent = pl.repeat(None, len(table), dtype=pl.String, eager=True)
@@ -151,7 +162,12 @@ def _papers(table: Table) -> Batch:
         pl.when(is_unshared & pl.col("doi").str.contains("/")).then("doi")
     ).to_series()
     known = {"id": own.fill_null(pmid).fill_null(doi), "pmid": pmid}
-    return papers_batch(OWN_TABLE, table.frame, date=absent if dates is None else dates, **known)
+    return papers_batch(
+        _with_chosen_keywords(OWN_TABLE, table),
+        table.frame,
+        date=absent if dates is None else dates,
+        **known,
+    )
 
 
 def _exported(export: Export, table: Table) -> Batch:
@@ -165,7 +181,7 @@ def _exported(export: Export, table: Table) -> Batch:
     frame = table.frame
     if export is OPENALEX and "publication_date" in table:
         frame = frame.with_columns(publication_date=_date_column(table, "publication_date"))
-    return papers_batch(export, frame, **_pmids(table, export.pmid))
+    return papers_batch(_with_chosen_keywords(export, table), frame, **_pmids(table, export.pmid))
 
 
 def keyword_choices(table: Table) -> Batch:
@@ -214,7 +230,7 @@ _KINDS: list[tuple[list[str], list[str], Callable[[Table], Batch]]] = [
     *(
         (
             required,
-            [*export.names, *_PAPER_COLUMNS * (export is SCOPUS)],
+            [*export.names, "keywords", *_PAPER_COLUMNS * (export is SCOPUS)],
             partial(_exported, export),
         )
         for required, export in _EXPORTS
@@ -229,7 +245,8 @@ _KINDS: list[tuple[list[str], list[str], Callable[[Table], Batch]]] = [
     (["id", "year"], _PAPER_COLUMNS, _papers),
     (["id", "name"], ["type", "generic"], partial(corpus_table, "concepts")),
     (["pmid"], _PAPER_COLUMNS, _papers),
-    (["keywords"], _PAPER_COLUMNS, _papers),
+    (["id", "keywords"], _PAPER_COLUMNS, _papers),
+    (["doi", "keywords"], _PAPER_COLUMNS, _papers),
 ]
 
 

@@ -14,6 +14,8 @@ from foregraph.tables.content import MAX_RECORD_BYTES, text_blocks, text_lines, 
 Record = dict[str, str]
 
 _RIS_END = re.compile(r"\nER( {1,2}-)[ \t]*(?=\n|\Z)")
+# A tag that an editor or a web page has given other spaces or another dash
+_RIS_RETYPED = re.compile(r"\n([A-Z][A-Z0-9])(?!  -\s)[ \xa0]{2}[-–—][ \xa0]?")
 _RIS_TAG = re.compile(r"\n([A-Z][A-Z0-9]) {1,2}-(?: |(?=\n)|\Z)")
 _WOS_END = re.compile(r"\nER()[ \t]*(?=\n|\Z)")
 _WOS_TAG = re.compile(r"\n(?!FN|VR|EF)[A-Z][A-Z0-9]\b")
@@ -25,6 +27,7 @@ def read_ris(path: Path, encoding: str | None = None) -> Iterator[Batch]:
 
     def records() -> Iterator[Record]:
         for place, text, dash in _texts(path, encoding, _RIS_END, _RIS_TAG):
+            text = _RIS_RETYPED.sub(r"\n\1  - ", text)
             if dash == " -":  # a program that writes one space where the standard has two
                 text = _RIS_TAG.sub(r"\n\1  - ", text)
             if text.count("\nTY  -") > 1:

@@ -24,7 +24,7 @@ def count_elsewhere(corpus: Corpus, pairs: pl.DataFrame, as_of: date) -> pl.Seri
     among the first 9,999 are subtracted.
     """
     check_range("The number of pairs to check in PubMed", len(pairs), 0, MAX_PAIRS)
-    own = set(corpus.papers["id"])
+    own = {pmid for column in corpus.papers.select(pl.col("^(id|pmid)$")) for pmid in column}
     period = Period("pdat", FIRST_DAY, as_of)
     with PubMed() as pubmed:
 
