@@ -196,9 +196,9 @@ def test_a_real_gal_file(public_data, file, size, entries):
     ("values", "links", "options"),
     [
         ([1, None, 3], [("a", "b"), ("b", "c")], {}),
-        ([2, 2, None], [("a", "b")], {"model": "lgc-rp"}),
+        ([2, 3, None], [("a", "b")], {"model": "lgc-rp"}),
         ([1, 2, None], [("a", "a")], {"model": "gmrf"}),
-        (["x", "x", None], [("a", "c")], {"classes": True}),
+        (["x", "y", None], [("a", "c")], {"classes": True}),
     ],
 )
 def test_the_smallest_inputs_get_a_report_and_a_warning(values, links, options, tmp_path):

@@ -19,6 +19,7 @@ from foregraph.cli.options import (
 )
 from foregraph.cli.results import show_result, writing
 from foregraph.cli.terminal import progress, show
+from foregraph.errors import InputError
 from foregraph.files import output_folder
 from foregraph.nodes.models.registry import MODELS
 from foregraph.parallel import cluster
@@ -27,7 +28,7 @@ app = typer.Typer(
     help="What is the missing value at this node, and how sure are we?", no_args_is_help=True
 )
 
-_TABLE, _GRAPH = "The node table", "The graph"
+_TABLE, _GRAPH, _COUNTS = "The node table", "The graph", "Counts and periods"
 
 Nodes = Annotated[
     Path,
@@ -70,7 +71,7 @@ Missing = Annotated[
     list[str] | None,
     typer.Option(
         metavar="TEXT",
-        help="Text that marks an unknown value, such as Suppressed. May be repeated.",
+        help="Text that marks an unknown value, such as Unknown. May be repeated.",
         rich_help_panel=_TABLE,
     ),
 ]
@@ -118,7 +119,68 @@ def _reading(
     }
 
 
+def _kind(
+    *,
+    exposure: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Each area's population or expected number. The target is then a count.",
+            rich_help_panel=_COUNTS,
+        ),
+    ] = None,
+    suppressed: Annotated[
+        str | None,
+        typer.Option(
+            metavar="0-9",
+            help="The counts that Suppressed or * stands for. For another mark, write X=1-4.",
+            rich_help_panel=_COUNTS,
+        ),
+    ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="The period, if the table has a row for each node and period.",
+            rich_help_panel=_COUNTS,
+        ),
+    ] = None,
+    bounds: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LOW[,HIGH]",
+            help="The values that the target can take, such as 0 or 0,100; or none.",
+            show_default="by its kind",
+            rich_help_panel=_TABLE,
+        ),
+    ] = None,
+) -> "nodes.Reading":
+    return {"exposure": exposure, "suppressed": suppressed, "time": time, "bounds": _bounds(bounds)}
+
+
+def _bounds(text: str | None) -> list[float | None] | None:
+    if text is None:
+        return None
+    try:
+        return [
+            None if end.strip().lower() in ("", "none") else float(end)
+            for end in text.partition(",")[::2]
+        ]
+    except ValueError:
+        raise InputError(f"--bounds takes LOW or LOW,HIGH, such as 0,100; got {text!r}.") from None
+
+
 Reading = Annotated["nodes.Reading", Group(_reading)]
+Kind = Annotated["nodes.Reading", Group(_kind)]
+Per = Annotated[
+    float | None,
+    typer.Option(
+        metavar="N",
+        help="Rates are for so much exposure.",
+        show_default="100000, or 1 for expected counts",
+        rich_help_panel=_COUNTS,
+    ),
+]
 
 
 @app.command()
@@ -142,23 +204,31 @@ def predict(
     ] = 0.9,
     exceeds: Annotated[
         list[float] | None,
-        typer.Option(metavar="VALUE", help="Add the chance of being above this. May be repeated."),
+        typer.Option(
+            metavar="VALUE", help="Add the chance of a value or rate above this. Repeatable."
+        ),
     ] = None,
     settings: Settings,
     seed: Seed = 0,
     reading: Reading,
+    kind: Kind,
+    per: Per = None,
 ) -> None:
-    """Fill the gaps in a column, say how sure each value is, and draw it."""
-    with progress(), writing(out, "nodes predict", nodes.Prediction):
+    """Fill the gaps in a column or smooth rates, say how sure each value is, and map it."""
+    from foregraph.nodes.inputs import resolve_model
+    from foregraph.nodes.results import NodePrediction
+
+    with progress(), writing(out, "nodes predict", NodePrediction):
         result = nodes.predict(
             table,
             edges,
             target=target,
-            model=MODELS.resolve(model, **{"seed": seed} | settings),
+            model=resolve_model(model, kind, **{"seed": seed} | settings),
             level=level,
             exceeds=exceeds or [],
+            per=per,
             seed=seed,
-            **reading | {"classes": classes, "shapes": shapes},
+            **reading | kind | {"classes": classes, "shapes": shapes},
         )
         result.save(out)
     show_result(result, out)
@@ -220,11 +290,15 @@ def simulate(
         bool,
         typer.Option("--conditional", help="Draw only the gaps, for multiple imputation."),
     ] = False,
-    model: Annotated[str, typer.Option(metavar="PATH", help="A saved gmrf to draw from.")] = "gmrf",
+    model: Annotated[
+        str | None, typer.Option(metavar="PATH", help="A saved gmrf or bym2 to draw from.")
+    ] = None,
     seed: Seed = 0,
     reading: Reading,
+    kind: Kind,
+    per: Per = None,
 ) -> None:
-    """Fit the Gaussian MRF and draw from it: whole data sets, or the gaps alone."""
+    """Fit the Gaussian MRF, or BYM2 for counts, and draw whole data sets or the gaps alone."""
     with progress(), writing(out, "nodes simulate", nodes.Simulation):
         result = nodes.simulate(
             table,
@@ -233,8 +307,9 @@ def simulate(
             model=model,
             draws=draws,
             conditional=conditional,
+            per=per,
             seed=seed,
-            **reading,
+            **reading | kind,
         )
         result.save(out)
     show_result(result, out)
@@ -242,11 +317,12 @@ def simulate(
 
 def run_demo(out: Path, seed: int) -> None:
     """Fill the gaps on a simulated island, and check the answers against the truth."""
+    from foregraph.nodes.results import NodePrediction
     from foregraph.report.result import run_file
     from foregraph.run import RunRecord
 
     show("A simulated island: a disease rate is missing here and there, and in one whole province.")
-    with progress(), writing(out, "nodes predict", nodes.Prediction):
+    with progress(), writing(out, "nodes predict", NodePrediction):
         region, data = nodes.simulated_region(seed=seed), out / "data"
         with output_folder(data, run_file(RunRecord("demo nodes", seed))) as folder:
             region.write(folder)

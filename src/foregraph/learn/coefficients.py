@@ -17,7 +17,7 @@ def coefficient_table(
     std_error: ArrayLike,
     *,
     references: Mapping[str, str] | None = None,
-    degrees_of_freedom: float = np.inf,
+    degrees_of_freedom: ArrayLike = np.inf,
     is_positive: ArrayLike = False,
     is_log_ratio: ArrayLike | None = None,
 ) -> pl.DataFrame:

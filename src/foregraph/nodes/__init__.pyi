@@ -2,12 +2,14 @@ from .comparing import Comparison as Comparison
 from .comparing import compare as compare
 from .data.graph import Graph as Graph
 from .data.node_data import NodeData as NodeData
-from .data.reading import Reading as Reading
+from .data.node_table import Reading as Reading
 from .data.reading import read_nodes as read_nodes
 from .demo import simulated_region as simulated_region
 from .models.auto.model import Auto as Auto
 from .models.base import NodeModel as NodeModel
 from .models.correct_smooth import CorrectSmooth as CorrectSmooth
+from .models.counts.estimate import RateEstimate as RateEstimate
+from .models.counts.model import BYM2 as BYM2
 from .models.gcn import GCN as GCN
 from .models.gmrf.field import GaussianField as GaussianField
 from .models.gmrf.model import GaussianMRF as GaussianMRF
@@ -16,8 +18,9 @@ from .models.linear import LGCRP as LGCRP
 from .models.linear import LabelPropagation as LabelPropagation
 from .models.linear import LinearRegression as LinearRegression
 from .models.registry import MODELS as MODELS
-from .predicting import Prediction as Prediction
+from .models.space_time import SpaceTime as SpaceTime
 from .predicting import predict as predict
+from .results import Prediction as Prediction
 from .simulating import Simulation as Simulation
 from .simulating import simulate as simulate
 from .validation.estimate import Estimate as Estimate

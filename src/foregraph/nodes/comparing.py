@@ -20,7 +20,7 @@ from foregraph.learn.comparison import (
     run_trials,
 )
 from foregraph.nodes.data.node_data import NodeData
-from foregraph.nodes.data.reading import Reading
+from foregraph.nodes.data.node_table import Reading
 from foregraph.nodes.inputs import read_inputs
 from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.registry import MODELS
@@ -121,7 +121,10 @@ def compare(
     targets = [target] if isinstance(target, str) else list(dict.fromkeys(target))
     if not targets:
         raise InputError("Give at least one target.")
-    chosen = MODELS.several(models or USUAL_MODELS, settings or {}, seed)
+    given = MODELS.several(models or USUAL_MODELS, settings or {}, seed)
+    chosen = {name: model for name, model in given.items() if isinstance(model, NodeModel)}
+    if len(chosen) < len(given) or reading.get("exposure") or reading.get("time"):
+        raise InputError("For counts and periods, `nodes predict` scores its model beside others.")
     asked = {"target": targets, "models": list(chosen), "splits": splits, "labelled": labelled}
     run = RunRecord("nodes compare", seed, asked | dict(settings or {}))
     rows: list[dict[str, Any]] = []

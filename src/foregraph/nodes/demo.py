@@ -18,15 +18,21 @@ from foregraph.tables.write import write_csv
 
 @dataclass(frozen=True)
 class SimulatedRegion:
-    """`truth` has every district's rate, including those that `nodes` leaves blank."""
+    """`truth` has every district's rate, including those that `nodes` leaves blank.
+
+    `counts` has deaths and populations, with counts under 10 suppressed. `years` has five years of
+    rates with gaps, and of deaths.
+    """
 
     nodes: pl.DataFrame
     edges: pl.DataFrame
     truth: pl.DataFrame
     shapes: dict[str, Any]
+    counts: pl.DataFrame
+    years: pl.DataFrame
 
     def write(self, folder: Path) -> None:
-        for name in ("nodes", "edges", "truth"):
+        for name in ("nodes", "edges", "truth", "counts", "years"):
             write_csv(getattr(self, name), folder / f"{name}.csv")
         (folder / "districts.geojson").write_text(json.dumps(self.shapes), encoding="utf-8")
 
@@ -69,7 +75,28 @@ def simulated_region(across: int = 40, seed: int = 0) -> SimulatedRegion:
         pl.DataFrame({"source": ids.gather(first), "target": ids.gather(second)}),
         pl.DataFrame({"id": ids, "rate": rate}),
         {"type": "FeatureCollection", "features": features},
+        *_deaths(nodes.select("id", "name", "poverty"), rate, graph, rng),
     )
+
+
+def _deaths(
+    districts: pl.DataFrame, rate: Floats, graph: Graph, rng: np.random.Generator
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The first year, whose rates for each 100,000 people are `rate`; and all five years."""
+    population, years = rng.lognormal(10.6, 0.9, len(rate)).round().astype(int), []
+    for year in range(2020, 2025):
+        deaths = pl.Series(rng.poisson(population * rate / 1e5))
+        years.append(
+            districts.with_columns(
+                year=year,
+                population=population,
+                deaths=deaths.cast(str).set(deaths < 10, "Suppressed"),
+                rate=pl.Series(rate.round(1)).set(pl.Series(rng.random(len(rate)) < 0.2), None),
+            )
+        )
+        change = graph.smooth(rng.normal(size=len(rate)), 0.9, "laplacian")
+        rate = rate * np.exp(0.03 + 0.06 * change / change.std())
+    return years[0].drop("year", "rate"), pl.concat(years)
 
 
 def _feature(name: str, corners: Floats) -> dict[str, Any]:

@@ -1,123 +1,32 @@
 """`predict`: fill the gaps in a column, and say how sure each value is."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+from dataclasses import asdict
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from foregraph.errors import InputError
-from foregraph.learn.model_file import MODEL_FILE
-from foregraph.nodes.data.encoding import covariate_encoder, term_names
-from foregraph.nodes.data.reading import NodeInputs, Reading
+from foregraph.nodes.data.encoding import covariate_encoder
+from foregraph.nodes.data.node_table import Reading
+from foregraph.nodes.data.reading import NodeInputs
 from foregraph.nodes.evaluation import baselines
-from foregraph.nodes.evaluation.inference import Coefficients, Moran, coefficients
-from foregraph.nodes.inputs import ModelSource, read_inputs
+from foregraph.nodes.evaluation.areas import check_areas
+from foregraph.nodes.evaluation.inference import area_coefficients, coefficients
+from foregraph.nodes.inputs import ModelSource, check_per, read_inputs, resolve_model, usual_per
+from foregraph.nodes.models.areal.base import ArealModel
 from foregraph.nodes.models.base import NodeModel
+from foregraph.nodes.models.counts.estimate import RateEstimate
 from foregraph.nodes.models.gmrf.model import GaussianMRF
-from foregraph.nodes.models.registry import MODELS
+from foregraph.nodes.report.wording import AreaWording
+from foregraph.nodes.results import AreaPrediction, NodePrediction, Prediction
 from foregraph.nodes.validation.estimate import Estimate, check_level
 from foregraph.nodes.validation.folds import MIN_HELD_OUT
-from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.tables.read import TableSource
-from foregraph.tables.write import write_csv
-
-if TYPE_CHECKING:
-    from foregraph.report.charts import Chart
 
 _CLASSES_WITH_COLUMNS = 50
-
-
-@dataclass(kw_only=True, repr=False)
-class Prediction(Result):
-    """`table` has a row for each node, in the order of the input.
-
-    Attributes:
-        scores: the model beside the baselines, on held-out labels.
-        coverage: how often held-out labels met what was promised of them.
-        coefficients, residual_moran: for the linear models of numbers.
-    """
-
-    table_file: ClassVar[str] = "predictions.csv"
-    files: ClassVar[tuple[str, ...]] = (
-        table_file,
-        REPORT_FILE,
-        MODEL_FILE,
-        "scores.csv",
-        "coverage.csv",
-        "coefficients.csv",
-        "parameters.csv",
-        "unmatched.csv",
-    )
-    model: NodeModel
-    inputs: NodeInputs
-    estimate: Estimate
-    level: float
-    notes: list[str]
-    scores: pl.DataFrame | None
-    coverage: pl.DataFrame | None
-    coefficients: pl.DataFrame | None
-    residual_moran: Moran | None
-
-    def summary(self) -> str:
-        counts, held = self.run.summary, self.estimate.held_out
-        lines = [
-            f"{counts['nodes']:,} nodes, {counts['edges']:,} edges and {counts['features']:,} "
-            f"features. {self.inputs.target} is known for {counts['known']:,} nodes, and "
-            f"{self.model.name} filled in {counts['filled']:,}."
-        ]
-        if held and self.scores is not None:
-            metric = "accuracy" if self.estimate.classes else "R²"
-            rows = self.scores[:, :2].drop_nulls().iter_rows()
-            figures = ", ".join(f"{name} {value:.3f}" for name, value in rows) or "undefined"
-            lines.append(f"{metric.capitalize()} on {self.held_out_words}: {figures}.")
-        if "coverage" in counts:
-            lines.append(
-                f"The {self.level_words} intervals held {counts['coverage']:.1%} of those labels."
-            )
-        return "\n".join(lines + covariate_encoder(self.model.state["encoding"]).reference_notes())
-
-    @property
-    def level_words(self) -> str:
-        return f"{100 * self.level:g}%"
-
-    @property
-    def held_out_words(self) -> str:
-        held = self.estimate.held_out
-        assert held is not None
-        size = held.folds.region_size
-        how = f", with whole regions of about {size:,} nodes hidden at a time" if size > 1 else ""
-        return f"{len(held.rows):,} labels held out{how}"
-
-    def plot(self) -> "Chart":
-        """Held-out predictions against the observed values."""
-        from foregraph.nodes.report import charts
-
-        return charts.main_chart(self.estimate)
-
-    def report(self) -> str:
-        from foregraph.nodes.report import charts
-
-        return charts.prediction_page(
-            self.inputs, self.estimate, self.level, run=self.run, result=self
-        )
-
-    def write_extras(self, folder: Path) -> None:
-        self.model.save(folder / MODEL_FILE)
-        unmatched = self.inputs.unmatched
-        tables = {
-            "scores": self.scores,
-            "coverage": self.coverage,
-            "coefficients": self.coefficients,
-            "parameters": field_table(self.model, self.inputs.target),
-            "unmatched": unmatched if len(unmatched) else None,
-        }
-        for name, table in tables.items():
-            if table is not None:
-                write_csv(table, folder / f"{name}.csv")
 
 
 def predict(
@@ -128,98 +37,206 @@ def predict(
     model: ModelSource = "auto",
     level: float = 0.9,
     exceeds: Sequence[float] = (),
+    per: float | None = None,
     seed: int = 0,
     **reading: Unpack[Reading],
 ) -> Prediction:
     """Predict `target` wherever the node table leaves it blank.
+
+    With an `exposure` the target is a count, and every area also gets a smoothed rate. With a
+    `time`, all periods are modelled together, and the next is forecast.
 
     Args:
         nodes: a table with `id`, the target and any features.
         edges: a table `source,target[,weight]`, a GAL or GWT file, or polygons.
         model: a name, a model, or a saved model's path. A fitted model is applied as it is.
         level: the chance that an interval holds the true value.
-        exceeds: thresholds; each adds a column with the chance that the value is above it.
+        exceeds: thresholds; each adds a column with the chance that the value, or for
+            counts the rate, is above it.
+        per: rates are for so much exposure. By default it is 100,000, or 1 for expected counts.
         reading: see `Reading`.
     """
     check_level(level)
     if not np.isfinite(exceeds).all() or (len(exceeds) and reading.get("classes")):
         raise InputError("exceeds takes finite numbers, and needs a numeric target.")
+    check_per(per, reading)
     run = RunRecord("nodes predict", seed, {"level": level, "exceeds": list(exceeds)})
-    model = MODELS.resolve(model, seed=seed)
+    model = resolve_model(model, reading, seed=seed)
     inputs, is_saved = read_inputs(run, nodes, edges, target, model, reading), model.is_fitted
-    data = inputs.data
+    data, own = inputs.data, inputs.file_order
     if not is_saved:
         with run.stage("Fitting"):
             model.fit(data)
-    with run.stage("Predicting"):
-        estimate = model.predict(data)
-        table = _table(inputs, model, estimate, level, exceeds)
-    with run.stage("Checking"):
-        held = estimate.held_out
-        scores = baselines.scores(held, model.name, seed) if held else None
-        terms = None if is_saved else coefficients(model, data)
-    notes = _notes(estimate, level)
-    for note in notes:
-        log.warning(note)
-    notes += covariate_encoder(model.state["encoding"]).reference_notes()
     run.summary = {
-        "nodes": len(data),
+        "nodes": len(data.ids),
         "edges": data.adjacency.nnz // 2,
         "features": len(data.columns) + len(data.sparse_names),
         "known": int(data.known.sum()),
-        "filled": int((~data.known).sum()),
+        "filled": int((~data.known[own]).sum()),
         "chosen": model.chosen,
     }
+    if isinstance(model, ArealModel):
+        return _for_areas(run, inputs, model, level, exceeds, per)
+    return _for_nodes(run, inputs, model, level, exceeds, is_saved)
+
+
+def _for_nodes(
+    run: RunRecord,
+    inputs: NodeInputs,
+    model: NodeModel,
+    level: float,
+    exceeds: Sequence[float],
+    is_saved: bool,
+) -> NodePrediction:
+    with run.stage("Predicting"):
+        estimate = model.predict(inputs.data)
+        columns = _columns(estimate, level, exceeds)
+        if isinstance(model, GaussianMRF):
+            columns["model_std_dev"] = np.sqrt(model.conditional(inputs.data)[1])
+        cells = _cells(inputs, columns)
+    with run.stage("Checking"):
+        held = estimate.held_out
+        scores = baselines.scores(held, model.name, run.seed) if held else None
+        effects, moran = (not is_saved and coefficients(model, inputs.data)) or (None, None)
     if held and scores is not None:
-        run.summary |= {"region_size": held.folds.region_size} | scores.drop("model").row(
-            0, named=True
-        )
+        figures = scores.drop("model").row(0, named=True)
+        run.summary |= {"region_size": held.folds.region_size} | figures
     if held and not estimate.classes:
         run.summary["coverage"] = float(held.covered(level).mean())
-    if terms and terms.residual_moran and np.isfinite(terms.residual_moran.value):
-        run.summary["regression_morans_i"] = asdict(terms.residual_moran)
-    return Prediction(
-        table=table,
+    if moran and np.isfinite(moran.value):
+        run.summary["regression_morans_i"] = asdict(moran)
+    return NodePrediction(
+        table=_with_totals(cells[inputs.file_order], inputs.totals),
         run=run,
         model=model,
         inputs=inputs,
         estimate=estimate,
         level=level,
-        notes=inputs.notes + notes,
+        notes=_all_notes(inputs, model, cells, _notes(estimate, level)),
         scores=scores,
         coverage=baselines.coverage(held, level) if held else None,
-        coefficients=_coefficient_table(terms, level) if terms else None,
-        residual_moran=terms.residual_moran if terms else None,
+        coefficients=effects,
+        residual_moran=moran,
     )
 
 
-def _table(
-    inputs: NodeInputs, model: NodeModel, estimate: Estimate, level: float, exceeds: Sequence[float]
-) -> pl.DataFrame:
-    columns: dict[str, Any] = {"id": inputs.data.ids}
-    extra: dict[str, Any] = {}
-    if estimate.probabilities is not None:
-        columns["prediction"] = pl.Series(estimate.classes).gather(estimate.value.astype(int))
-        columns["probability"] = estimate.probabilities.max(axis=1).round(6)
-        if len(estimate.classes) <= _CLASSES_WITH_COLUMNS:
-            names = [f"p_{name}" for name in estimate.classes]
-            extra = dict(zip(names, estimate.probabilities.T.round(6), strict=True))
-    else:
-        columns["prediction"] = estimate.value
-        columns["lower"], columns["upper"] = estimate.interval(level)
-    extra |= {f"p_above_{bound:.12g}": estimate.exceedance(bound).round(6) for bound in exceeds}
-    if isinstance(model, GaussianMRF):
-        extra["model_std_dev"] = np.sqrt(model.conditional(inputs.data)[1])
-    if inputs.names is not None:
-        extra["name"] = inputs.names
-    table = pl.DataFrame(columns | {"filled": ~estimate.known} | extra)[inputs.file_order]
-    return _with_totals(table, inputs.totals)
+def _for_areas(
+    run: RunRecord,
+    inputs: NodeInputs,
+    model: ArealModel[Any],
+    level: float,
+    exceeds: Sequence[float],
+    per: float | None,
+) -> AreaPrediction:
+    data, panel = inputs.data, inputs.panel
+    with run.stage("Predicting"):
+        estimate = model.predict(data)
+        if isinstance(estimate, RateEstimate):
+            run.settings["per"] = per = per or usual_per(estimate)
+            run.summary["suppressed"] = int(data.suppressed.sum())
+            cells = _cells(inputs, _rate_columns(inputs, estimate, level, exceeds, per))
+        else:
+            cells = _cells(inputs, _columns(estimate, level, exceeds))
+    with run.stage("Checking"):
+        checks = check_areas(model, data, level)
+    run.summary |= checks.scores.drop("model").row(0, named=True)
+    run.summary["coverage"] = float(checks.left_out.coverage(level).mean())
+    forecast = cells[panel.forecast :: len(data.times)] if panel else None
+    if forecast is not None:
+        first_seen = np.unique(inputs.file_order // len(data.times), return_index=True)[1]
+        forecast = forecast[np.argsort(first_seen)].drop(
+            "filled", "suppressed", "crude_rate", strict=False
+        )
+    effects = area_coefficients(model, data)
+    wording = AreaWording(inputs, cells, checks, effects, run.settings, model.chosen)
+    return AreaPrediction(
+        table=_with_totals(cells[inputs.file_order], inputs.totals),
+        run=run,
+        model=model,
+        inputs=inputs,
+        estimate=estimate,
+        level=level,
+        notes=_all_notes(inputs, model, cells, []),
+        scores=checks.scores,
+        coverage=checks.coverage,
+        coefficients=effects,
+        forecast=forecast,
+        backtest=checks.backtest,
+        cells=cells,
+        checks=checks,
+        wording=wording,
+    )
+
+
+def _columns(estimate: Estimate, level: float, exceeds: Sequence[float]) -> dict[str, Any]:
+    if estimate.probabilities is None:
+        lower, upper = estimate.interval(level)
+        columns = {"prediction": estimate.value, "lower": lower, "upper": upper}
+        return columns | {"filled": ~estimate.known} | _exceedances(estimate, exceeds, 1)
+    chances = estimate.probabilities.round(6)
+    each = zip(estimate.classes, chances.T, strict=True)
+    return {
+        "prediction": pl.Series(estimate.classes).gather(estimate.value.astype(int)),
+        "probability": chances.max(axis=1),
+        "filled": ~estimate.known,
+    } | {f"p_{name}": own for name, own in each if len(estimate.classes) <= _CLASSES_WITH_COLUMNS}
+
+
+def _rate_columns(
+    inputs: NodeInputs, estimate: RateEstimate, level: float, exceeds: Sequence[float], per: float
+) -> dict[str, Any]:
+    data, exposure = inputs.data, estimate.likelihood.exposure
+    names = "prediction", "lower", "upper", "rate", "rate_lower", "rate_upper"
+    rates = per * np.array([estimate.rate, *estimate.rate_interval(level)])
+    return dict(zip(names, [estimate.value, *estimate.interval(level), *rates], strict=True)) | {
+        "filled": ~data.known,
+        "suppressed": data.suppressed,
+        "crude_rate": per * data.target / np.where(exposure > 0, exposure, np.nan),
+        "p_above_overall": estimate.exceedance(estimate.overall).round(6),
+        **_exceedances(estimate, exceeds, per),
+    }
+
+
+def _exceedances(
+    estimate: Estimate | RateEstimate, exceeds: Sequence[float], per: float
+) -> dict[str, Any]:
+    return {f"p_above_{bound:.12g}": estimate.exceedance(bound / per).round(6) for bound in exceeds}
+
+
+def _cells(inputs: NodeInputs, columns: dict[str, Any]) -> pl.DataFrame:
+    """A row for each node and period, in the order of the data."""
+    if inputs.panel and inputs.panel.column in (*columns, "name"):
+        raise InputError(f"The result has a column named {inputs.panel.column}. Rename the time.")
+    node = np.arange(len(inputs.data)) // len(inputs.data.times)
+    names = {} if inputs.names is None else {"name": inputs.names.gather(node)}
+    return inputs.keys.hstack(pl.DataFrame(columns | names, nan_to_null=True))
+
+
+def _all_notes(
+    inputs: NodeInputs, model: NodeModel | ArealModel[Any], cells: pl.DataFrame, notes: list[str]
+) -> list[str]:
+    if (
+        "lower" in cells.columns
+        and (cells["lower"] < 0).any()
+        and not (inputs.data.target < 0).any()
+    ):
+        notes.append(
+            f"No known {inputs.target} is negative, but some limits are. If it cannot be, give "
+            "--bounds 0, or for a percentage --bounds 0,100."
+        )
+    for note in notes:
+        log.warning(note)
+    return inputs.notes + notes + covariate_encoder(model.state["encoding"]).reference_notes()
 
 
 def _with_totals(table: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
     """Put the rows that were kept out of the model back in their places, as they were given."""
+    if not len(totals):
+        return table
     copies = [name for name in ("prediction", "lower", "upper") if name in table.columns]
-    given = totals.select("id", **dict.fromkeys(copies, "value"), filled=False)
+    given = totals.select(
+        pl.exclude("place", "value"), **dict.fromkeys(copies, "value"), filled=False
+    )
     others = np.delete(np.arange(len(table) + len(totals)), totals["place"].to_numpy())
     places = np.concatenate([others, totals["place"].to_numpy()])
     return pl.concat([table, given], how="diagonal_relaxed")[np.argsort(places)]
@@ -251,21 +268,3 @@ def _notes(estimate: Estimate, level: float) -> list[str]:
     elif len(held.rows) < (MIN_HELD_OUT if estimate.classes else 2 / (1 - level) - 1e-6):
         notes.append(f"{len(held.rows)} labels are too few to check the stated uncertainty.")
     return notes
-
-
-def _coefficient_table(terms: Coefficients, level: float) -> pl.DataFrame:
-    lower, upper = terms.interval(level)
-    columns = {"term": terms.terms, "estimate": terms.estimate, "std_error": terms.std_error}
-    columns |= {"lower": lower, "upper": upper, "p_value": terms.p_value}
-    if terms.independent_error is not None:
-        columns["ols_std_error"] = terms.independent_error
-    return pl.DataFrame(columns).fill_nan(None)
-
-
-def field_table(model: NodeModel, target: str) -> pl.DataFrame | None:
-    """A Gaussian MRF's h and H, with a row for each attribute."""
-    if not isinstance(model, GaussianMRF):
-        return None
-    names, field = [*term_names(model.state["encoding"]), target], model.field
-    columns = {f"H_{name}": column for name, column in zip(names, field.H.T, strict=True)}
-    return pl.DataFrame({"attribute": names, "h": field.h} | columns)

@@ -1,5 +1,6 @@
-"""`simulate`: draws from the Gaussian MRF, of whole data sets or of the gaps alone."""
+"""`simulate`: draws from a fitted model, of whole data sets or of the gaps alone."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Unpack
@@ -7,14 +8,16 @@ from typing import TYPE_CHECKING, ClassVar, Unpack
 import numpy as np
 import polars as pl
 
+from foregraph.arrays import Floats
 from foregraph.errors import InputError, check_range
 from foregraph.learn.model_file import MODEL_FILE
 from foregraph.nodes.data.encoding import learn_encoding, term_names
-from foregraph.nodes.data.reading import NodeInputs, Reading
-from foregraph.nodes.inputs import ModelSource, read_inputs
+from foregraph.nodes.data.node_table import Reading
+from foregraph.nodes.data.reading import NodeInputs
+from foregraph.nodes.inputs import ModelSource, check_per, read_inputs, resolve_model, usual_per
+from foregraph.nodes.models.counts.model import BYM2
 from foregraph.nodes.models.gmrf.model import GaussianMRF
-from foregraph.nodes.models.registry import MODELS
-from foregraph.nodes.predicting import field_table
+from foregraph.nodes.results import field_table
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
@@ -33,23 +36,27 @@ class Simulation(Result):
 
     table_file: ClassVar[str] = "draws.csv"
     files: ClassVar[tuple[str, ...]] = (table_file, REPORT_FILE, MODEL_FILE, "parameters.csv")
-    model: GaussianMRF
+    model: GaussianMRF | BYM2
     inputs: NodeInputs
 
     def summary(self) -> str:
         data, draws = self.inputs.data, self.run.settings["draws"]
         if self.run.settings["conditional"]:
+            gaps = (~data.known[self.inputs.file_order]).sum()
             return (
-                f"{len(data):,} nodes. {draws:,} copies of {self.inputs.target}, each with its "
-                f"{data.known.sum():,} known values kept and {(~data.known).sum():,} gaps drawn."
+                f"{len(data.ids):,} nodes. {draws:,} copies of {self.inputs.target}, each with its "
+                f"{data.known.sum():,} known values kept and {gaps:,} gaps drawn."
             )
-        return f"{len(data):,} nodes. {draws:,} simulated sets of {self.table.width - 2} columns."
+        return (
+            f"{len(data.ids):,} nodes. {draws:,} simulated sets of {self.table.width - 2} columns."
+        )
 
     def plot(self) -> "Chart":
         """The distribution of the first draws beside that of the known values."""
         from foregraph.nodes.report import charts
 
-        return charts.draws_chart(self.inputs, self.table[:, -1].to_numpy())
+        draws = self.table[:, -1].to_numpy().reshape(self.run.settings["draws"], -1)
+        return charts.draws_chart(self.inputs, draws)
 
     def report(self) -> str:
         from foregraph.report.page import render
@@ -70,40 +77,58 @@ def simulate(
     edges: TableSource,
     *,
     target: str,
-    model: ModelSource = "gmrf",
+    model: ModelSource | None = None,
     draws: int = 20,
     conditional: bool = False,
+    per: float | None = None,
     seed: int = 0,
     **reading: Unpack[Reading],
 ) -> Simulation:
-    """Fit the Gaussian MRF, or take a fitted one, and draw from it.
+    """Fit the Gaussian MRF, or for counts BYM2, or take a fitted one, and draw from it.
 
     Args:
         conditional: keep the features and known values and draw only the gaps, for multiple
-            imputation. Otherwise the features and the target are all drawn afresh.
+            imputation. Otherwise the features and the target are all drawn afresh; for counts,
+            only the target is. A suppressed count that is imputed stays within its range.
+        per: as in `predict`.
         reading: see `Reading`.
     """
     check_range("draws", draws, 1, MAX_DRAWS)
     run = RunRecord("nodes simulate", seed, {"draws": draws, "conditional": conditional})
-    model = MODELS.resolve(model, seed=seed)
-    if not isinstance(model, GaussianMRF):
-        raise InputError(f"Only gmrf can draw; got {model.name}.")
+    check_per(per, reading)
+    model = resolve_model(
+        model or ("auto" if reading.get("exposure") else "gmrf"), reading, seed=seed
+    )
+    if not isinstance(model, GaussianMRF | BYM2):
+        raise InputError(f"Only gmrf and, for counts, bym2 can draw; got {model.name}.")
+    if reading.get("time") and isinstance(model, GaussianMRF):
+        raise InputError("With --time, only counts can be drawn. Choose one period with --where.")
     inputs = read_inputs(run, nodes, edges, target, model, reading)
     data, order = inputs.data, inputs.file_order
     encoding = model.state["encoding"] if model.is_fitted else learn_encoding(data, seed)
     names = [target] if conditional else [*term_names(encoding), target]
+    names = (
+        ["rate" if target != "rate" else "true_rate", target] if isinstance(model, BYM2) else names
+    )
     if draws * len(data) * len(names) > MAX_VALUES:
         raise InputError(f"That is more than {MAX_VALUES:,} values. Ask for fewer draws.")
     if "draw" in names:
         raise InputError("The result numbers its draws in a column named draw. Rename yours.")
     if not model.is_fitted:
         with run.stage("Fitting"):
-            model.fit(data, intervals=False)
+            model.fit(data, intervals=isinstance(model, BYM2))
     with run.stage("Drawing"):
-        each = (model.impute if conditional else model.draw)(data, draws, seed)
+        if isinstance(model, BYM2):
+            run.settings["per"] = per = per or usual_per(model.predict(data))
+            pairs = model.draws(data, draws, seed, conditional=conditional)
+            each: Iterable[Floats] = (np.c_[per * rates, counts] for rates, counts in pairs)
+        else:
+            each = (model.impute if conditional else model.draw)(data, draws, seed)
         values = np.vstack([draw.reshape(len(data), -1)[order] for draw in each])
-    numbers = np.repeat(np.arange(1, draws + 1), len(data))
-    keys = {"draw": numbers, "id": pl.Series(data.ids).gather(np.tile(order, draws))}
-    table = pl.DataFrame(keys | dict(zip(names, values.T, strict=True)))
-    run.summary = {"nodes": len(data), "known": int(data.known.sum())}
+    keys = {"draw": np.repeat(np.arange(1, draws + 1), len(order))}
+    table = pl.DataFrame(keys).hstack(inputs.keys[np.tile(order, draws)])
+    table = table.hstack(pl.DataFrame(dict(zip(names, values.T, strict=True)), nan_to_null=True))
+    if isinstance(model, BYM2):
+        table = table.cast({target: pl.Int64})
+    run.summary = {"nodes": len(data.ids), "known": int(data.known.sum())}
     return Simulation(table=table, run=run, model=model, inputs=inputs)

@@ -147,9 +147,9 @@ def test_unmatched_ids_are_reported_and_ambiguous_zeros_are_not_guessed():
         ),
         (NODES, EDGES.with_columns(weight=pl.Series([1, -2, 1, 1])), "row 2, column weight"),
         (
-            NODES.with_columns(pl.col("y").cast(pl.String).fill_null("Suppressed")),
+            NODES.with_columns(pl.col("y").cast(pl.String).fill_null("Unknown")),
             EDGES,
-            "--missing 'Suppressed'",
+            "--missing 'Unknown'",
         ),
         (NODES, EDGES.select(pl.all() + "x"), "Most ids do not match"),
     ],
@@ -186,7 +186,7 @@ def wide():
             "income": [None if row < 12 else int(row) for row in rng.permutation(60)],
             "smoking": ["Unreliable" if row < 3 else str(row / 2) for row in rows],
             "deaths": [None if row % 2 else row for row in rows.tolist()],
-            "y": ["Suppressed" if row % 2 else str(row) for row in rows],
+            "y": ["Unknown" if row % 2 else str(row) for row in rows],
         }
     )
     return table, pl.DataFrame({"source": rows, "target": np.roll(rows, 1)})
@@ -194,7 +194,7 @@ def wide():
 
 def test_names_keys_and_columns_that_vanish_with_the_target_are_not_features(wide, tmp_path):
     wide[0].write_csv(path := tmp_path / "nodes.csv")
-    inputs = read_nodes(path, wide[1], "y", missing=["suppressed"])
+    inputs = read_nodes(path, wide[1], "y", missing=["unknown"])
     encoding = learn_encoding(inputs.data, 0)
     assert term_names(encoding) == ["state=GA", "income", "income missing", "smoking"]
     assert np.isfinite(encode(encoding, inputs.data, float)).all()
@@ -203,14 +203,14 @@ def test_names_keys_and_columns_that_vanish_with_the_target_are_not_features(wid
 
 
 def test_numbers_typed_as_text_are_not_a_quantity(wide):
-    inputs = read_nodes(*wide, "y", missing=["Suppressed"])
+    inputs = read_nodes(*wide, "y", missing=["Unknown"])
     assert "smoking" not in inputs.data.columns
     assert "smoking is read as codes" in " ".join(inputs.notes)
 
 
 def test_choosing_rows_and_columns(wide):
     wide = wide[0].with_columns(pl.col("smoking").cast(float, strict=False)), wide[1]
-    common = {"missing": ["Suppressed"], "where": {"STATE": "GA"}}
+    common = {"missing": ["Unknown"], "where": {"STATE": "GA"}}
     data = read_nodes(*wide, "y", covariates=["Income"], **common).data
     assert (len(data), list(data.columns)) == (40, ["Income"])
     assert list(read_nodes(*wide, "y", ignore=["income"], **common).data.columns) == ["smoking"]
@@ -288,9 +288,9 @@ def test_a_closing_remark_is_not_a_node_but_an_unlabelled_place_is(tmp_path, clo
 
 
 def test_a_category_that_reads_na_where_the_target_is_unknown_is_not_used(wide):
-    band = pl.when(pl.col("y") == "Suppressed").then(pl.lit("NA")).otherwise("state")
+    band = pl.when(pl.col("y") == "Unknown").then(pl.lit("NA")).otherwise("state")
     table = wide[0].select("id", "y", band=band)
-    assert not read_nodes(table, wide[1], "y", missing=["Suppressed"]).data.columns
+    assert not read_nodes(table, wide[1], "y", missing=["Unknown"]).data.columns
 
 
 def test_a_category_with_many_levels_must_be_asked_for():

@@ -14,8 +14,10 @@ from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.nodes import MODELS, NodeData
 from foregraph.nodes.validation.estimate import skill
 
+# Those of counts and periods take other data, and meet the same contract in test_areal.py.
+NAMES = [name for name in MODELS if name not in ("bym2", "space-time")]
 QUICK = {"gcn": {"layers": 2, "epochs": 8}, "gmrf": {"likelihood": "conditional"}}
-VARIANTS = {name: (name, QUICK.get(name, {})) for name in MODELS} | {
+VARIANTS = {name: (name, QUICK.get(name, {})) for name in NAMES} | {
     "sparse auto": ("auto", {"exact": False}),
     "spectral": ("correct-smooth", {"base": "spectral", "eigenvectors": 4, "scaling": "fixed"}),
     "mlp": ("correct-smooth", {"base": "mlp", "epochs": 4, "hidden": 16}),
@@ -119,7 +121,7 @@ def test_classes(variant, region):
     assert np.array_equal(chances.max(axis=1), result.table["probability"])
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "gcn"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "gcn"])
 def test_islands_and_unlabelled_components_follow_their_features(name, lattice):
     rng, grid = np.random.default_rng(0), lattice(10).tocoo()
     adjacency = symmetric_adjacency(np.r_[grid.row, 100], np.r_[grid.col, 101], 104)
@@ -132,7 +134,7 @@ def test_islands_and_unlabelled_components_follow_their_features(name, lattice):
     assert np.diff(estimate.interval(), axis=0)[0, 100:] == pytest.approx(3.3, abs=1)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "gcn"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "gcn"])
 @settings(max_examples=15)
 @given(
     size=st.integers(3, 25),

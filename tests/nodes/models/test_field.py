@@ -7,7 +7,6 @@ from scipy.optimize import minimize
 
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.nodes import GaussianField, GaussianMRF, Graph, NodeData
-from foregraph.nodes.evaluation.inference import coefficients
 from foregraph.nodes.models.gmrf import field as field_module
 from foregraph.nodes.models.gmrf.likelihood import Likelihood
 from foregraph.nodes.models.gmrf.spectrum import laplacian_spectrum
@@ -105,9 +104,7 @@ def test_h_and_big_h_are_recovered_from_a_draw(lattice, labelled, likelihood, mo
     model = GaussianMRF(likelihood=likelihood).fit(data, intervals=False)
     assert pytest.approx(FIELD.H, abs=0.15) == model.field.H
     assert model.field.h == pytest.approx(FIELD.h, rel=0.15)
-    terms = coefficients(model, data)
-    assert (np.abs(terms.estimate - FIELD.beta) < 3 * terms.std_error).all()
-    assert (terms.std_error < 0.06).all()
+    assert model.field.beta == pytest.approx(FIELD.beta, abs=0.12)
 
 
 def test_lanczos_quadrature_gives_the_log_determinant(lattice, dense_laplacian):

@@ -17,7 +17,6 @@ from foregraph.nodes import (
     NodeData,
     read_nodes,
 )
-from foregraph.nodes.evaluation.inference import coefficients, morans_i
 from foregraph.nodes.validation import folds
 from foregraph.nodes.validation.conformal import score_cdf, score_quantile
 from foregraph.nodes.validation.estimate import skill
@@ -127,54 +126,6 @@ def test_labels_that_a_saved_model_was_fitted_to_never_test_it(region):
 def test_exceedance_and_intervals_agree(scores, chance):
     scores = np.sort(np.array(scores, float))
     assert score_cdf(scores, score_quantile(scores, chance)) == pytest.approx(chance, abs=1e-8)
-
-
-def test_coefficients_are_those_of_least_squares_in_the_users_units(lattice):
-    rng = np.random.default_rng(0)
-    x = rng.normal(50, 7, 400)
-    y = 3 + 0.5 * x + rng.normal(size=400)
-    data = NodeData(adjacency=lattice(20), target=y, columns={"x": x, "twice x": 2 * x})
-    found, expected = coefficients(LinearRegression().fit(data), data), stats.linregress(x, y)
-    assert found.terms == ["intercept", "x", "twice x"]
-    assert found.estimate[:2] == pytest.approx([expected.intercept, expected.slope])
-    assert found.independent_error[:2] == pytest.approx(
-        [expected.intercept_stderr, expected.stderr]
-    )
-    assert found.std_error[:2] == pytest.approx(found.independent_error[:2], rel=0.35)
-    assert np.isnan(found.estimate[2])
-
-
-def test_standard_errors_allow_for_neighbours_being_alike(lattice):
-    graph, robust, classical = Graph(lattice(40)), [], []
-    for seed in range(60):
-        rng = np.random.default_rng(seed)
-        x, y = graph.smooth(rng.normal(size=(graph.size, 2)), 0.9, "laplacian").T
-        data = NodeData(adjacency=graph.adjacency, target=y, columns={"x": x})
-        found = coefficients(LinearRegression().fit(data), data)
-        robust.append(found.p_value[1] < 0.1)
-        classical.append(abs(found.estimate[1]) > 1.645 * found.independent_error[1])
-    assert np.mean(robust) < 0.2
-    assert np.mean(classical) > 0.35
-    assert found.residual_moran.value > 0.5
-
-
-def test_morans_i(lattice):
-    adjacency, rows, rng = lattice(12), np.arange(144), np.random.default_rng(0)
-    assert morans_i(adjacency, rows, (rows // 12 + rows) % 2.0).value == pytest.approx(-1)
-    p_values = [morans_i(adjacency, rows, rng.normal(size=144)).p_value for _ in range(300)]
-    assert stats.kstest(p_values, "uniform").pvalue > 0.05
-
-
-@pytest.mark.parametrize("is_count", [True, False])
-def test_counts_stop_at_zero_and_temperatures_do_not(lattice, is_count):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=400)
-    y = rng.poisson(np.exp(x)).astype(float) if is_count else 1.2 + x + rng.normal(0, 0.1, 400)
-    data = NodeData(adjacency=lattice(20), target=y, columns={"x": x}).hiding(x < -0.9)
-    assert np.nanmin(data.target) >= 0
-    estimate = LinearRegression().fit(data).predict(data)
-    assert (estimate.value.min() == 0) == (estimate.interval()[0].min() == 0) == is_count
-    assert (estimate.exceedance(-0.01) == 1).all() == is_count
 
 
 def test_bisection_finds_the_baselines_best_alpha(region):

@@ -137,11 +137,25 @@ class ColumnReader:
 
     def names(self, candidates: Sequence[str]) -> pl.Series | None:
         """What to call each node, if a column says."""
+        first = self.table.frame["id"].is_first_distinct()
         for column in candidates:
             text = self.table.frame[column]
-            if _is_name(text) and 2 * self.table.numbers_or_null(column).count() < text.count():
+            if (
+                _is_name(text.filter(first))
+                and 2 * self.table.numbers_or_null(column).count() < text.count()
+            ):
                 return text
         return None
+
+    def node_names(self, candidates: Sequence[str]) -> list[str]:
+        """The columns of text that name the nodes, in a table with several rows for each."""
+        ids = self.table.frame["id"]
+        first, found = ids.is_first_distinct(), []
+        for column in candidates:
+            text = self.table.frame[column]
+            if _is_name(text.filter(first)) and not holds_numbers(self.table, column):
+                found += [column] * (pl.DataFrame([ids, text]).n_unique() < 1.1 * ids.n_unique())
+        return found
 
     def _category(self, column: str, known: list[str] | None = None) -> pl.Series:
         text = self.table.frame[column]

@@ -25,6 +25,11 @@ class NodeData:
         reference: by column, the level that the others are compared with, if not the first.
         sparse: more features, a row a node and a column for each of `sparse_names`.
         ids: the nodes' names, if they have any.
+        bounds: the least and greatest values that the target can take.
+        exposure: if the target is a count, each one's population or expected number.
+        censored: (nodes, 2), the range of each suppressed count, and NaN for the others.
+        times: of the periods. With several, each node has a row for each in turn, in every
+            attribute but `adjacency` and `ids`.
     """
 
     adjacency: sp.csr_array
@@ -35,15 +40,25 @@ class NodeData:
     sparse: sp.csr_array | None = None
     sparse_names: Sequence[str] = ()
     ids: Sequence[str] = ()
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    exposure: Floats | None = None
+    censored: Floats | None = None
+    times: Floats = field(default_factory=lambda: np.zeros(1))
 
     def __post_init__(self) -> None:
-        size = len(self.target)
-        if not isinstance(self.adjacency, sp.csr_array) or self.adjacency.shape != (size, size):
-            raise InputError(f"adjacency must be a {size} by {size} scipy.sparse.csr_array.")
+        size, side = len(self.target), len(self.target) / len(self.times)
+        if not isinstance(self.adjacency, sp.csr_array) or self.adjacency.shape != (side, side):
+            raise InputError(
+                f"adjacency must be a {side:.12g} by {side:.12g} scipy.sparse.csr_array."
+            )
         if self.adjacency.nnz and not self.adjacency.data.min() >= 0:
             raise InputError("Edge weights must be numbers that are not negative.")
-        for name, column in self.columns.items():
-            if len(column) != size:
+        for name, column in [
+            *self.columns.items(),
+            ("exposure", self.exposure),
+            ("censored", self.censored),
+        ]:
+            if column is not None and len(column) != size:
                 raise InputError(f"{name} has {len(column):,} values for {size:,} nodes.")
 
     def __len__(self) -> int:
@@ -53,6 +68,15 @@ class NodeData:
     def known(self) -> Bools:
         return ~np.isnan(self.target)
 
+    @cached_property
+    def suppressed(self) -> Bools:
+        return (
+            np.zeros(len(self), bool) if self.censored is None else ~np.isnan(self.censored[:, 0])
+        )
+
     def hiding(self, hidden: Bools) -> Self:
         """The same data with some more of the target unknown."""
-        return replace(self, target=np.where(hidden, np.nan, self.target))
+        censored = (
+            None if self.censored is None else np.where(hidden[:, None], np.nan, self.censored)
+        )
+        return replace(self, target=np.where(hidden, np.nan, self.target), censored=censored)

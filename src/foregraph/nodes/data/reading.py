@@ -1,9 +1,9 @@
 """From a user's files to `NodeData`, with all that was noticed on the way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Unpack
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,6 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Ints
 from foregraph.errors import InputError, check_choice
-from foregraph.files import PathLike
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.learn.model import Model
 from foregraph.nodes.data.columns import ColumnReader, within_float_range
@@ -20,44 +19,23 @@ from foregraph.nodes.data.encoding import covariate_encoder
 from foregraph.nodes.data.matching import IdIndex, without_zeros
 from foregraph.nodes.data.neighbours import ISLANDS, WEIGHTS, edge_adjacency, endpoints, read_edges
 from foregraph.nodes.data.node_data import NodeData
+from foregraph.nodes.data.node_table import (
+    Reading,
+    chosen_columns,
+    listed,
+    read_features,
+    read_target,
+    with_gaps,
+)
+from foregraph.nodes.data.periods import Panel, read_panel
 from foregraph.nodes.data.polygons import SHAPE_SUFFIXES, Region, Shapes, read_shapes, suffix_of
 from foregraph.nodes.data.rows import is_state_total, node_rows
 from foregraph.run import log
-from foregraph.tables.covariates import CovariateEncoder, checked_reference
+from foregraph.tables.covariates import checked_reference
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.spelling import lookalike_notes
 from foregraph.tables.table import Table
-
-
-class Reading(TypedDict, total=False):
-    """How to read the inputs. `predict`, `compare` and `simulate` take these as keywords.
-
-    Attributes:
-        classes: the target is a class, not a number.
-        features: a long table, `id,feature,value`, of features that are mostly zero.
-        shapes: polygons for the report's maps.
-        covariates: the only columns to use as features. By default all that can be are used.
-        reference: the level that a category's others are compared with, as in {"state": "OH"}.
-            By default it is the first in sorted order that has a label.
-        ignore: columns not to use.
-        where: keep the rows that have these values, such as {"Year": 2008}.
-        missing: text that marks an unknown value, such as "Suppressed".
-        weights: what the edges' values are: "strength", "distance" or "none".
-        contiguity: polygons are neighbours if they share a point ("queen") or a side ("rook").
-    """
-
-    classes: bool
-    features: TableSource | None
-    shapes: PathLike | None
-    covariates: Sequence[str] | None
-    reference: Mapping[str, object]
-    ignore: Sequence[str]
-    where: Mapping[str, object]
-    missing: Sequence[str]
-    weights: str | None
-    contiguity: str
-    options: TableOptions | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +44,7 @@ class NodeInputs:
 
     Attributes:
         file_order: the positions that put the nodes back in the order of the table.
+        panel: with a time column, the periods.
         totals: the states listed among counties, which stay out of the model: each one's `place`
             in the table, its `id` and its `value`.
         unmatched: the ids that one file has and another lacks.
@@ -74,12 +53,20 @@ class NodeInputs:
     data: NodeData
     target: str
     file_order: Ints
+    panel: Panel | None
     names: pl.Series | None
     regions: list[Region] | None
     notes: list[str]
     totals: pl.DataFrame
     unmatched: pl.DataFrame
     checksums: dict[str, str]
+
+    @property
+    def keys(self) -> pl.DataFrame:
+        """The id, and any period, of each row of the data."""
+        node, period = np.divmod(np.arange(len(self.data)), len(self.data.times))
+        time = {self.panel.column: self.panel.labels.gather(period)} if self.panel else {}
+        return pl.DataFrame({"id": pl.Series(self.data.ids).gather(node)} | time)
 
 
 @dataclass(frozen=True)
@@ -129,19 +116,19 @@ def read_nodes(
     check_choice("contiguity", reading.get("contiguity", "queen"), ["queen", "rook"])
     options = reading.get("options") or TableOptions()
     encoder = covariate_encoder(fitted.state["encoding"]) if fitted else None
-    chosen = _chosen_columns(encoder, reading)
+    chosen = chosen_columns(encoder, reading)
     others = _read_others(edges, reading, options)
     table = _read_node_table(nodes, target, chosen or [], fitted is None, reading, others)
-    table, notes = node_rows(table, target, reading.get("where", {}), others.names)
-    missing = _names(reading.get("missing", ()))
-    table = _with_gaps(table, target, missing)
-    known_classes = fitted.state["classes"] if fitted else []
-    is_class = reading.get("classes") or known_classes
+    time = reading.get("time")
+    table, notes = node_rows(table, target, reading.get("where", {}), others.names, time)
+    known_classes = fitted.state.get("classes", []) if fitted else []
+    is_class = bool(reading.get("classes") or known_classes)
+    table = with_gaps(table, target, listed(reading.get("missing", ())), is_class)
     is_total = is_state_total(table.frame["id"])
     if is_total.any():
         is_total &= ~others.names(table.frame["id"])
     given = table.frame[target] if is_class else table.numbers_or_null(target)
-    totals = pl.DataFrame({"id": table.frame["id"], "value": given}).with_row_index("place")
+    totals = table.frame.select("id", *[time] * bool(time), value=given).with_row_index("place")
     if is_total.any():
         table = table.filter(~is_total)
         notes.append(
@@ -149,56 +136,51 @@ def read_nodes(
             "000). They are neither learnt from nor filled in."
         )
     columns = ColumnReader(table, notes + lookalike_notes(table.frame["id"], "id"))
-    if is_class:
-        values, classes = columns.classes(target, known_classes, gaps_named=bool(missing))
-    else:
-        values, classes = columns.numeric_target(target), []
-    if np.isnan(values).all() and fitted is None:
-        raise InputError(
-            f"{table.name} has no labels: {target} is blank in every row. Fill it in for the "
-            "nodes where it is known, or apply a saved model with --model."
-        )
-    unused, gaps = {"id", target, *_names(reading.get("ignore", ()))}, pl.Series(np.isnan(values))
-    candidates = [column for column in table.frame.columns if column not in unused]
-    if chosen is None:
-        features = columns.usable_features(candidates, gaps, for_gaps=for_gaps)
-    else:
-        wanted = [column for column in candidates if column in chosen]
-        features = columns.features(wanted, encoder.levels if encoder else {}, gaps)
-    if encoder:
-        columns.notes += encoder.unseen_notes(features)
-    names = columns.names([column for column in candidates if column not in features])
+    outcome = read_target(columns, target, known_classes, reading)
+    if fitted is None or time:
+        outcome.check_labels(table)
+    features, names = read_features(columns, outcome, chosen, encoder, reading, for_gaps)
 
-    order = _sorted_order(table.frame["id"])
-    ids = IdIndex(table.frame["id"].gather(order), table.name)
+    distinct = table.frame["id"].unique()
+    ids = IdIndex(distinct.gather(_sorted_order(distinct)), table.name)
+    node = ids.rows(table.frame["id"])
+    panel = read_panel(table, time, node, outcome.has_value) if time else None
+    order = panel.rows if panel else np.argsort(node)
     if isinstance(others.graph, Shapes):
         regions = others.graph.regions(ids, ISLANDS)
         pairs = touching(regions, reading.get("contiguity", "queen"))
-        adjacency = symmetric_adjacency(*pairs, len(table))
+        adjacency = symmetric_adjacency(*pairs, len(distinct))
     else:
         adjacency, regions = edge_adjacency(others.graph, ids, reading.get("weights")), None
     if others.shapes:
         regions = others.shapes.regions(ids, "are not drawn")
     data = NodeData(
         adjacency=adjacency,
-        target=values[order],
-        classes=classes,
+        target=outcome.values[order],
+        classes=outcome.classes,
+        bounds=outcome.bounds,
+        exposure=outcome.counts.exposure[order] if outcome.counts else None,
+        censored=outcome.counts.censored[order] if outcome.counts else None,
+        times=panel.times if panel else np.zeros(1),
         columns={name: column[order] for name, column in features.items()},
         reference=checked_reference(reading.get("reference"), features),
         ids=ids.ids.to_list(),
     )
+    if panel:
+        data = data.hiding(~panel.is_given)
     if others.features:
         data = _with_sparse_features(data, target, others.features, ids)
     notes = list(dict.fromkeys(columns.notes + ids.notes))
-    if not data.known.any():
+    if not outcome.has_value.any():
         notes.append(f"The node table has no values under {target!r}, so no label is used.")
     for note in notes:
         log.warning(note)
     return NodeInputs(
         data=data,
         target=target,
-        file_order=np.argsort(order),
-        names=None if names is None else names.gather(order),
+        file_order=panel.file_order if panel else node,
+        panel=panel,
+        names=None if names is None else names.gather(order[:: len(data.times)]),
         regions=regions,
         notes=notes,
         totals=totals.filter(is_total),
@@ -220,28 +202,10 @@ def _read_others(edges: TableSource, reading: Reading, options: TableOptions) ->
     return _OtherInputs(graph, shapes, features)
 
 
-def _names(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
 def _sorted_order(ids: pl.Series) -> Ints:
     """The same whether or not the ids have kept their leading zeros."""
     keys = pl.DataFrame({"key": without_zeros(ids), "id": ids})
     return keys.select(pl.arg_sort_by("key", "id")).to_series().to_numpy()
-
-
-def _chosen_columns(encoder: CovariateEncoder | None, reading: Reading) -> list[str] | None:
-    """The features that a saved model or the user asks for."""
-    if encoder is None:
-        covariates = reading.get("covariates")
-        return None if covariates is None else _names(covariates)
-    if needed := sorted(encoder.levels.keys() & _names(reading.get("ignore", ()))):
-        raise InputError(f"The saved model needs {needed[0]}. To ignore it, fit a new model.")
-    if reading.get("reference"):
-        raise InputError(
-            "A saved model keeps its reference levels. To change one, fit a new model."
-        )
-    return list(encoder.levels)
 
 
 def _read_node_table(
@@ -254,8 +218,11 @@ def _read_node_table(
 ) -> Table:
     if target in ("id", *covariates):
         raise InputError(f"{target} cannot be the target and also the id or a covariate.")
-    where, ignored = reading.get("where", {}), _names(reading.get("ignore", ()))
-    required = list(dict.fromkeys(["id", *[target] * needs_target, *covariates, *where, *ignored]))
+    roles = [column for column in (reading.get("exposure"), reading.get("time")) if column]
+    if len({"id", target, *roles}) < 2 + len(roles):
+        raise InputError("The id, --target, --exposure and --time must be different columns.")
+    named = [*covariates, *roles, *reading.get("where", {}), *listed(reading.get("ignore", ()))]
+    required = list(dict.fromkeys(["id", *[target] * needs_target, *named]))
     optional, options = [target] * (not needs_target), reading.get("options")
     return read_table(
         source,
@@ -265,24 +232,6 @@ def _read_node_table(
         name="the node table",
         keep=others.possible_ids(),
     )
-
-
-def _with_gaps(table: Table, target: str, missing: Sequence[str]) -> Table:
-    """Blank the cells that are marked as `missing`, and add the target if the table lacks it."""
-    frame, cells = table.frame, pl.exclude("id")
-    if marks := [mark.strip().lower() for mark in missing]:
-        frame = frame.with_columns(pl.when(~cells.str.to_lowercase().is_in(marks)).then(cells))
-        # The number -999 may be written -999.0, and only its column says whether 999,000 is 999.
-        codes = pl.Series(marks).cast(float, strict=False).drop_nulls()
-        digits = [f"{abs(code):.15g}".partition(".")[0] for code in codes]
-        for column in frame.drop("id") if digits else ():
-            if column.str.contains_any(digits).any():
-                numbers = replace(table, frame=frame).numbers_or_null(column.name)
-                is_code = numbers.is_in(codes.implode()).fill_null(False)
-                frame = frame.with_columns(column.set(is_code, None))
-    if target not in table:
-        frame = frame.with_columns(pl.lit(None, pl.String).alias(target))
-    return replace(table, frame=frame)
 
 
 def _with_sparse_features(data: NodeData, target: str, long: Table, ids: IdIndex) -> NodeData:
@@ -296,5 +245,7 @@ def _with_sparse_features(data: NodeData, target: str, long: Table, ids: IdIndex
     vocabulary = names.filter(rows >= 0).unique().sort()
     columns = names.filter(rows >= 0).cast(pl.Enum(vocabulary)).to_physical().to_numpy()
     cells = values.to_numpy()[rows >= 0], (rows[rows >= 0], columns.astype(np.int32))
-    matrix = sp.csr_array(cells, shape=(len(data), len(vocabulary)))
+    matrix = sp.csr_array(cells, shape=(len(data.ids), len(vocabulary)))
+    if len(data.times) > 1:
+        matrix = matrix[np.arange(len(data)) // len(data.times)]
     return replace(data, sparse=matrix, sparse_names=vocabulary.to_list())

@@ -11,13 +11,14 @@ from foregraph.tables.table import Table
 
 # A fence or a footnote's mark, a heading, a lead-in such as "Source: CDC", or a sentence.
 _REMARK = r"(?i)^(```|[*#†] |(notes?|sources?)$|[\w ]+:( |$)|(\S+ ){3,}\S+[.!?]$)"
+_TOTAL = r"(?i)^(grand )?totals?:?$"
 
 # Which of some ids the graph or another input names. Such a row is a node, whatever it looks like.
 IsNamed = Callable[[pl.Series], pl.Series]
 
 
 def node_rows(
-    table: Table, target: str, where: Mapping[str, object], is_named: IsNamed
+    table: Table, target: str, where: Mapping[str, object], is_named: IsNamed, time: str | None
 ) -> tuple[Table, list[str]]:
     """The rows that have the values in `where` and are not totals or remarks, with notes."""
     notes = []
@@ -27,6 +28,11 @@ def node_rows(
     totals = _is_marked_total(table)
     if totals.any():
         totals &= ~is_named(table.frame["id"])
+    if time:  # an area's total over the periods has the area's id
+        totals |= table.frame[time].is_null() & table.frame[:, 0].str.contains(_TOTAL).fill_null(
+            False
+        )
+        totals |= table.frame[time].str.contains(_TOTAL).fill_null(False)
     if totals.any() and not totals.all():
         notes.append(
             f"Rows of totals in {Path(table.name).name} are left out: {totals.sum():,}, "
@@ -42,7 +48,7 @@ def node_rows(
         if not len(table):
             some = ", ".join(values.drop_nulls().unique().sort().head(10))
             raise InputError(f"No row of {table.name} has {column} = {wanted}. It has: {some}.")
-    _check_unique(table, target)
+    _check_unique(table, target, time)
     return table, notes
 
 
@@ -66,7 +72,7 @@ def _first_remark(table: Table, target: str, is_named: IsNamed) -> int | None:
 def _is_marked_total(table: Table) -> pl.Series:
     """A row of totals would be an enormous label. CDC WONDER marks one in its first column."""
     label = table.frame["id"].fill_null(table.frame[:, 0])
-    return label.str.contains(r"(?i)^(grand )?totals?:?$").fill_null(False)
+    return label.str.contains(_TOTAL).fill_null(False)
 
 
 def is_state_total(ids: pl.Series) -> pl.Series:
@@ -87,17 +93,21 @@ def is_state_total(ids: pl.Series) -> pl.Series:
     return is_round & has_counties.fill_null(False) & are_fips
 
 
-def _check_unique(table: Table, target: str) -> None:
+def _check_unique(table: Table, target: str, time: str | None) -> None:
     ids = table.text("id")
+    if time:
+        ids = ids + "\n" + table.text(time)
     repeats = ~ids.is_first_distinct()
     if not repeats.any():
         return
-    advice = "Keep one row for each node."
+    advice = f"Keep one row for each node{' and period' if time else ''}."
     for column in table.frame.drop("id", target, strict=False):
         is_panel = not pl.DataFrame([ids, column]).is_duplicated().any()
         if is_panel and 2 * column.n_unique() <= len(ids):
             choice = f"{column.name}={column.max()!s}"
             advice = f"The table has a row for each {column.name}; choose one: --where {choice!r}."
+            if not time and column.str.contains(r"\d").all():
+                advice += f" If these are periods, model them together: --time {column.name!r}."
             break
     first = table.rows.filter(ids == ids.filter(repeats)[0])[0]
     table.reject(repeats, "id", f"this id is repeated from row {first}. {advice}")

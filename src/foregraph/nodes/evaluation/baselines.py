@@ -6,24 +6,22 @@ import polars as pl
 from foregraph.arrays import Bools, Floats
 from foregraph.nodes.data.problem import Problem
 from foregraph.nodes.evaluation.inference import morans_i
-from foregraph.nodes.models.registry import MODELS
+from foregraph.nodes.models.base import NodeModel
+from foregraph.nodes.models.linear import LGCRP, LabelPropagation, LinearRegression
 from foregraph.nodes.validation.estimate import HeldOut, skill
 
-# On a larger graph the baselines take one usual α, since trying all would outlast the model.
-_NODES_FOR_TUNING = 50_000
-_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def scores(held: HeldOut, name: str, seed: int) -> pl.DataFrame:
     """The model, then the baselines, each scored on the same folds."""
     problem, folds = held.problem, held.folds
-    size, terms = problem.features.shape
-    settings = {"seed": seed} | ({"alpha": 0.9} if size > _NODES_FOR_TUNING else {})
-    baselines = [MODELS.create("lp", **settings)]
+    terms = problem.features.shape[1]
+    baselines: list[NodeModel] = [LabelPropagation(seed=seed)]
     if terms:
-        baselines.append(MODELS.create("lr", seed=seed))
+        baselines.append(LinearRegression(seed=seed))
     if terms and not problem.classes:
-        baselines.insert(0, MODELS.create("lgc-rp", **settings))
+        baselines.insert(0, LGCRP(seed=seed))
     predictions = {name: held.value}
     for model in baselines:
         if model.name != name:
@@ -59,7 +57,7 @@ def extrapolated(problem: Problem) -> Bools:
 def coverage(held: HeldOut, level: float) -> pl.DataFrame:
     """Promised against achieved: intervals at several levels, or classes by their probability."""
     if held.probabilities is None:
-        levels = sorted({*_LEVELS, level})
+        levels = sorted({*LEVELS, level})
         achieved = [float(held.covered(each).mean()) for each in levels]
         return pl.DataFrame({"promised": levels, "achieved": achieved, "labels": len(held.value)})
     sure = held.probabilities.max(axis=1)

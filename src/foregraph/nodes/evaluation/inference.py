@@ -1,21 +1,43 @@
-"""Coefficients with standard errors that allow for the graph, and Moran's I."""
+"""Covariates' effects, with standard errors that allow for the graph; and Moran's I.
+
+Two columns that each vary smoothly over a graph are correlated by chance far more often than
+classical errors allow. So the effects come from a partially linear model, y = Xβ + f + noise with f
+smooth. What the graph explains is first taken out of y and of every feature (Speckman 1988), and
+the errors then come from a jackknife over connected regions.
+"""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import polars as pl
 import scipy.sparse as sp
-from scipy.special import ndtr, stdtr, stdtrit
+from scipy.special import ndtr
 
 from foregraph.arrays import Floats, Ints
-from foregraph.nodes.data.encoding import is_reduced, term_names, term_units
+from foregraph.graph.solver import solve
+from foregraph.learn.coefficients import coefficient_table
+from foregraph.nodes.data.encoding import (
+    FeatureEncoding,
+    covariate_encoder,
+    is_reduced,
+    term_names,
+    term_units,
+)
 from foregraph.nodes.data.node_data import NodeData
+from foregraph.nodes.data.problem import Problem
+from foregraph.nodes.models.areal.base import ArealModel
 from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.gmrf.model import GaussianMRF
 from foregraph.nodes.models.linear import Regression
-from foregraph.nodes.models.regression import has_labels_for_least_squares
+from foregraph.nodes.models.regression import has_labels_for_least_squares, independent_columns
 from foregraph.nodes.validation.folds import spatial_blocks
 
+WITHIN = ", within an area"  # ends the name of a term for change over time
 _REGIONS = 20
+_PENALTIES = (100, 10, 2, 0.4, 0.05)  # on the roughness of f
+_SHRINKAGE = 1e-3  # of f towards zero, relative to that
+_PROBES = 7
 
 
 @dataclass(frozen=True)
@@ -44,110 +66,145 @@ def morans_i(adjacency: sp.csr_array, rows: Ints, values: Floats) -> Moran:
 
 
 @dataclass(frozen=True)
-class Coefficients:
-    """In the units of the user's columns. A term that the others determine has NaN throughout.
+class PartialRegression:
+    """The intercept's and each standardised term's figures. One that the others determine has NaN.
 
     Attributes:
-        independent_error: the classical standard error, which takes residuals to be independent.
-        residual_moran: Moran's I of the regression's residuals, before any are propagated.
+        degrees_of_freedom: a term that varies in few regions has few.
+        residual_moran: Moran's I of the residuals of ordinary least squares.
     """
 
-    terms: list[str]
     estimate: Floats
     std_error: Floats
-    degrees_of_freedom: float
-    independent_error: Floats | None = None
-    residual_moran: Moran | None = None
-
-    def interval(self, level: float) -> tuple[Floats, Floats]:
-        reach = stdtrit(self.degrees_of_freedom, (1 + level) / 2) * self.std_error
-        return self.estimate - reach, self.estimate + reach
-
-    @property
-    def p_value(self) -> Floats:
-        ratio = np.abs(self.estimate) / np.maximum(self.std_error, 1e-300)
-        p_value: Floats = 2 * stdtr(self.degrees_of_freedom, -ratio)
-        return p_value
+    degrees_of_freedom: Floats
+    residual_moran: Moran
 
 
-def coefficients(model: NodeModel, data: NodeData) -> Coefficients | None:
-    """Those of a linear model of numbers, fitted on `data` without a penalty; otherwise None."""
-    encoding = model.state["encoding"]
-    if model.state["classes"] or is_reduced(encoding):
+def partial_regression(problem: Problem, seed: int) -> PartialRegression:
+    """The intercept has no standard error, since f takes up any level."""
+    rows, y, rng = np.flatnonzero(problem.known), problem.labels, np.random.default_rng(seed)
+    x = problem.features[rows].astype(float)
+    centre, y = x.mean(axis=0), y - (level := y.mean(dtype=float))
+    x -= centre
+    kept = independent_columns(x.T @ x)
+    x = np.column_stack([x[:, kept], np.ones(len(y))])
+    residuals = y - x @ np.linalg.lstsq(x, y)[0]
+    if penalty := _best_penalty(problem, residuals, rng):
+        x, y = np.hsplit(_without_smooth_part(problem, np.hstack([x, y]), penalty), [-1])
+    beta, errors, freedom = _jackknife(x, y[:, 0], _regions(problem, rng))
+    figures = np.full((3, 1 + len(centre)), np.nan)
+    figures[:, 1:][:, kept] = beta[:-1], errors[:-1], freedom[:-1]
+    figures[0, 0] = level - centre[kept] @ beta[:-1]
+    moran = morans_i(problem.graph.adjacency, rows, residuals[:, 0])
+    return PartialRegression(figures[0], figures[1], figures[2], moran)
+
+
+def _without_smooth_part(problem: Problem, values: Floats, penalty: float) -> Floats:
+    """The known nodes' values, less the f that minimises |values - f|² + penalty × roughness."""
+    graph, known = problem.graph, problem.known
+    coupling = penalty / (graph.degree.mean() or 1)
+    diagonal = known + coupling * graph.degree + penalty * _SHRINKAGE
+    smooth = solve(graph.adjacency, diagonal, coupling, problem.on_known(values), tolerance=1e-6)
+    return values - smooth[known]
+
+
+def _best_penalty(problem: Problem, residuals: Floats, rng: np.random.Generator) -> float | None:
+    """By generalised cross-validation. None if no f helps."""
+    probes = rng.choice([-1.0, 1.0], (len(residuals), _PROBES))
+    losses: dict[float | None, float] = {None: float(np.mean(residuals**2))}
+    for penalty in _PENALTIES:
+        left = _without_smooth_part(problem, np.hstack([residuals, probes]), penalty)
+        losses[penalty] = np.mean(left[:, 0] ** 2) / np.mean(left[:, 1:] * probes) ** 2
+    return min(losses, key=losses.__getitem__)
+
+
+def _regions(problem: Problem, rng: np.random.Generator) -> Ints:
+    """Of the known nodes."""
+    graph, known = problem.graph, problem.known
+    groups = spatial_blocks(graph, _REGIONS, rng)[known]
+    if len(np.unique(groups)) < _REGIONS // 2:  # the labels lie close together
+        groups = spatial_blocks(graph, _REGIONS * graph.size // known.sum(), rng)[known]
+    numbers: Ints = np.unique(groups, return_inverse=True)[1] % (10 * _REGIONS)
+    return numbers
+
+
+def _jackknife(x: Floats, y: Floats, groups: Ints) -> tuple[Floats, Floats, Floats]:
+    """Least squares, with errors and their degrees of freedom from leaving out each group."""
+    norms = np.sqrt((x**2).sum(axis=0)) + 1e-300
+    x = x / norms
+    inverse = np.linalg.pinv(gram := x.T @ x, 1e-12, hermitian=True)
+    beta = inverse @ (x.T @ y)
+    shifts, shares = [], []
+    for inside in (groups == group for group in range(groups.max() + 1)):
+        own = x[inside]
+        # A term that only this group informs has no replicate, and so no standard error.
+        without = gram - own.T @ own + 1e-10 * np.eye(len(gram))
+        shifts.append(np.linalg.solve(without, (y[inside] - own @ beta) @ own))
+        shares.append(((own @ inverse) ** 2).sum(axis=0) + 1e-100)
+    # Groups that inform a term unevenly count as fewer (Carter, Schnepel and Steigerwald 2017).
+    effective = np.sum(shares, axis=0) ** 2 / np.square(shares).sum(axis=0)
+    errors = np.sqrt(np.square(shifts).sum(axis=0))
+    return (
+        beta / norms,
+        np.where(effective > 1.2, errors / norms, np.nan),
+        np.maximum(effective - 1, 1),
+    )
+
+
+def coefficients(model: NodeModel, data: NodeData) -> tuple[pl.DataFrame, Moran] | None:
+    """For numbers with more than three labels a term. They are the same for every model."""
+    encoding, problem = model.fitted["encoding"], model.problem(data)
+    terms = problem.features.shape[1]
+    if problem.classes or not terms or is_reduced(encoding) or not model.uses_features:
         return None
-    if isinstance(model, GaussianMRF):
-        return _of_field(model)
-    enough = has_labels_for_least_squares(int(data.known.sum()), len(term_names(encoding)))
-    return _of_regression(model, data) if isinstance(model, Regression) and enough else None
+    if not has_labels_for_least_squares(int(data.known.sum()), terms):
+        return None
+    found = partial_regression(problem, model.seed)
 
+    def in_units(standard: Floats) -> Floats:
+        return _in_units(encoding, problem.scale * standard + np.r_[problem.centre, [0] * terms])
 
-def _of_field(model: GaussianMRF) -> Coefficients:
-    """β = -H_xy / H_yy, with errors from the observed information by the delta method."""
-    learnt, encoding = model.state["learnt"], model.state["encoding"]
-    precision = learnt["H"][-1, -1]
-    beta = -learnt["H"][:-1, -1] / precision
-    slopes = -np.column_stack([np.eye(len(beta)), beta, np.zeros(len(beta))]) / precision
-    errors = np.sqrt(np.diag(slopes @ learnt["covariance"] @ slopes.T))
-    units = term_units(encoding)[1] * model.state["scale"]
-    return Coefficients(term_names(encoding), beta * units, errors * units, np.inf)
-
-
-def _independent_columns(gram: Floats) -> list[int]:
-    """Each column that the ones before it do not determine."""
-    left, kept = gram.copy(), []
-    for column in range(len(gram)):
-        if left[column, column] > 1e-9 * max(gram[column, column], 1e-3):
-            kept.append(column)
-            left -= np.outer(left[column], left[column]) / left[column, column]
-    return kept
-
-
-def _of_regression(model: Regression, data: NodeData) -> Coefficients:
-    """Neighbours' residuals are alike, so errors come from a jackknife over connected regions."""
-    problem, state = model.problem(data), model.state
-    rows, y = np.flatnonzero(problem.known), problem.labels[:, 0].astype(float)
-    x = np.column_stack([np.ones(len(y)), model.design(problem, state["choice"])[rows]])
-    kept = _independent_columns(x.T @ x)
-    x = x[:, kept]
-    gram = x.T @ x
-    beta = np.linalg.solve(gram, x.T @ y)
-    residuals = y - x @ beta
-
-    rng = np.random.default_rng(model.seed)
-    groups = spatial_blocks(problem.graph, _REGIONS, rng)[rows]
-    if len(np.unique(groups)) < 5:  # the labels lie close together, so smaller regions are needed
-        groups = spatial_blocks(problem.graph, _REGIONS * len(data) // len(rows), rng)[rows]
-    groups = np.unique(groups, return_inverse=True)[1] % (10 * _REGIONS)
-    shifts = np.array(
-        [
-            np.linalg.pinv(gram - x[inside].T @ x[inside], 1e-12, hermitian=True)
-            @ (residuals[inside] @ x[inside])
-            for inside in (groups == group for group in range(groups.max() + 1))
-        ]
+    errors = found.std_error * problem.scale * np.r_[1, term_units(encoding)[1]]
+    table = _table(
+        encoding, in_units(found.estimate), errors, degrees_of_freedom=found.degrees_of_freedom
     )
-    count = len(shifts)
-    robust = shifts.T @ shifts * (count - 1) / count if count > 1 else np.full_like(gram, np.nan)
-    classical = np.linalg.inv(gram) * (residuals @ residuals) / max(len(y) - len(kept), 1)
+    if isinstance(model, Regression):
+        own = np.r_[model.fitted["learnt"]["intercept"], model.fitted["learnt"]["weights"][:, 0]]
+        table = table.with_columns(model_weight=in_units(own))
+    elif isinstance(model, GaussianMRF):
+        table = table.with_columns(model_weight=np.r_[np.nan, model.field.beta]).fill_nan(None)
+    return table, found.residual_moran
 
-    centres, factors = term_units(state["encoding"])
-    to_units = np.diag(np.r_[1, factors])
-    to_units[0, 1:] = -centres * factors
-    to_units = problem.scale * to_units[:, kept]
-    aliased = np.where(np.isin(np.arange(len(to_units)), kept), 0, np.nan)
-    estimate = to_units @ beta + aliased
-    estimate[0] += problem.centre
 
-    def errors(covariance: Floats) -> Floats:
-        deviations: Floats = np.sqrt(np.abs(np.diag(to_units @ covariance @ to_units.T))) + aliased
-        return deviations
-
-    # Uneven regions count as fewer.
-    effective = len(groups) ** 2 / (np.bincount(groups) ** 2).sum()
-    return Coefficients(
-        ["intercept", *term_names(state["encoding"])],
-        estimate,
-        errors(robust),
-        max(effective - 1, 1),
-        errors(classical),
-        morans_i(data.adjacency, rows, residuals),
+def area_coefficients(model: ArealModel[Any], data: NodeData) -> pl.DataFrame | None:
+    """Posterior means and standard deviations. For counts they are of log rates, or of log odds."""
+    encoding, (estimate, covariance) = model.state["encoding"], model.effects(data)
+    if len(estimate) == 1 or is_reduced(encoding):
+        return None
+    errors, factors = np.sqrt(np.diag(covariance)) + 0 * estimate, term_units(encoding)[1]
+    between, within = slice(1 + len(factors)), slice(1 + len(factors), None)
+    is_ratio = None if data.exposure is None else True
+    slopes = _in_units(encoding, estimate[between])
+    table = _table(
+        encoding, slopes, errors[between] * np.r_[np.nan, factors], is_log_ratio=is_ratio
     )
+    if len(data.times) > 1:
+        slopes, errors = (np.r_[np.nan, part[within] * factors] for part in (estimate, errors))
+        changes = _table(encoding, slopes, errors, is_log_ratio=is_ratio).drop_nulls("estimate")
+        table = pl.concat([table, changes.with_columns(pl.col("term") + WITHIN)])
+    is_odds = model.state.get("likelihood") == "binomial"
+    return table.rename({"rate_ratio": "odds_ratio"}) if is_odds else table
+
+
+def _in_units(encoding: FeatureEncoding, standard: Floats) -> Floats:
+    """An intercept and slopes, for the features as the user gave them."""
+    centres, factors = term_units(encoding)
+    slopes = standard[1:] * factors
+    return np.r_[standard[0] - np.nansum(centres * slopes), slopes]
+
+
+def _table(
+    encoding: FeatureEncoding, estimate: Floats, errors: Floats, **more: Any
+) -> pl.DataFrame:
+    terms, references = ["intercept", *term_names(encoding)], covariate_encoder(encoding).references
+    return coefficient_table(terms, estimate, errors, references=references, **more)

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, ClassVar, Generic, Self, TypedDict, cast
+from typing import Any, ClassVar, Generic, NotRequired, Self, TypedDict, cast
 
 import numpy as np
 from typing_extensions import TypeVar
@@ -40,7 +40,6 @@ from foregraph.nodes.validation.uncertainty import (
     calibrate,
     estimate,
     held_out_loss,
-    is_never_negative,
 )
 from foregraph.run import log
 
@@ -63,7 +62,8 @@ class State(Standardisation, Generic[Choice, Learnt]):
     features_only: LinearFit  # the fallback, for nodes that no path joins to a label
     calibration: Calibration
     categories: list[LabelledLevels]
-    never_negative: bool
+    bounds: NotRequired[Floats]
+    never_negative: NotRequired[bool]  # what version 0.2.0 kept in their place
     fitted_on: Fingerprint
 
 
@@ -173,7 +173,7 @@ class NodeModel(Model, ABC, Generic[Choice, Learnt]):
             "features_only": _fit_features_only(problem),
             "calibration": calibration,
             "categories": [],
-            "never_negative": not data.classes and is_never_negative(labels),
+            "bounds": np.array(data.bounds),
             "fitted_on": fingerprint(data, problem),
         }
         if intervals:
@@ -215,9 +215,18 @@ class NodeModel(Model, ABC, Generic[Choice, Learnt]):
             prediction = self._predict(problem, state["choice"], state["learnt"])
         added = added_variances(state["categories"], data)
         found = estimate(state["calibration"], problem, prediction, fallback, added)
-        if state["never_negative"] and not (problem.values < 0).any():
-            found = replace(found, value=np.maximum(found.value, 0), floor=0.0)
+        if not problem.classes:
+            bounds = self.bounds(data)
+            found = replace(found, value=np.clip(found.value, *bounds), bounds=bounds)
         return replace(found, held_out=held_out, classes=tuple(state["classes"]))
+
+    def bounds(self, data: NodeData) -> tuple[float, float]:
+        """The data's, or else those of the fit unless a label lies beyond them."""
+        floor = 0 if self.fitted.get("never_negative") else -np.inf
+        low, high = self.fitted.get("bounds", (floor, np.inf))
+        if np.isfinite(data.bounds).any() or ((data.target < low) | (data.target > high)).any():
+            return data.bounds
+        return float(low), float(high)
 
     def _aligned(self, data: NodeData, problem: Problem) -> tuple[Problem, Bools]:
         """The problem with its target rescaled if its labels are new, and which of them are."""
@@ -242,6 +251,8 @@ class NodeModel(Model, ABC, Generic[Choice, Learnt]):
 
 
 def _problem(state: Standardisation, data: NodeData) -> Problem:
+    if data.exposure is not None or len(data.times) > 1:
+        raise InputError("--exposure and --time have models of their own. Leave --model out.")
     classes, values = state["classes"], data.target.astype(float)
     if data.known.any() and bool(classes) != bool(data.classes):
         kinds = ["numbers", "classes"]

@@ -42,6 +42,16 @@ def fit_linear(problem: Problem, features: Floats, *, ridge: bool = False) -> Li
     return {"weights": weights, "intercept": level - centre @ weights}
 
 
+def independent_columns(gram: Floats) -> list[int]:
+    """Each column that the ones before it do not determine."""
+    left, kept = gram.copy(), []
+    for column in range(len(gram)):
+        if left[column, column] > 1e-9 * max(gram[column, column], 1e-3):
+            kept.append(column)
+            left -= np.outer(left[column], left[column]) / left[column, column]
+    return kept
+
+
 def _principal_axes(x: Floats) -> tuple[Floats, Floats]:
     """The eigenvalues of xᵀx that are not zero, and their vectors; from xxᵀ if it is smaller."""
     is_wide = x.shape[1] > len(x)

@@ -11,7 +11,6 @@ from foregraph.arrays import Floats
 from foregraph.nodes.data.graph import Graph
 from foregraph.nodes.data.reading import NodeInputs
 from foregraph.nodes.evaluation import baselines
-from foregraph.nodes.report import drawing as layout
 from foregraph.nodes.report import maps
 from foregraph.nodes.validation.estimate import Estimate, HeldOut
 from foregraph.report.charts import ACCENT, MUTED, Chart, drawing, identity_line, panels
@@ -71,13 +70,9 @@ def _coverage(table: pl.DataFrame, classes: bool) -> Chart:
 
 def prediction_page(inputs: NodeInputs, estimate: Estimate, level: float, **context: Any) -> str:
     held = estimate.held_out
-    if inputs.regions and len(inputs.regions) <= layout.MAX_REGIONS:
-        page = layout.draw_regions(inputs.regions)
-    else:
-        page = layout.draw_graph(held.problem.graph if held else Graph(inputs.data.adjacency))
+    page = maps.page(inputs, held.problem.graph if held else Graph(inputs.data.adjacency))
     choropleths, values = maps.choropleths(estimate, page.nodes, inputs.target, level)
-    names = pl.Series(inputs.data.ids)
-    names = (names if inputs.names is None else inputs.names.fill_null(names)).gather(page.nodes)
+    names = maps.names(inputs).gather(page.nodes)
     is_class = bool(estimate.classes)
     return render(
         "nodes/report/templates/prediction.html",
@@ -105,11 +100,12 @@ def comparison_chart(splits: pl.DataFrame, metric: str, title: str) -> Chart:
     return chart
 
 
-def draws_chart(inputs: NodeInputs, values: Floats) -> Chart:
+def draws_chart(inputs: NodeInputs, draws: Floats) -> Chart:
     data, shares = inputs.data, np.linspace(0.005, 0.995, 100)
-    draws = values.reshape(-1, len(data))[:20]
     with drawing(inputs.target, "Share of nodes below") as (chart, axes):
-        axes.plot(np.quantile(draws, shares, axis=1), shares, color="#b9c0c8")[0].set_label("draws")
+        axes.plot(np.nanquantile(draws[:20], shares, axis=1), shares, color="#b9c0c8")[0].set_label(
+            "draws"
+        )
         if data.known.any():
             axes.plot(np.quantile(data.target[data.known], shares), shares, label="known values")
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -1,11 +1,15 @@
-"""The colours and legends of the report's two maps."""
+"""The colours and legends of the reports' maps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from foregraph.arrays import Floats
+from foregraph.nodes.data.graph import Graph
+from foregraph.nodes.data.reading import NodeInputs
+from foregraph.nodes.report.drawing import MAX_REGIONS, Drawing, draw_graph, draw_regions
 from foregraph.nodes.validation.estimate import Estimate
 from foregraph.report.charts import PALETTE
 from foregraph.report.page import number
@@ -14,6 +18,14 @@ from foregraph.report.page import number
 _VALUES = ["#fbf3b8", "#cfe8a5", "#93d3a8", "#56b9b3", "#3197b7", "#2a70ab", "#2b4a92", "#22265f"]
 _UNCERTAINTY = ["#fde3b6", "#fcbd7e", "#f58f55", "#df5f43", "#b3353f", "#751a3a"]
 _PLAIN = "#e4e7eb"
+CHANCE_LIMITS = (0.05, 0.2, 0.8, 0.95)
+_CHANCES = [
+    ("#2166ac", "very likely lower (under 5%)"),
+    ("#92c5de", "likely lower (5 to 20%)"),
+    ("#e9e9e6", "unclear (20 to 80%)"),
+    ("#f4a582", "likely higher (80 to 95%)"),
+    ("#b2182b", "very likely higher (over 95%)"),
+]
 
 
 @dataclass(frozen=True)
@@ -25,9 +37,29 @@ class Choropleth:
     legend: list[tuple[str, str]]
 
 
-def _by_quantile(title: str, values: Floats, ramp: Sequence[str]) -> Choropleth:
-    """NaN is left plain."""
-    shown = values[~np.isnan(values)]
+def page(inputs: NodeInputs, graph: Graph) -> Drawing:
+    if inputs.regions and len(inputs.regions) <= MAX_REGIONS:
+        return draw_regions(inputs.regions)
+    return draw_graph(graph)
+
+
+def names(inputs: NodeInputs) -> pl.Series:
+    ids = pl.Series(inputs.data.ids)
+    return ids if inputs.names is None else inputs.names.fill_null(ids)
+
+
+def by_chance(title: str, chances: Floats) -> Choropleth:
+    """The same bands on every map, so that a colour always means the same."""
+    bands = np.searchsorted(CHANCE_LIMITS, chances)
+    colours = [colour for colour, _ in _CHANCES]
+    return Choropleth(title, np.take(colours, bands).tolist(), _CHANCES[::-1])
+
+
+def by_quantile(
+    title: str, values: Floats, ramp: Sequence[str] = _VALUES, scale: Floats | None = None
+) -> Choropleth:
+    """NaN is left plain. Maps with one `scale`, whose quantiles are taken, share their legend."""
+    shown = values[~np.isnan(values)] if scale is None else scale
     limits = np.unique(np.quantile(shown, np.linspace(0, 1, len(ramp) + 1)))
     limits = limits if len(limits) > 1 else np.repeat(limits, 2)
     colours = [ramp[i] for i in np.linspace(0, len(ramp) - 1, len(limits) - 1).round().astype(int)]
@@ -61,14 +93,14 @@ def choropleths(
         words = [estimate.classes[int(position)] for position in value]
         ranges = [f"probability {1 - chance:.2f}" for chance in uncertainty]
     else:
-        maps = [_by_quantile(target, value, _VALUES)]
+        maps = [by_quantile(target, value)]
         lower, upper = (bound[nodes] for bound in estimate.interval(level))
         uncertainty, title = upper - lower, f"Width of the {100 * level:g}% interval"
         words = [number(each) for each in value.tolist()]
         pairs = zip(lower.tolist(), upper.tolist(), strict=True)
         ranges = [f"{number(low)} to {number(high)}" for low, high in pairs]
     if not known.all():
-        maps.append(_by_quantile(title, np.where(known, np.nan, uncertainty), _UNCERTAINTY))
+        maps.append(by_quantile(title, np.where(known, np.nan, uncertainty), _UNCERTAINTY))
         maps[-1].legend.append((_PLAIN, "known"))
     rows = zip(words, ranges, known, strict=True)
     return maps, [word if is_known else f"{word} ({span})" for word, span, is_known in rows]

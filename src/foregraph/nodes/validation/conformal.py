@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import softmax
 
-from foregraph.arrays import Floats, Ints
+from foregraph.arrays import Bools, Floats, Ints
 from foregraph.nodes.data.problem import Problem
 
 _MAX_SCORES = 4001
@@ -78,6 +78,19 @@ def error_scale(model: ErrorModel, covariates: Floats) -> Floats:
     within = np.clip(covariates, model["low"], model["high"])
     size: Floats = np.exp((within - model["centre"]) @ model["slopes"])
     return size
+
+
+def cross_fitted_pit(
+    errors: Floats, covariates: Floats, parts: list[Bools], cluster_size: float = 1.0
+) -> Floats:
+    """Each error's place in the distribution that the other parts' errors give it."""
+    pit = score_cdf(np.sort(errors), errors)
+    for part in parts:
+        if part.any() and not part.all():
+            others = fit_errors(errors[~part], covariates[~part], cluster_size)
+            scores = errors[part] / error_scale(others, covariates[part])
+            pit[part] = score_cdf(others["scores"], scores)
+    return pit
 
 
 def skewness(values: Floats) -> float:

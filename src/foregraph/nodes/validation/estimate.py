@@ -56,7 +56,7 @@ class Estimate:
         held_out: None if the model was not validated on this data.
         error_scale: for numbers, what each node's score is multiplied by to give its error.
         scores: for numbers, sorted held-out scores: the model's, then those from features alone.
-        floor: no value or bound lies below this.
+        bounds: no value or limit lies outside these.
     """
 
     value: Floats
@@ -68,7 +68,7 @@ class Estimate:
     probabilities: Floats | None = None
     error_scale: Floats | None = None
     scores: tuple[Floats, Floats] | None = None
-    floor: float = -np.inf
+    bounds: tuple[float, float] = (-np.inf, np.inf)
 
     def _errors(self) -> tuple[Floats, tuple[Floats, Floats]]:
         if self.error_scale is None or self.scores is None:
@@ -85,17 +85,19 @@ class Estimate:
             return np.where(self.known, 0, size * np.where(self.from_features, *quantiles))
 
         lower, upper = offset((1 - level) / 2), offset((1 + level) / 2)
-        return np.maximum(self.value + np.minimum(lower, 0), self.floor), self.value + np.maximum(
-            upper, 0
-        )
+        lower, upper = self.value + np.minimum(lower, 0), self.value + np.maximum(upper, 0)
+        return np.clip(lower, *self.bounds), np.clip(upper, *self.bounds)
+
+    def cdf(self, values: Floats | float) -> Floats:
+        """The chance that each gap's value is below these, without regard to the bounds."""
+        size, (usual, alone) = self._errors()
+        needed = (values - self.value) / size
+        return np.where(self.from_features, score_cdf(alone, needed), score_cdf(usual, needed))
 
     def exceedance(self, threshold: float) -> Floats:
         """The chance that each node's value is above a threshold."""
-        size, (usual, alone) = self._errors()
-        needed = (threshold - self.value) / size
-        chances = score_cdf(alone, needed), score_cdf(usual, needed)
-        above = 1 - np.where(self.from_features, *chances)
-        return np.where(self.known | (threshold < self.floor), self.value > threshold, above)
+        is_certain = self.known | (not self.bounds[0] <= threshold < self.bounds[1])
+        return np.where(is_certain, self.value > threshold, 1 - self.cdf(threshold))
 
 
 def skill(observed: Floats, predicted: Floats, *, classes: bool) -> float:

@@ -10,8 +10,6 @@ from foregraph.nodes.validation import conformal
 from foregraph.nodes.validation.estimate import Estimate, HeldOut
 from foregraph.nodes.validation.folds import FOLDS, MIN_HELD_OUT, Folds
 
-_LABELS_FOR_A_FLOOR = 100
-
 
 class Calibration(TypedDict, total=False):
     """Classes have inverse temperatures (`power`) and numbers have `errors`.
@@ -25,13 +23,6 @@ class Calibration(TypedDict, total=False):
     power_alone: float
     errors: conformal.ErrorModel
     errors_alone: conformal.ErrorModel
-
-
-def is_never_negative(labels: Floats) -> bool:
-    """Whether many labels lean against zero, as counts and rates do and temperatures do not."""
-    if len(labels) < _LABELS_FOR_A_FLOOR or labels.min() < 0 or not np.ptp(labels):
-        return False
-    return conformal.skewness(labels) > 1  # more than the upper half of a bell curve leans
 
 
 def held_out_loss(problem: Problem, prediction: Floats, labels: Floats) -> float:
@@ -68,12 +59,8 @@ def calibrate(
     fitted["errors"] = conformal.fit_errors(errors[usual], covariates[usual], cluster)
     fitted["errors_alone"] = conformal.fit_errors(fallback_errors, covariates[:, :0], cluster)
     pit = conformal.score_cdf(fallback_errors, errors)
-    for part in folds.parts():
-        inside, outside = usual & part, usual & ~part
-        if outside.any():
-            others = conformal.fit_errors(errors[outside], covariates[outside], cluster)
-            scores = errors[inside] / conformal.error_scale(others, covariates[inside])
-            pit[inside] = conformal.score_cdf(others["scores"], scores)
+    parts = [part[usual] for part in folds.parts()]
+    pit[usual] = conformal.cross_fitted_pit(errors[usual], covariates[usual], parts, cluster)
     return fitted, HeldOut(problem, folds, observed, problem.as_values(held), pit=pit)
 
 

@@ -120,7 +120,9 @@ class GaussianMRF(NodeModel[LikelihoodKind, FieldFit]):
             field = _perturbed(self._standard_field, learnt["covariance"], rng)
             noise = field.deviations(problem.graph, problem.known, rng)[:, 0]
             level = rng.normal(learnt["level"], learnt["level_error"])
-            yield problem.in_units(_mean(problem, field, level) + noise)
+            yield np.clip(
+                problem.in_units(_mean(problem, field, level) + noise), *self.bounds(data)
+            )
 
     def draw(self, data: NodeData, draws: int, seed: int = 0) -> Iterator[Floats]:
         """New data sets on the same graph, each (nodes, terms + 1) with the target last."""
@@ -128,7 +130,9 @@ class GaussianMRF(NodeModel[LikelihoodKind, FieldFit]):
         centres = np.r_[term_units(self.fitted["encoding"])[0], level]
         graph, rng = self.problem(data).graph, np.random.default_rng(seed)
         for _ in range(draws):
-            yield centres + self.field.draw(graph, rng)
+            draw = centres + self.field.draw(graph, rng)
+            draw[:, -1] = np.clip(draw[:, -1], *self.bounds(data))
+            yield draw
 
 
 def _mean(problem: Problem, field: GaussianField, level: float) -> Floats:

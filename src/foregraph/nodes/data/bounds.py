@@ -1,0 +1,72 @@
+"""The least and greatest values that a numeric target can take."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from foregraph.arrays import Floats
+from foregraph.errors import InputError
+from foregraph.tables.table import Table
+
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-np.inf, np.inf)
+
+# Kinds of quantity, by the words of a column's name.
+_SIGNED = r"change|growth|diff|difference|delta|net|excess|anomaly|trend|margin|log\d*|ln|logit|z"
+_PERCENTAGE = r"%|pct|perc|percent|percentage"
+_PROPORTION = r"proportion|prop|share|fraction|probability|prevalence|coverage|uptake"
+_AMOUNT = (
+    r"rates?|ratio|smr|sir|per|risk|incidence|mortality|counts?|number|cases|deaths|births|visits"
+    r"|admissions|population|density|concentration|income|price|cost|unemployment|precipitation"
+)
+
+
+def target_bounds(
+    table: Table,
+    target: str,
+    values: Floats,
+    stated: Sequence[float | None] | None,
+    notes: list[str],
+) -> Bounds:
+    """Those that are `stated`, or else those of the target's kind if no value contradicts them."""
+    if stated is not None:
+        if len(stated) != 2 or not (bounds := _closed(stated))[0] < bounds[1]:
+            raise InputError(f"bounds must be a least and a greatest value; got {stated!r}.")
+        outside = pl.Series((values < bounds[0]) | (values > bounds[1]))
+        table.reject(outside, target, f"this lies outside --bounds {bounds[0]:g},{bounds[1]:g}.")
+        return bounds
+    known = values[~np.isnan(values)]
+    if (known < 0).any():
+        return UNBOUNDED
+    words = re.findall(r"%|[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", target).lower())
+
+    def says(pattern: str) -> bool:
+        return any(re.fullmatch(pattern, word) for word in words)
+
+    most = known.max(initial=0)
+    is_percentage = says(_PERCENTAGE) or table.frame[target].str.ends_with("%").any()
+    is_share = (is_percentage or says(_PROPORTION)) and not says("per|of|ratio")
+    if says(_SIGNED):
+        return UNBOUNDED
+    if (is_share or (is_percentage and says("total"))) and most <= 100:
+        # A prevalence or a percentage that never passes 1 may still be out of 100.
+        is_fraction = most <= 1 and not is_percentage and (most > 0.5 or not says("prevalence"))
+        kind, high = ("a proportion", 1.0) if is_fraction else ("a percentage", 100.0)
+        notes.append(f"{target} is taken for {kind}, from 0 to {high:g}. --bounds changes that.")
+        return 0.0, high
+    if is_percentage or says(f"{_AMOUNT}|{_PROPORTION}"):
+        return 0.0, np.inf
+    # Values pile up at the ends of a scale, as counts do at 0.
+    is_piled = [(known == end).sum() >= 3 for end in (0, most)]
+    if is_piled[1] and most in (1, 100):
+        return 0.0, float(most)
+    return (0.0, np.inf) if is_piled[0] else UNBOUNDED
+
+
+def _closed(stated: Sequence[float | None]) -> Bounds:
+    low, high = (
+        end if given is None else float(given) for given, end in zip(stated, UNBOUNDED, strict=True)
+    )
+    return low, high

@@ -1,0 +1,187 @@
+"""Counts over an exposure, some of which are published only as a range."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from foregraph.arrays import Floats
+from foregraph.errors import InputError
+from foregraph.tables.table import Table
+
+_WORD = r"(?i)^[(\[]?suppressed[)\]]?$"
+_SYMBOL = r"^(\*+|[~^†‡])$"
+_RANGE = r"^(\d+) ?(?:[-–—]|to) ?(\d+)$"
+_BELOW = r"(?i)^(?:(<=|≤)|<|(?:less|fewer) than) ?(\d+)$"
+_ABOVE = r"^(?:(>=|≥)|>) ?(\d+)$"
+_ABSENT = r"(?i)^(missing|not (available|applicable))$"  # as CDC WONDER writes a gap
+_MAX_COUNT = 1e12
+
+
+class Counts(NamedTuple):
+    """As the fields `target`, `censored` and `exposure` of `NodeData`."""
+
+    values: Floats
+    censored: Floats
+    exposure: Floats
+
+
+def is_suppressed(text: pl.Series) -> pl.Series:
+    """Where a cell says that a small count was withheld."""
+    return text.str.contains(f"{_WORD}|{_RANGE}|{_BELOW}").fill_null(False)
+
+
+def read_counts(
+    table: Table, target: str, exposure: str, suppressed: str | None, notes: list[str]
+) -> Counts:
+    """`suppressed` is the range that a mark stands for, as in 0-9, or in X=1-4 for the mark X."""
+    text = table.frame[target]
+    censored = _ranges(table, target, suppressed, notes)
+    is_hidden = pl.Series(~np.isnan(censored[:, 0]))
+    counts = _numbers(table, target, is_hidden)
+    table.reject(counts < 0, target, "a count cannot be negative. For a gap, give --missing.")
+    table.reject(counts > _MAX_COUNT, target, "this count is too large.")
+    advice = count_options(table, target, exposure=exposure, is_count=False)
+    table.reject(
+        counts % 1 != 0,
+        target,
+        f"with --exposure the target is a count, a whole number, and not a rate. Give {advice}.",
+    )
+    sizes = _numbers(table, exposure, is_suppressed(table.frame[exposure]))
+    table.reject(sizes < 0, exposure, "an exposure cannot be negative.")
+    table.reject(
+        sizes.is_null() & counts.is_not_null(),
+        exposure,
+        "this row has a count but no exposure. Fill it in, or leave the count blank too.",
+    )
+    table.reject(
+        (sizes == 0) & ((counts > 0) | pl.Series(censored[:, 0] > 0)),
+        exposure,
+        f"the exposure is zero, but {target} is not. Correct one, or leave the count blank.",
+    )
+    if lacking := (sizes.is_null() & text.is_not_null() & is_hidden).sum():
+        notes.append(f"Suppressed counts with no {exposure} get a rate only: {lacking:,}.")
+    if not ((sizes > 0) & (counts.is_not_null() | is_hidden)).any():
+        raise InputError(f"No row of {table.name} has both {target} and {exposure}.")
+    return Counts(counts.to_numpy(), censored, sizes.to_numpy())
+
+
+def _numbers(table: Table, column: str, skipped: pl.Series) -> pl.Series:
+    numbers = table.numbers_or_null(column).set(skipped, None)
+    is_gap = table.is_missing(column) | table.frame[column].str.contains(_ABSENT) | skipped
+    if (is_word := numbers.is_null() & ~is_gap).any():
+        word = table.frame[column].filter(is_word)[0][:40]
+        table.reject(
+            is_word,
+            column,
+            f"a number is needed. If this marks an unknown value, give --missing {word!r}. If it "
+            f"hides a small count, give its range: --suppressed {word + '=1-9'!r}.",
+        )
+    return numbers
+
+
+def _ranges(table: Table, target: str, suppressed: str | None, notes: list[str]) -> Floats:
+    text = table.frame[target]
+    ranges = np.full((len(text), 2), np.nan)
+    has_zeros = (table.numbers_or_null(target) == 0).any()
+    is_marked = text.str.contains(f"{_WORD}|{_SYMBOL}").fill_null(False)
+    if suppressed is None:
+        table.reject(
+            is_marked,
+            target,
+            "a suppressed count is known to be small, so it is no gap. Say which counts the mark "
+            f"stands for, as in --suppressed {int(has_zeros)}-9 for CDC WONDER's deaths.",
+        )
+    else:
+        mark, is_named, stated = suppressed.rpartition("=")
+        mark, is_named, stated = (
+            ("", "", suppressed) if _range(suppressed) else (mark, is_named, stated)
+        )
+        if (bounds := _range(stated)) is None or bounds[0] > bounds[1]:
+            raise InputError(
+                f"--suppressed takes a range, such as 0-9 or X=1-4; got {suppressed!r}."
+            )
+        if is_named:
+            is_marked = text.fill_null("").str.to_lowercase() == mark.strip().lower()
+        ranges[is_marked.to_numpy()] = bounds
+        if not (is_marked | is_suppressed(text)).any() and text.has_nulls():
+            raise InputError(
+                f"No count under {target} is marked as suppressed, but some are blank. If those "
+                f"are the suppressed ones, give --suppressed '={stated}'; else leave it out."
+            )
+        if has_zeros and is_marked.any() and not bounds[0]:
+            notes.append("Some counts are published as 0, so --suppressed may start from 1.")
+    written = text.filter(text.str.contains(f"{_RANGE}|{_BELOW}|{_ABOVE}") & ~is_marked).unique()
+    for cell in written.sort():
+        low, high = _range(cell) or (0, 0)
+        table.reject((text == cell) & (low > high), target, "this range holds no count.")
+        if re.match(_BELOW, cell) and has_zeros and suppressed is None and high > 0:
+            low = 1
+            notes.append(f"Zeros are published, so {cell!r} is read as 1 to {high:g}.")
+        ranges[(text == cell).fill_null(False).to_numpy()] = low, high
+    return ranges
+
+
+def _range(text: str) -> tuple[float, float] | None:
+    text = text.strip()
+    if found := re.match(_RANGE, text):
+        return float(found[1]), float(found[2])
+    if found := re.match(_BELOW, text):
+        return 0, float(found[2]) - (not found[1])
+    found = re.match(_ABOVE, text)
+    return (float(found[2]) + (not found[1]), np.inf) if found else None
+
+
+def count_options(table: Table, target: str, *, exposure: str | None = None, is_count: bool) -> str:
+    """The options that would model this table's counts, with its own columns where names tell."""
+
+    def column(pattern: str, otherwise: str) -> str:
+        found = [name for name in table.frame.columns if re.fullmatch(f"(?i){pattern}", name)]
+        return found[0] if found else otherwise
+
+    count = target if is_count else column("deaths|cases|counts?|births|events|observed", "COUNT")
+    exposure = exposure or column(r"pop(ulation)?|exposure|expected|person.years", "POPULATION")
+    options = [f"--target {_quoted(count)} --exposure {_quoted(exposure)}"]
+    text = table.frame[count if count in table else target]
+    if text.str.contains(_WORD).any():
+        options.append(f"--suppressed {int(count in table and (text == '0').any())}-9")
+    return " ".join(options)
+
+
+def _quoted(name: str) -> str:
+    return name if re.fullmatch(r"[\w.]+", name) else f'"{name}"'
+
+
+def refuse_suppressed_target(table: Table, target: str) -> None:
+    """A value withheld for being small would be filled in, from the others, as a large one."""
+    text = table.frame[target]
+    is_hidden = text.str.contains(f"{_WORD}|^(?i:unreliable)$|{_BELOW}")
+    numbers = table.numbers_or_null(target).drop_nulls()
+    if len(numbers):
+        is_hidden |= is_suppressed(text)
+    if is_hidden.any():
+        is_count = bool((numbers % 1 == 0).all()) and "rate" not in target.lower()
+        table.reject(
+            is_hidden,
+            target,
+            "this value was withheld because its count is small, so it is not missing at random, "
+            "and filling it in from the others would make it far too large. Model the counts: "
+            f"{count_options(table, target, is_count=is_count)}.",
+        )
+
+
+def refuse_hidden_rows(table: Table, counts: Counts) -> None:
+    """CDC WONDER leaves out the rows with small counts, unless it is asked to show them."""
+    notes = " ".join(table.footnotes)
+    hides_small = re.search(
+        r"(?i)Show Suppressed[\w ]*: False|Rows with suppressed \w+ are hidden", notes
+    )
+    hides_zeros = re.search(r"(?i)Show Zero Values: False|Rows with zero \w+ are hidden", notes)
+    least = np.nanmin(np.r_[counts.values, counts.censored[:, 1]])
+    if (hides_small and least < 15) or (hides_zeros and np.nanmin(np.r_[counts.values, 9]) < 5):
+        raise InputError(
+            f"The notes under {table.name} say that it leaves out rows with small counts, which "
+            "would make every rate too high. Export it again with Show Zero Values and Show "
+            "Suppressed Values ticked."
+        )

@@ -1,0 +1,67 @@
+"""Columns that were computed from the target, or it from them. As features they would leak it."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import chdtri
+
+from foregraph.arrays import Floats
+from foregraph.tables.covariates import Values, is_numeric
+
+# What CDC WONDER and SEER print beside a count.
+_STATISTIC = re.compile(
+    r"(?i)crude.rate|age.adjusted.rate|% of total|confidence.interval|standard.error"
+    r"|^(lower|upper).(ci|limit)$|^(rate|smr|sir)$"
+)
+_LEAST_ROWS = 8
+_MAX_ROWS, _MAX_COLUMNS = 2000, 2000
+
+
+def is_statistic_of_count(name: str) -> bool:
+    return bool(_STATISTIC.search(name))
+
+
+def is_proportion(counts: Floats, exposure: Floats) -> bool:
+    """Whether the exposures could be numbers of people, each of whom is counted at most once."""
+    return not ((exposure % 1 > 0) | (counts > exposure)).any()
+
+
+def made_from_counts(columns: Mapping[str, Values], counts: Floats, exposure: Floats) -> list[str]:
+    """The columns that explain the counts' own Poisson noise, as no cause of them could."""
+    found = []
+    rate = np.nansum(counts) / np.nansum(exposure[~np.isnan(counts)]) if (counts > 0).any() else 0
+    variance = 1 - rate if is_proportion(counts, exposure) else 1  # of a count, over its mean
+    for name, values in columns.items():
+        if not is_numeric(values) or (rows := (counts > 0) & (values > 0)).sum() < _LEAST_ROWS:
+            continue
+        logs = np.log([exposure[rows], values[rows], counts[rows]])
+        logs = np.vstack([np.ones(rows.sum()), logs])
+        triangle = np.linalg.qr((logs * np.sqrt(counts[rows])).T).R
+        given, without = triangle[3, 3] ** 2, triangle[3, 3] ** 2 + triangle[2, 3] ** 2
+        freedom = rows.sum() - 3
+        if given < min(variance * min(chdtri(freedom, 0.9999), freedom / 2), without / 2):
+            found.append(name)
+    return found
+
+
+def numerators(columns: Mapping[str, Values], rate: Floats) -> list[str]:
+    """The columns of counts which, over another column and times a constant, give the target."""
+    rows = np.flatnonzero(rate > 0)[:_MAX_ROWS]
+    usable = {
+        name: values[rows]
+        for name, values in columns.items()
+        if is_numeric(values) and 2 * (values[rows] > 0).sum() > len(rows)
+    }
+    if len(rows) < _LEAST_ROWS or not 2 <= len(usable) <= _MAX_COLUMNS:
+        return []
+    table = np.array(list(usable.values()), float)
+    logs, target = np.log(np.where(table > 0, table, np.nan)), np.log(rate[rows])
+    found = []
+    for name, values, own in zip(usable, table, logs, strict=True):
+        if not (values % 1 > 0).any() and np.isfinite(own).sum() >= _LEAST_ROWS:
+            constants = (target - own + logs)[:, np.isfinite(own)]
+            spread = np.nanmedian(np.abs(constants - np.nanmedian(constants, 1)[:, None]), 1)
+            if spread.min() < 0.05 * np.median(np.abs(target - np.median(target))):
+                found.append(name)
+    return found

@@ -1,0 +1,134 @@
+"""Models of counts and periods beside simple rules: each value left out, and the last period."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from foregraph.arrays import Floats, Ints
+from foregraph.errors import ForegraphError
+from foregraph.nodes.data.node_data import NodeData
+from foregraph.nodes.evaluation.baselines import LEVELS
+from foregraph.nodes.models.areal.base import ArealModel, Check
+from foregraph.nodes.models.counts.estimate import RateEstimate
+from foregraph.nodes.validation.estimate import skill
+
+
+@dataclass(frozen=True)
+class AreaChecks:
+    """Attributes:
+
+    left_out: each value, predicted from all the others.
+    by_size: for counts, coverage in the smallest and the largest fifth of areas.
+    backtest: the last period, forecast by a new fit to the earlier ones.
+    """
+
+    left_out: Check
+    scores: pl.DataFrame
+    coverage: pl.DataFrame
+    by_size: tuple[float, float] | None
+    backtest: pl.DataFrame | None
+
+
+def check_areas(model: ArealModel[Any], data: NodeData, level: float) -> AreaChecks:
+    left_out, estimate = model.leave_one_out(data), model.predict(data)
+    rows, checks = left_out.rows, {model.name: left_out}
+    # The same model with neither neighbours nor covariates is empirical Bayes smoothing.
+    alone = replace(
+        data, adjacency=sp.csr_array(data.adjacency.shape), columns={}, sparse=None, sparse_names=()
+    )
+    checks["no neighbours"] = replace(model).fit(alone, intervals=False).leave_one_out(alone)
+    by_size = None
+    if isinstance(estimate, RateEstimate):
+        own, overall = estimate.likelihood[rows], estimate.overall[rows]
+        logs = own.log_probability(own.link(overall)[:, None])[:, 0]
+        checks["one rate"] = left_out._replace(value=overall * own.exposure, log_score=logs)
+        fifths = np.array_split(left_out.coverage(level)[np.argsort(own.exposure)], 5)
+        by_size = (fifths[0].mean(), fifths[-1].mean()) if len(rows) >= 100 else None
+    else:
+        checks["two-way mean"] = left_out._replace(value=_two_way_mean(data)[rows])
+    scores = [{"model": name} | _figures(data, check) for name, check in checks.items()]
+    levels = sorted({*LEVELS, level})
+    achieved = [float(left_out.coverage(each).mean()) for each in levels]
+    return AreaChecks(
+        left_out,
+        pl.DataFrame(scores).fill_nan(None),
+        pl.DataFrame({"promised": levels, "achieved": achieved, "labels": len(rows)}),
+        by_size,
+        _backtest(model, data, level),
+    )
+
+
+def _figures(data: NodeData, check: Check) -> dict[str, float]:
+    known = data.known[check.rows]
+    observed, value = data.target[check.rows][known], check.value[known]
+    figures = {} if check.log_score is None else {"log_score": float(check.log_score.mean())}
+    if not known.any():
+        return figures
+    if data.exposure is None:
+        figures["r2"] = skill(observed, value, classes=False)
+    errors = observed - value
+    return figures | {"rmse": float(np.sqrt(np.mean(errors**2))), "mae": float(abs(errors).mean())}
+
+
+def _two_way_mean(data: NodeData) -> Floats:
+    """The period's mean, plus the area's mean difference from it; each without the row itself."""
+    known = data.known.reshape(-1, len(data.times))
+
+    def of_others(values: Floats, axis: int) -> Floats:
+        values = np.where(known, values, 0)
+        others = known.sum(axis, keepdims=True) - known
+        mean: Floats = (values.sum(axis, keepdims=True) - values) / np.maximum(others, 1)
+        return mean
+
+    values = data.target.reshape(known.shape) - (centre := np.nanmean(data.target))
+    level = of_others(values, 0)
+    return (centre + level + of_others(values - level, 1)).ravel()
+
+
+def _backtest(model: ArealModel[Any], data: NodeData, level: float) -> pl.DataFrame | None:
+    """None if too little comes before the last period. Its covariates are unknown, as in use."""
+    cells = np.arange(len(data)).reshape(-1, len(data.times))
+    *earlier, last = np.flatnonzero((data.known | data.suppressed)[cells].any(axis=0)).tolist()
+    if len(earlier) < 2:
+        return None
+    cells = cells[:, : last + 1]
+    truth = _rows(
+        data, cells.ravel(), np.c_[cells[:, :-1], cells[:, earlier[-1]]].ravel(), last + 1
+    )
+    is_last = np.arange(len(truth)) % (last + 1) == last
+    past = truth.hiding(is_last)
+    try:
+        check = (
+            replace(model).fit(past, intervals=False).check(past, truth, np.flatnonzero(is_last))
+        )
+    except ForegraphError:  # the earlier periods alone may hold too few values
+        return None
+    before = check.rows - (last - earlier[-1])
+    carried = truth.target[before]
+    if truth.exposure is not None:
+        sizes = truth.exposure[before]
+        carried = carried * truth.exposure[check.rows] / np.where(sizes > 0, sizes, np.nan)
+    if not (both := ~np.isnan(carried) & truth.known[check.rows]).any():
+        return None
+    rows = [
+        {"model": name} | _figures(truth, Check(check.rows[both], value[both], check.pit[both]))
+        for name, value in [(model.name, check.value), ("last value", carried)]
+    ]
+    rows[0]["coverage"] = float(check.coverage(level).mean())
+    return pl.DataFrame(rows).fill_nan(None).with_columns(areas=int(both.sum()))
+
+
+def _rows(data: NodeData, rows: Ints, features: Ints, periods: int) -> NodeData:
+    """The first periods, with the features of other rows."""
+    return replace(
+        data,
+        target=data.target[rows],
+        exposure=None if data.exposure is None else data.exposure[rows],
+        censored=None if data.censored is None else data.censored[rows],
+        columns={name: values[features] for name, values in data.columns.items()},
+        sparse=None if data.sparse is None else data.sparse[features],
+        times=data.times[:periods],
+    )
