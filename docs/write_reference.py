@@ -12,7 +12,16 @@ import foregraph
 from foregraph.cli.app import app
 from foregraph.learn.model import Model
 
-SHARED = ["--out", "--seed", "--set", "--scheduler", "--column", "--date-order", "--decimal"]
+SHARED = [
+    "--out",
+    "--seed",
+    "--set",
+    "--scheduler",
+    "--column",
+    "--date-order",
+    "--decimal",
+    "--encoding",
+]
 COMMANDS = """# Commands
 
 `make docs` writes this page from the code; `foregraph COMMAND --help` gives the same text.
