@@ -239,9 +239,10 @@ def _new_rows(
 ) -> pl.DataFrame:
     """The saved model answers the same query, so that only the data have changed."""
     query = {field.name: settings[field.name] for field in fields(Query) if field.name in settings}
+    query["skip_unknown"] = True
     today = forecast(
         corpus,
-        **query | {"skip_unknown": True},
+        **query,
         known=folder / KNOWN_FILE if (folder / KNOWN_FILE).exists() else None,
         horizons=settings["horizons"],
         model=folder / MODEL_FILE,

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 from foregraph import InputError
-from foregraph.corpus import Corpus
+from foregraph.corpus import Corpus, read_corpus
+from foregraph.corpus.vocabulary.vocabulary import entries
 from foregraph.links.data import generic
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.ranking import filters
@@ -74,6 +75,27 @@ def test_text_up_to_the_origin_and_no_later_names_pairs_together(indexed, snapsh
     assert selection.left_out[filters.NAMED] == 1
     assert ("Aspirin", "Headache") not in before
     assert before - listed(snapshot_of(corpus))[1] == {("Fatigue Syndrome, Chronic", "Timolol")}
+
+
+def test_an_ontology_rules_out_modifiers_and_what_a_narrower_term_implies(snapshot_of):
+    terms = pl.DataFrame(
+        [
+            ("HP:1", "Hypotonia", []),
+            ("HP:2", "Floppiness", ["HP:1"]),
+            ("HP:3", "Recessive", ["HP:0000005"]),
+            ("HP:4", "Seizure", []),
+        ],
+        ["id", "name", "parents"],
+        orient="row",
+    )
+    edges = pl.DataFrame(
+        {"source": list("abcdef"), "target": ["HP:2", "HP:1", "HP:3", *["HP:4"] * 3]}
+    )
+    corpus = read_corpus(edges.with_columns(time=2020))
+    snapshot = snapshot_of(replace(corpus, vocabulary=entries("HP", terms)))
+    selection, pairs = listed(snapshot, about=["a"])
+    assert names(pairs) == {*"abcdef", "Seizure"}
+    assert selection.left_out == {filters.IMPLIED: 1}
 
 
 def test_without_a_vocabulary_names_show_spellings_and_ancestors(snapshot_of):

@@ -48,7 +48,9 @@ def _listed(source: Any, options: TableOptions | None) -> list[str]:
             f"{source if is_file else 'The list of concepts'} has no column named concept, id or "
             "name. Add that header, or say which it is: --column concept=NAME"
         )
-    lines = (line.strip() for line in text_lines(Path(source), options and options.encoding))
+    lines = (
+        line.strip() for line in text_lines(Path(source), options.encoding if options else None)
+    )
     # A spreadsheet quotes a name that holds a comma, and an editor does not.
     cells = (next(csv.reader([line]))[0] if line.startswith('"') else line for line in lines)
     names = [name for cell in cells if (name := cell.strip(" \t,;"))]

@@ -165,8 +165,9 @@ def _is_family(below: pl.Expr) -> pl.Expr:
 def _hubs(snapshot: Snapshot, listed: Bools) -> Bools:
     """Where no vocabulary says what a concept is, one that goes with anything says little."""
     degree = snapshot.degree
+    median = float(np.median(degree[degree > 0]))
     # In a small, dense graph everything is widespread and nothing stands out.
-    least = max(_HUB_SHARE * snapshot.size, _HUB_TIMES_MEDIAN * np.median(degree[degree > 0]))
+    least = max(_HUB_SHARE * snapshot.size, _HUB_TIMES_MEDIAN * median)
     hubs: Bools = degree > least
     if len(snapshot.corpus.papers):  # the commonest concept is the subject, whatever its share
         hubs[np.argmax(_record_counts(snapshot) * ~listed)] = False

@@ -173,9 +173,8 @@ class EvidenceFinder:
         found = self._varied(source, target, list(paths), bridges, papers)
         both = self._together(source, target)
         direct = self.support(both, both[: -papers - 1 : -1].tolist()) if len(both) else None
-        ends = zip(self._concept(source), self._concept(target), strict=True)
-        ids, names, types = ends
-        return Evidence(*ids, *names, *types, len(shared), found, direct)  # type: ignore[arg-type]
+        (u, u_name, u_type), (v, v_name, v_type) = self._concept(source), self._concept(target)
+        return Evidence(u, v, u_name, v_name, u_type, v_type, len(shared), found, direct)
 
     def _three_steps(self, near: Ints, far: Ints) -> tuple[Ints, Ints, Floats]:
         """Each neighbour of the target that two steps reach, its best first step, and its walk."""
@@ -184,7 +183,7 @@ class EvidenceFinder:
         weights = 1 / np.sqrt(degree[first] * degree[second])
         order = np.lexsort((-weights, self._is_vague[first], second))
         last, best, groups = np.unique(second[order], return_index=True, return_inverse=True)
-        return first[order][best], last, np.bincount(groups, weights[order])
+        return first[order][best], last, np.bincount(groups, weights[order]).astype(float)
 
     def _varied(
         self, source: int, target: int, paths: list[tuple[int, int, float]], count: int, papers: int

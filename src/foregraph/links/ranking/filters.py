@@ -15,6 +15,7 @@ from foregraph.tables.spelling import spelling_key
 
 SPELLINGS = "two spellings of one concept"
 ANCESTORS = "a concept with its ancestor"
+IMPLIED = "implied by a relation with a narrower concept"
 NAMED = "already named together in a title or abstract"
 KNOWN = "listed as known"
 _MOST_SPELLINGS = 50  # a name that more concepts share, such as "unknown", says nothing of them
@@ -72,8 +73,19 @@ def ancestors(snapshot: Snapshot) -> sp.csr_array:
         for other in set.intersection(*sorted((holders[word] for word in words[concept]), key=len))
         if len(words[other]) > len(words[concept])
     ]
-    by_name = _pattern(*np.array(pairs, np.int32).reshape(-1, 2).T, snapshot.size)
+    part, whole = np.array(pairs, np.int32).reshape(-1, 2).T
+    by_name = _pattern(part, whole, snapshot.size)
     return snapshot.corpus.ancestry[: snapshot.size, : snapshot.size] + by_name
+
+
+def implied(snapshot: Snapshot) -> sp.csr_array:
+    """A relation holds of broader concepts too: a disease with generalised hypotonia has hypotonia.
+
+    A shared paper asserts nothing, and so implies nothing.
+    """
+    if snapshot.corpus.links_from != "relations":
+        return sp.csr_array(snapshot.adjacency.shape)
+    return snapshot.adjacency @ snapshot.corpus.ancestry[: snapshot.size, : snapshot.size]
 
 
 def named_together(snapshot: Snapshot, first: Bools, second: Bools) -> sp.csr_array:

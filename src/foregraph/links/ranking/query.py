@@ -79,7 +79,7 @@ class End:
         chosen, is_context = self.chosen[: len(reasons)], reasons.eq_missing(CONTEXT).to_numpy()
         generic: Bools = chosen & reasons.is_not_null().to_numpy() & ~self.named[: len(reasons)]
         if self.label and 2 * is_context[chosen].sum() > chosen.sum():
-            return generic & ~is_context
+            generic &= ~is_context
         return generic
 
 
@@ -130,6 +130,7 @@ class Scope:
             patterns = {
                 filters.SPELLINGS: partial(filters.spellings, snapshot),
                 filters.ANCESTORS: partial(filters.ancestors, snapshot),
+                filters.IMPLIED: partial(filters.implied, snapshot),
                 filters.NAMED: partial(filters.named_together, snapshot, first, second),
             }
         if len(known := self.known[self.known.u < size]):
@@ -159,7 +160,8 @@ def linked_so_far(history: History) -> sp.csr_array:
 
 def resolve(query: Query, concepts: Concepts, known: Table | None) -> Scope:
     """With a focus, types choose its partners. Otherwise each type chooses one end."""
-    size, notes = concepts.snapshot.size, []
+    size = concepts.snapshot.size
+    notes: list[str] = []
     anything = End(np.zeros(size, bool), np.ones(size, bool))
     if query.has_focus:
         first, second = _named_ends(query, concepts, notes)

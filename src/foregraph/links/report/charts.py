@@ -47,8 +47,8 @@ def precision_curves(curves: pl.DataFrame) -> Chart:
     """A line a method; the first is the model's."""
     with drawing("Length of the list", "Share that linked", width=620) as (chart, axes):
         for place, curve in enumerate(curves.partition_by("method")):
-            style = {"linewidth": 1.1} if place else {"linewidth": 2.4, "zorder": 3}
-            axes.plot(curve["rank"], curve["precision"], label=curve["method"][0], **style)
+            width, name = 1.1 if place else 2.4, curve["method"][0]
+            axes.plot(curve["rank"], curve["precision"], label=name, lw=width, zorder=width + 1)
         log_scale(axes, "x")
         axes.set_ylim(bottom=0)
         axes.yaxis.set_major_formatter(PercentFormatter(1))

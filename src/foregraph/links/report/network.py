@@ -34,7 +34,7 @@ def network(evidence: Sequence[Evidence], table: pl.DataFrame | None = None) -> 
         facts = {"records": support.records, "since": support.since} if support else {}
         graph.add_edge(first, second, kind="linked", **facts)
 
-    numbers = [{} for _ in evidence]
+    numbers: list[dict[str, float | None]] = [{} for _ in evidence]
     if table is not None:
         ranked = table.head(len(evidence)).with_row_index("rank", 1)
         numbers = ranked.select(pl.col("^rank|p_.*|lift$")).to_dicts()
