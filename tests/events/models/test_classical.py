@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
 from foregraph import FitError, InputError, TableOptions, events
-from foregraph.events.models.classical.andersen_gill import PartialLikelihood
+from foregraph.events.models.classical.partial_likelihood import PartialLikelihood
 from foregraph.events.process.likelihood import score_histories
 
 TRUTHS = {
@@ -157,14 +157,13 @@ def test_efrons_likelihood_against_a_plain_loop():
     np.testing.assert_allclose(
         information, -approx_fprime(effects, lambda b: likelihood(b)[1]), 1e-4
     )
+    scores = likelihood.at(design @ effects).scores(np.arange(60))
     # A row's residual is the change in the gradient as that row's weight changes.
     for row in 0, 1, 14:
         moved = [
             approx_fprime(effects, plain, 1e-6, ones + h * np.eye(60)[row]) for h in (-0.01, 0.01)
         ]
-        np.testing.assert_allclose(
-            likelihood.residuals(effects)[row], (moved[1] - moved[0]) / 0.02, atol=1e-3
-        )
+        np.testing.assert_allclose(scores[row], (moved[1] - moved[0]) / 0.02, atol=1e-3)
 
 
 def test_the_interferon_trial_agrees_with_r(public_data):

@@ -1,103 +1,57 @@
 """Cox regression for recurrent events."""
 
-from dataclasses import dataclass
-from typing import ClassVar, TypedDict, cast
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NotRequired, TypedDict, cast
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import exprel
 
 from foregraph.arrays import Floats, Ints
-from foregraph.errors import check_range
+from foregraph.errors import InputError, check_choice, check_range
 from foregraph.events.data.encoding import Encoding
-from foregraph.events.data.histories import Histories, ranks
+from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Step, Steps
 from foregraph.events.models.base import ClassicalModel, StoredCoefficients
-from foregraph.events.models.classical.estimation import (
-    UNSEEN_EVENTS,
-    by_sequence,
-    covariance,
-    covariate_rows,
-    maximise,
-    stored,
-)
+from foregraph.events.models.classical.cox_baseline import Cells, choose_breaks, overlaps
+from foregraph.events.models.classical.cox_regression import ChiSquareTest, CoxRegression
+from foregraph.events.models.classical.cox_terms import EVENT_NUMBER, CoxTerms, interacting
+from foregraph.events.models.classical.estimation import stored
+from foregraph.events.models.classical.partial_likelihood import PartialLikelihood
+from foregraph.events.process.incidence import Incidence, Origins
 from foregraph.events.process.protocol import Memory
+from foregraph.events.process.risk import PATHS
+from foregraph.events.process.simulation import Paths
 
-_EVENTS_A_PIECE = 25
-_FEW_SEQUENCES = 10
-_PRIOR_EVENTS = 0.5  # in each piece, so that no type's rate is ever zero
+_DRAWS = 200
+_MOST_CELLS = 20_000_000  # of the baseline, and of the draws of it
+_CELLS_AT_ONCE = 4_000_000
 
 
 class CoxState(TypedDict):
+    """Version 0.2.0 wrote only the required keys, with one stratum and no axis for it."""
+
     effects: Floats  # [terms, types]
     breaks: Floats  # between the baseline's pieces
-    baseline: Floats  # [pieces, types]
+    baseline: Floats  # [strata, pieces, types]
     thin_terms: list[str]  # those that few sequences inform
     coefficients: StoredCoefficients
-
-
-class PartialLikelihood:
-    """For one type: rows at risk on (start, stop], and events at the stops of the rows `cases`.
-
-    Under Efron's rule, the i-th of d tied events sees each of the d with weight 1 - i/d.
-    """
-
-    def __init__(self, start: Floats, stop: Floats, design: Floats, cases: Ints) -> None:
-        self.design, self.cases = design, cases[np.argsort(stop[cases], kind="stable")]
-        times, self.moment, self.ties = np.unique(
-            stop[self.cases], return_inverse=True, return_counts=True
-        )
-        self.enters = np.searchsorted(times, start, side="right")
-        self.leaves = np.searchsorted(times, stop, side="right")
-        self.spent = ranks(self.ties) / self.ties[self.moment]
-
-    def _by_moment(self, values: Floats) -> Floats:
-        summed: Floats = np.add.reduceat(values, np.cumsum(self.ties) - self.ties)
-        return summed
-
-    def _risk_sets(self, effects: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each row's rate ratio; each event's sum of them over its risk set, and mean design."""
-        ratio = np.exp(self.design @ effects)
-        weighted = ratio[:, None] * np.column_stack([np.ones(len(ratio)), self.design])
-        size = len(self.ties) + 1
-        changes = [
-            np.bincount(self.leaves, column, size) - np.bincount(self.enters, column, size)
-            for column in weighted.T
-        ]
-        # Summed from the end, where risk sets are small and rounding would otherwise swamp them.
-        at_risk = np.cumsum(np.column_stack(changes)[::-1], 0)[::-1][1:]
-        tied = self._by_moment(weighted[self.cases])
-        sums = at_risk[self.moment] - self.spent[:, None] * tied[self.moment]
-        return ratio, sums[:, 0], sums[:, 1:] / sums[:, :1]
-
-    def _while_at_risk(self, values: Floats) -> Floats:
-        """For each row, the sum of some values over the events whose risk sets hold it."""
-        running = np.cumsum(np.insert(self._by_moment(values), 0, 0, axis=0), 0)
-        sums: Floats = running[self.leaves] - running[self.enters]
-        np.subtract.at(sums, self.cases, self._by_moment(values * self.spent[:, None])[self.moment])
-        return sums
-
-    def __call__(self, effects: Floats) -> tuple[float, Floats, Floats]:
-        ratio, size, mean = self._risk_sets(effects)
-        expected = ratio * self._while_at_risk(1 / size[:, None])[:, 0]
-        observed = self.design[self.cases].sum(0)
-        information = (self.design.T * expected) @ self.design - mean.T @ mean
-        return float(observed @ effects - np.log(size).sum()), observed - mean.sum(0), information
-
-    def residuals(self, effects: Floats) -> Floats:
-        """[rows, terms]: each row's part in the gradient."""
-        ratio, size, mean = self._risk_sets(effects)
-        hazard = self._while_at_risk(1 / size[:, None])
-        parts = ratio[:, None] * (self._while_at_risk(mean / size[:, None]) - hazard * self.design)
-        centre = (self._by_moment(mean) / self.ties[:, None])[self.moment]
-        np.add.at(parts, self.cases, self.design[self.cases] - centre)
-        return parts
+    groups: NotRequired[Floats]  # the stratifying terms of each; one more stands for any other
+    event_numbers: NotRequired[int]  # strata in each group
+    frailty: NotRequired[Floats]  # [types] variances
+    deviations: NotRequired[Floats | None]  # [types, terms + strata × pieces, draws]
+    drift_tests: NotRequired[list[ChiSquareTest]]
+    frailty_tests: NotRequired[list[ChiSquareTest]]
 
 
 @dataclass(kw_only=True)
 class AndersenGill(ClassicalModel):
     """Cox regression for recurrent events (Andersen and Gill 1982, Ann. Statist. 10:1100).
 
-    λ_k(t) = λ₀_k(t) · exp(β_k·x), by partial likelihood, with errors clustered by sequence. The
-    baseline λ₀ is fitted afterwards, as a step function of each sequence's own time.
+    λ_k(t) = z_k · λ₀_sk(t) · exp(β_k·x), by partial likelihood, with errors clustered by sequence.
+    The baseline λ₀ of each stratum s is fitted afterwards, as a step function. The frailty z is 1
+    unless it is asked for, and a forecast then learns each patient's from their own events.
 
     >>> from foregraph import events
     >>> histories = events.read_histories(*events.simulated_clinic(), covariates="treatment")
@@ -107,87 +61,269 @@ class AndersenGill(ClassicalModel):
 
     Attributes:
         pieces: the most steps in the baseline. Each holds an equal share of the events.
+        strata: covariates whose values have baselines of their own. "event-number" gives the model
+            of Prentice, Williams and Peterson (1981, Biometrika 68:373).
+        max_event_number: later events share this one's stratum.
+        clock: "total", or "gap" for the time since the last event of the same type.
+        interactions: pairs of covariates, such as "treatment:sex".
+        frailty: whether each sequence has a gamma frailty for each type that it can repeat.
     """
 
     name: ClassVar[str] = "andersen-gill"
     pieces: int = 12
+    strata: Sequence[str] = ()
+    max_event_number: int = 20
+    clock: str = "total"
+    interactions: Sequence[str] = ()
+    frailty: bool = False
+
+    def __post_init__(self) -> None:
+        self.strata, self.interactions = (
+            (names,) if isinstance(names, str) else tuple(map(str, names))
+            for names in (self.strata, self.interactions)
+        )
 
     @property
     def fitted(self) -> CoxState:
         return cast(CoxState, self.state)
 
+    @property
+    def needed_covariates(self) -> list[str]:
+        named = [*self.strata, *(name for pair in self.interactions for name in interacting(pair))]
+        return [name for name in named if name != EVENT_NUMBER]
+
+    def _terms(self, encoding: Encoding) -> CoxTerms:
+        return CoxTerms.of(encoding, self.strata, self.interactions)
+
     def _learn(self, histories: Histories, encoding: Encoding) -> CoxState:
         check_range("pieces", self.pieces, 1, 1000)
-        steps = Steps.of(histories, encoding)
-        rows = np.flatnonzero(steps.exposure > 0)
-        start, stop = (steps.inputs.age[rows] + t[rows] for t in (steps.risk_from, steps.risk_to))
+        check_range("max_event_number", self.max_event_number, 1, 1000)
+        check_choice("clock", self.clock, ["total", "gap"])
+        terms, steps = self._terms(encoding), Steps.of(histories, encoding)
+        rows, (source, slot) = np.flatnonzero(steps.exposure > 0), steps.outcomes()
+        sequence, covariates = steps.sequence[rows], steps.inputs.covariates[rows]
+        design, kinds = terms.design(covariates), encoding.types
+        groups, group = np.unique(covariates[:, terms.stratifying], axis=0, return_inverse=True)
+        most = max(self._event_number(steps, k)[rows].max() for k in range(len(kinds)))
+        shape = len(groups) + bool(terms.stratifying), int(most) + 1
+        breaks = self._breaks(steps, len(kinds))
+        cells = shape[0] * shape[1] * (len(breaks) + 1) * len(kinds)
+        if cells > _MOST_CELLS:
+            raise InputError(f"{len(groups):,} strata are too many. Merge some, or some types.")
+        rng = np.random.default_rng(self.seed)
+        weights = rng.standard_normal((len(histories), _DRAWS * (cells * _DRAWS <= _MOST_CELLS)))
+        state = _empty_state(design.shape[1], len(kinds), breaks)
+        baselines, deviations, is_thin = [], [], np.zeros(design.shape[1], bool)
+        at_risk = self._intervals(steps, 0, rows)
+        for k, kind in enumerate(kinds):
+            start, stop = self._intervals(steps, k, rows) if self.clock == "gap" else at_risk
+            stop = np.where(steps.inputs.eligible[rows, k], stop, start)
+            strata = group * shape[1] + self._event_number(steps, k)[rows]
+            cases = np.searchsorted(rows, source[slot == k])
+            frailty, moved = np.ones(len(rows)), np.zeros((design.shape[1], weights.shape[1]))
+            if len(cases):
+                likelihood = PartialLikelihood(start, stop, design, cases, strata)
+                repeats = len(np.unique(sequence[cases])) < len(cases)
+                fit = CoxRegression.fit(likelihood, sequence, self.frailty and repeats)
+                state["effects"][:, k], moved = fit.effects, fit.deviations(weights, rng)
+                state["coefficients"] += stored(fit.coefficients(terms, kind))
+                state["drift_tests"] += fit.drift_tests(terms, kind)
+                state["frailty_tests"] += fit.frailty_tests(kind)
+                is_thin |= fit.is_thin
+                if fit.frailty:
+                    frailty = np.exp(fit.frailty.log_frailty)
+                    state["frailty"][k] = fit.frailty.variance
+            ratio = frailty * np.exp(design @ state["effects"][:, k])
+            times = overlaps(breaks, start, stop) * ratio[:, None]
+            own = Cells.of(times, cases, np.searchsorted(breaks, stop[cases]), strata, shape)
+            baselines.append(own.rates().reshape(-1, len(breaks) + 1))
+            deviations.append(
+                np.r_[moved, own.deviations(sequence, design, frailty, weights, moved)]
+            )
+        state["baseline"], state["groups"] = np.stack(baselines, -1), groups
+        state["thin_terms"] = sorted(np.array(terms.labels)[is_thin].tolist())
+        state["deviations"] = np.array(deviations, np.float32) if weights.size else None
+        state["event_numbers"] = shape[1]
+        return state
+
+    def _event_number(self, steps: Steps, slot: int) -> Ints:
+        """How many of one type have come by each step, where that makes the strata."""
+        if EVENT_NUMBER not in self.strata:
+            return np.zeros(len(steps), int)
+        count = steps.running_total(steps.inputs.counts[:, [slot]].toarray()[:, 0])
+        return np.minimum(count, self.max_event_number - 1).astype(int)
+
+    def _intervals(self, steps: Steps, slot: int, rows: Ints) -> tuple[Floats, Floats]:
+        """When some steps are at risk, on one type's clock."""
+        age = steps.inputs.age
+        if self.clock == "gap":
+            has_one = steps.inputs.counts[:, [slot]].toarray()[:, 0] > 0
+            last = np.maximum.accumulate(np.arange(len(steps)) * (has_one | steps.inputs.first))
+            age = age - np.where(has_one[last], age[last], 0)
+        edges = np.r_[(age + steps.risk_from)[rows], (age + steps.risk_to)[rows]]
         # Times that differ only by rounding, as after a change of unit, are tied.
-        start, stop = _merge_near(np.r_[start, stop], 1e-11 * abs(steps.time).max()).reshape(2, -1)
-        design, eligible = steps.inputs.covariates[rows], steps.inputs.eligible[rows, :-1]
-        source, slot = steps.outcomes()
-        cases = np.searchsorted(rows, source)
-        clusters = by_sequence(steps.sequence[rows])
-        effects, table = np.zeros((design.shape[1], len(encoding.types))), []
-        thin: set[str] = set()
-        for k in np.unique(slot) if encoding.terms else []:
-            until = np.where(eligible[:, k], stop, start)
-            likelihood = PartialLikelihood(start, until, design, cases[slot == k])
-            effects[:, k], _, information = maximise(likelihood, effects[:, k])
-            naive = covariance(information)
-            influence = clusters @ likelihood.residuals(effects[:, k]) @ naive
-            # The sandwich collapses where few sequences inform a term, or the data leaves it open.
-            pull = clusters @ (((design - design.mean(0)) @ naive) ** 2 * (until - start)[:, None])
-            is_sparse = pull.sum(0) ** 2 < _FEW_SEQUENCES * (pull**2).sum(0)
-            thin |= {
-                term.label for term, flag in zip(encoding.terms, is_sparse, strict=True) if flag
-            }
-            least = np.diag(naive) * (is_sparse | (np.diag(naive) > 1e4))
-            variances = np.maximum((influence**2).sum(0), least)
-            table += covariate_rows(encoding, encoding.types[k], effects[:, k], variances)
-        pieces = int(np.clip(len(cases) // _EVENTS_A_PIECE, 1, self.pieces))
-        breaks = np.unique(np.quantile(stop[cases], np.arange(1, pieces) / pieces, method="lower"))
-        breaks = breaks[breaks < stop.max()] + 1e-10 * abs(steps.time).max()
-        exposure = _overlaps(breaks, start, stop).T @ (np.exp(design @ effects) * eligible)
-        counts = np.zeros(exposure.shape)
-        np.add.at(counts, (np.searchsorted(breaks, stop[cases]), slot), 1)
-        totals = np.maximum(counts.sum(0), UNSEEN_EVENTS)
-        baseline = (counts + _PRIOR_EVENTS) / (exposure + _PRIOR_EVENTS * exposure.sum(0) / totals)
-        baseline *= totals / (baseline * exposure).sum(0)
-        return {
-            "thin_terms": sorted(thin),
-            "breaks": breaks,
-            "baseline": baseline,
-            "effects": effects,
-            "coefficients": stored(table),
-        }
+        start, stop = _merge_near(edges, 1e-11 * abs(steps.time).max()).reshape(2, -1)
+        return start, stop
+
+    def _breaks(self, steps: Steps, types: int) -> Floats:
+        (source, slot), rows = steps.outcomes(), np.flatnonzero(steps.exposure > 0)
+        clocks, slot = (types, slot) if self.clock == "gap" else (1, 0 * slot)
+        stops = [self._intervals(steps, k, rows)[1] for k in range(clocks)]
+        times = np.array(stops)[slot, np.searchsorted(rows, source)]
+        return choose_breaks(times, self.pieces, np.max(stops), 1e-10 * abs(steps.time).max())
+
+    def steps(self, histories: Histories) -> Steps:
+        """A frailty is learnt from time under observation, so steps then carry two more columns.
+
+        They are the time since the last jump, and the time so far spent out of observation.
+        """
+        steps = super().steps(histories)
+        if not self.frailty:
+            return steps
+        whole = super().steps(replace(histories, scored_from=histories.entry))
+        unseen = whole.time + whole.length - whole.start - whole.exposure
+        extra = steps.start - steps.time, steps.running_total(unseen) - unseen
+        covariates = np.column_stack([steps.inputs.covariates, *extra])
+        return replace(steps, inputs=steps.inputs._replace(covariates=covariates))
+
+    def group_of(self, covariates: Floats) -> Ints:
+        """Each row's place among the fitted groups, or their number if it is in none."""
+        if not (columns := self._terms(self.encoding).stratifying):
+            return np.zeros(len(covariates), int)
+        found = KDTree(self.fitted["groups"]).query(covariates[:, columns], 1, 0, 2, 1e-7)[1]
+        return np.asarray(found)
 
     def begin(self, count: int) -> Memory:
-        return {"age": np.zeros(count), "ratio": np.ones((count, self.fitted["effects"].shape[1]))}
+        if self.strata or self.frailty or self.clock == "gap":
+            names = "age", "ratio", "number", "reset", "seen", "expected", "since", "unseen"
+            memory = {name: np.zeros((count, len(self.encoding.types))) for name in names}
+            return memory | {"stratum": memory["age"].astype(int)}
+        return {"age": np.zeros((count, 1))}
 
     def advance(self, memory: Memory, step: Step) -> Memory:
-        ratio = np.exp(step.covariates @ self.fitted["effects"])
-        return {"age": step.age, "ratio": ratio} | self._weights(step)
+        state, counts = self.fitted, step.counts[:, :-1]
+        ratio = np.exp(self._terms(self.encoding).design(step.covariates) @ state["effects"])
+        after = {"age": step.age[:, None], "ratio": ratio} | self._weights(step)
+        if "stratum" not in memory:
+            return after
+        after = memory | after
+        numbers = state["event_numbers"]
+        after["number"] = np.minimum(memory["number"] + counts, numbers - 1)
+        group = self.group_of(step.covariates)[:, None]
+        after["stratum"] = group * numbers + after["number"].astype(int)
+        if self.clock == "gap":
+            after["reset"] = np.where(counts > 0, after["age"], memory["reset"])
+        after["age"] = after["age"] - after["reset"]
+        if self.frailty:
+            waited, unseen = (
+                step.covariates[:, -2:-1] * ~step.jumps[:, None],
+                step.covariates[:, -1:],
+            )
+            until = memory["age"] + step.elapsed[:, None] + waited - (unseen - memory["unseen"])
+            lately = overlaps(state["breaks"], memory["since"], until) * self._levels(memory)
+            after["expected"] = memory["expected"] + lately.sum(-1)
+            after["seen"] = memory["seen"] + counts * (step.since_entry > 0)[:, None]
+            after["since"], after["unseen"] = after["age"] + waited, unseen + 0 * ratio
+        return after
+
+    @property
+    def _baseline(self) -> Floats:
+        return self.fitted["baseline"].reshape(-1, *self.fitted["baseline"].shape[-2:])
+
+    def _levels(self, memory: Memory) -> Floats:
+        """[rows, types, pieces]: the rates at a frailty of 1."""
+        ratio = memory["ratio"]
+        levels: Floats = self._baseline[memory.get("stratum", 0), :, np.arange(ratio.shape[1])]
+        return levels * ratio[..., None]
+
+    def _hazards(self, curve: Memory, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
+        """For each of a curve's parts, the intensity's integral and its last value."""
+        breaks, levels = self.fitted["breaks"], curve["levels"]
+        start, stop = (curve["age"] + elapsed[:, None] for elapsed in (start, stop))
+        integral = (overlaps(breaks, start, stop) * levels).sum(-1)
+        last = np.take_along_axis(levels, np.searchsorted(breaks, stop)[..., None], -1)[..., 0]
+        if not self.frailty:
+            return integral, last
+        # Given the past, a frailty's mean is (1 + θ · events seen) / (1 + θ · events expected).
+        variance = np.maximum(self.fitted["frailty"], 1e-12)
+        lately = (overlaps(breaks, curve["since"], start) * levels).sum(-1)
+        above, below = 1 / variance + curve["seen"], 1 / variance + curve["expected"] + lately
+        return above * np.log1p(integral / below), last * above / (below + integral)
 
     def rates(self, memory: Memory, elapsed: Floats) -> Floats:
-        piece = np.searchsorted(self.fitted["breaks"], memory["age"] + elapsed)
-        rates: Floats = self.fitted["baseline"][piece] * memory["ratio"]
+        if "stratum" in memory:
+            return self._hazards(self.curve(memory), elapsed, elapsed)[1]
+        piece = np.searchsorted(self.fitted["breaks"], memory["age"][:, 0] + elapsed)
+        rates: Floats = self._baseline[0, piece] * memory["ratio"]
         return rates
 
     def curve(self, memory: Memory) -> Memory:
-        levels = (memory["ratio"] * memory["weight"]) @ self.fitted["baseline"].T
-        return {"age": memory["age"], "levels": levels}
+        if "stratum" in memory:
+            return memory | {"levels": self._levels(memory)}
+        # The types share a clock and a stratum, so they can be summed into one part.
+        levels = (memory["ratio"] * memory["weight"]) @ self._baseline[0].T
+        return {"age": memory["age"], "levels": levels[:, None], "weight": 1 + 0 * memory["age"]}
 
     def total(self, curve: Memory, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
-        age, levels, breaks = curve["age"], curve["levels"], self.fitted["breaks"]
-        integral = (_overlaps(breaks, age + start, age + stop) * levels).sum(1)
-        return integral, levels[np.arange(len(age)), np.searchsorted(breaks, age + stop)]
+        integral, last = self._hazards(curve, start, stop)
+        return (integral * curve["weight"]).sum(1), (last * curve["weight"]).sum(1)
+
+    def incidence(
+        self, origins: Origins, windows: Sequence[float], paths: int = PATHS, seed: int = 0
+    ) -> Incidence:
+        """With errors, unless one event changes the covariates of another."""
+        found, encoding = super().incidence(origins, windows, paths, seed), self.encoding
+        deviations = self.fitted.get("deviations")
+        is_coupled = encoding.states or any(term.no_event_yet for term in encoding.terms)
+        if found.error is not None or deviations is None or is_coupled:
+            return found
+        now = Paths.at(self, *origins)
+        count = len(now) * len(encoding.types) * _DRAWS // _CELLS_AT_ONCE + 1
+        blocks = [now[rows] for rows in np.array_split(np.arange(len(now)), count)]
+        errors = [[self._errors(block, w, deviations) for w in windows] for block in blocks]
+        return replace(found, error=np.concatenate(errors, 1).swapaxes(0, 1))
+
+    def _errors(self, now: Paths, window: float, deviations: Floats) -> Floats:
+        """[rows, outcomes] by the delta method, from the draws of each type's cumulative hazard."""
+        memory, encoding = now.memory, self.encoding
+        curve, ends = memory | {"levels": self._levels(memory)}, (now.waited, now.waited + window)
+        hazard = self._hazards(curve, *ends)[0] * now.eligible[:, :-1] + 1e-12
+        shares = overlaps(self.fitted["breaks"], *(memory["age"] + t[:, None] for t in ends))
+        shares = shares * curve["levels"] + 1e-300
+        shares /= shares.sum(-1, keepdims=True)
+        design = self._terms(encoding).design(now.covariates)
+        terms, pieces = design.shape[1], shares.shape[-1]
+        moved = (design @ deviations[:, :terms]).swapaxes(0, 1)
+        for piece in range(pieces):
+            cell = terms + memory.get("stratum", 0) * pieces + piece
+            moved += shares[..., piece, None] * deviations[np.arange(hazard.shape[1]), cell]
+        if self.frailty:  # what the past says of the frailty offsets an error in the rate
+            moved /= (1 + self.fitted["frailty"] * (memory["expected"] + hazard / 2))[..., None]
+        is_terminal = np.isin(encoding.types, encoding.terminal)[:, None]
+
+        def cloglog(each: Floats) -> Floats:
+            # As if the types' hazards kept their proportions throughout the window.
+            ending = (each * is_terminal).sum(1, keepdims=True) + each * ~is_terminal
+            risk = np.minimum(each * exprel(-ending), 1 - 1e-9)
+            of_any = (each * memory["weight"][..., None]).sum(1, keepdims=True) + 1e-300
+            return np.asarray(np.log(np.concatenate([of_any, -np.log1p(-risk)], 1)))
+
+        step, hazard = 1e-4, hazard[..., None]
+        change = (cloglog(hazard * np.exp(step * moved)) - cloglog(hazard)) / step
+        return np.asarray(np.sqrt((change**2).mean(-1)))
 
 
-def _overlaps(breaks: Floats, start: Floats, stop: Floats) -> Floats:
-    """[intervals, pieces]: how much of each interval lies in each piece."""
-    edges = np.r_[-np.inf, breaks, np.inf]
-    clipped: Floats = np.clip(edges, start[:, None], stop[:, None])
-    return np.diff(clipped)
+def _empty_state(terms: int, types: int, breaks: Floats) -> CoxState:
+    return {
+        "effects": np.zeros((terms, types)),
+        "breaks": breaks,
+        "baseline": np.zeros(0),
+        "thin_terms": [],
+        "coefficients": [],
+        "frailty": np.zeros(types),
+        "drift_tests": [],
+        "frailty_tests": [],
+    }
 
 
 def _merge_near(times: Floats, tolerance: float) -> Floats:

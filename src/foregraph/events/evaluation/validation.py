@@ -1,0 +1,298 @@
+"""A model's risks beside what happened to patients whom it has not seen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtr
+
+from foregraph.arrays import Bools, Floats, Ints
+from foregraph.events.data.groups import Groups
+from foregraph.events.data.histories import Histories
+from foregraph.events.data.source import Source
+from foregraph.events.evaluation import accuracy
+from foregraph.events.evaluation.censoring import Estimate, Outcomes, mean
+from foregraph.events.evaluation.landmark_cox import CauseSpecificCox, cross_validated, predictors
+from foregraph.events.evaluation.questions import Landmark, Window, outcome_column
+from foregraph.events.models.base import EventModel
+from foregraph.events.process.incidence import Origins
+from foregraph.run import log
+from foregraph.tables.write import write_csv
+
+FILES = ("validation.csv", "calibration.csv", "subgroups.csv", "net_benefit.csv", "risks.csv")
+QUESTION = ("outcome", "window", "from")
+COX, NULL = "cox", "null"
+LEAST_CASES = 5  # and as many without the outcome, for any figure but the observed risk
+_LEAST_FOLLOWED = 0.02
+_THRESHOLDS = np.r_[np.arange(1, 10) / 1000, np.arange(1, 100) / 100]
+_STATUS = np.array(["censored", "event", "competing event", "event-free"])
+
+
+@dataclass(frozen=True)
+class Check:
+    """One outcome, window and landmark: the risks of some patients, and what became of them."""
+
+    question: dict[str, str]  # the values of `QUESTION`
+    risk: Floats
+    outcomes: Outcomes
+    cox: Floats | None = None
+
+    def __getitem__(self, rows: Ints) -> Self:
+        """Some of the patients, with censoring weights of their own."""
+        return type(self)(self.question, self.risk[rows], self.outcomes[rows])
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"patients": len(self.risk), "events": int(self.outcomes.is_case.sum())}
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether enough are followed to the window's end to tell the risk by then."""
+        return len(self.risk) > 0 and self.outcomes.followed >= _LEAST_FOLLOWED
+
+    @cached_property
+    def has_enough(self) -> bool:
+        cases = self.outcomes.is_case
+        return bool(min(cases.sum(), (~cases & ~self.outcomes.is_lost).sum()) >= LEAST_CASES)
+
+    def measure(self, name: str, risk: Floats | None = None) -> Estimate:
+        """A function of `accuracy`, of the model's risks or of others."""
+        if not self.has_enough and name != "observed_over_expected":
+            return Estimate(np.nan, np.zeros(len(self.risk)))
+        found: Estimate = getattr(accuracy, name)(
+            self.risk if risk is None else risk, self.outcomes
+        )
+        return found
+
+    @property
+    def p_value(self) -> float:
+        """Of observed against expected. Few events must not make their own error look small."""
+        excess = self.outcomes.incidence - mean(self.risk)
+        binomial = np.sqrt(self.risk @ (1 - self.risk)) / len(self.risk)
+        return float(2 * ndtr(-abs(excess.value) / max(excess.error, binomial, 1e-12)))
+
+    def risk_groups(self) -> list[Self]:
+        group = accuracy.risk_groups(self.risk, self.outcomes)
+        groups = (self[np.flatnonzero(group == number)] for number in range(group.max() + 1))
+        return [own for own in groups if own.is_followed]
+
+    def scores(self, name: str) -> Iterator[tuple[str, str | None, str | None, Estimate, str]]:
+        """Each measure, its model, any model that is subtracted, and its interval's scale."""
+        observed = self.outcomes.incidence
+        yield "observed_risk", None, None, observed, "logit"
+        yield "expected_risk", name, None, mean(self.risk), "logit"
+        rivals = {name: self.risk} | ({} if self.cox is None else {COX: self.cox})
+        for measure, scale in _MEASURES.items():
+            found = {model: self.measure(measure, risk) for model, risk in rivals.items()}
+            if measure == "brier":
+                found[NULL] = self.measure(measure, np.full(len(self.risk), observed.value))
+            yield from ((measure, model, None, value, scale) for model, value in found.items())
+            for other in list(found)[1:] if scale == "logit" else []:
+                yield measure, name, other, found[name] - found[other], "plain"
+        ratio = found[name] / found[NULL]
+        yield "scaled_brier", name, None, Estimate(1 - ratio.value, -ratio.influence), "plain"
+
+
+# The scale of each one's interval. Brier's comes last.
+_MEASURES = {
+    "observed_over_expected": "log",
+    "calibration_slope": "plain",
+    "auc": "logit",
+    "concordance": "logit",
+    "brier": "logit",
+}
+
+
+def _limits(name: str, estimate: Estimate, scale: str) -> dict[str, float]:
+    return dict(
+        zip((name, f"{name}_lower", f"{name}_upper"), estimate.interval(scale), strict=True)
+    )
+
+
+def _frame(rows: Sequence[dict[str, object]]) -> pl.DataFrame:
+    return pl.DataFrame(rows, infer_schema_length=None).fill_nan(None)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The tables of `FILES`. Intervals are 95%, and take the model as given.
+
+    Attributes:
+        checks: each question's, with those of its subgroups by column and label.
+        skipped: the questions that follow-up is too short for.
+    """
+
+    model: str
+    checks: list[tuple[Check, dict[tuple[str, str], Check]]]
+    risks: pl.DataFrame
+    skipped: list[dict[str, str]]
+
+    @cached_property
+    def scores(self) -> pl.DataFrame:
+        """A row for each measure and model. With `against`, it is the first less the second."""
+        return _frame(
+            [
+                {**check.question, **check.counts, "measure": measure, "model": model}
+                | {"against": other}
+                | dict(zip(("estimate", "lower", "upper"), found.interval(scale), strict=True))
+                for check, _ in self.checks
+                for measure, model, other, found, scale in check.scores(self.model)
+            ]
+        )
+
+    @cached_property
+    def calibration(self) -> pl.DataFrame:
+        """The curves: expected and observed risk in groups of like risk. `by` is null for all."""
+        return _frame(
+            [
+                {**own.question, "by": by, "group": label, **own.counts}
+                | {"expected": own.risk.mean()}
+                | _limits("observed", own.outcomes.incidence, "logit")
+                for check, subgroups in self.checks
+                for (by, label), part in [((None, None), check), *subgroups.items()]
+                for own in part.risk_groups()
+            ]
+        )
+
+    @cached_property
+    def subgroups(self) -> pl.DataFrame:
+        return _frame(
+            [
+                {**own.question, "by": by, "group": label, **own.counts}
+                | {"expected": own.risk.mean(), "observed": own.outcomes.incidence.value}
+                | _limits("ratio", own.measure("observed_over_expected"), "log")
+                | _limits("slope", own.measure("calibration_slope"), "plain")
+                | _limits("auc", own.measure("auc"), "logit")
+                for check, subgroups in self.checks
+                for (by, label), own in [((None, None), check), *subgroups.items()]
+            ]
+        )
+
+    @cached_property
+    def net_benefit(self) -> pl.DataFrame:
+        """Of treating by the model's risks, by Cox's, or everyone. Treating nobody has 0."""
+        frames = []
+        for check, _ in self.checks:
+            rules = {"model": check.risk, COX: check.cox, "treat_all": np.ones(len(check.risk))}
+            columns = {
+                name: _THRESHOLDS * np.nan
+                if risk is None
+                else accuracy.net_benefit(risk, check.outcomes, _THRESHOLDS)
+                for name, risk in rules.items()
+            }
+            frames.append(pl.DataFrame({**check.question, "threshold": _THRESHOLDS, **columns}))
+        return pl.concat(frames).fill_nan(None)
+
+    def write(self, folder: Path) -> None:
+        tables = self.scores, self.calibration, self.subgroups, self.net_benefit, self.risks
+        for table, name in zip(tables, FILES, strict=True):
+            write_csv(table, folder / name)
+
+
+def validate_risks(
+    model: EventModel,
+    source: Source,
+    groups: Groups,
+    *,
+    outcomes: Sequence[str],
+    windows: Sequence[Window],
+    landmarks: Sequence[Landmark],
+    split: tuple[Histories, Histories] | None = None,
+    paths: int,
+    seed: int,
+) -> Validation | None:
+    """None where follow-up is too short for every question.
+
+    Args:
+        split: the part of the source that the model was fitted to, and the part to test. Cox's
+            model is fitted to the first or, with no split, cross-validated on the whole.
+    """
+    training, tested = split or (None, source.histories)
+    place = np.searchsorted(source.histories.ids, tested.ids)
+    checks, frames, skipped = [], [], []
+    for landmark in landmarks:
+        log.info(f"Checking the risks: from {landmark.label}")
+        origins = landmark.origins(tested)
+        lengths = [window.length for window in windows]
+        ahead = model.incidence(origins, lengths, paths, seed) if len(origins.time) else None
+        for outcome, (index, window) in product(outcomes, enumerate(windows)):
+            question = dict(zip(QUESTION, (outcome, window.label, landmark.label), strict=True))
+            rows = np.flatnonzero(_can_have(model, origins, outcome))
+            own = Origins(tested, origins.sequence[rows], origins.time[rows])
+            happened = Outcomes.of(*own, outcome, window.length)
+            if ahead is None or not len(rows) or happened.followed < _LEAST_FOLLOWED:
+                skipped.append(question)
+                continue
+            cell = rows, index, outcome_column(model.encoding, outcome)
+            fitted_to = training and landmark.origins(training)
+            cox = _cox_risks(model, outcome, own, happened, fitted_to, seed)
+            check = Check(question, ahead.risk[cell], happened, cox)
+            checks.append((check, _subgroups(check, groups, place[own.sequence])))
+            limits = [limit[cell] for limit in ahead.interval() or []]
+            frames.append(_patients(check, own, limits, source))
+    if not checks:
+        return None
+    checks.sort(key=lambda pair: outcomes.index(pair[0].question["outcome"]))
+    return Validation(model.name, checks, pl.concat(frames).fill_nan(None), skipped)
+
+
+def _can_have(model: EventModel, origins: Origins, outcome: str) -> Bools:
+    """Those who have had a once-only outcome are no longer at risk of it."""
+    column = outcome_column(model.encoding, outcome)
+    eligible = model.encoding.eligible(*origins)
+    return eligible[:, column - 1] if column else eligible.any(1)
+
+
+def _cox_risks(
+    model: EventModel,
+    outcome: str,
+    tested: Origins,
+    happened: Outcomes,
+    training: Origins | None,
+    seed: int,
+) -> Floats | None:
+    """None where nothing tells the patients apart, or there are too few events to fit."""
+    if training is None:
+        design = predictors(model.encoding, tested, tested)
+        enough = np.ptp(design, axis=0).any() and happened.is_case.sum() >= LEAST_CASES
+        return cross_validated(design, happened, seed) if enough else None
+    rows = _can_have(model, training, outcome)
+    training = Origins(training.histories, training.sequence[rows], training.time[rows])
+    known = Outcomes.of(*training, outcome, happened.window)
+    if known.is_case.sum() < LEAST_CASES:
+        return None
+    design = predictors(model.encoding, training, training)
+    if not np.ptp(design, axis=0).any():
+        return None
+    return CauseSpecificCox.fit(design, known).risk(predictors(model.encoding, tested, training))
+
+
+def _subgroups(check: Check, groups: Groups, sequence: Ints) -> dict[tuple[str, str], Check]:
+    found = {}
+    for name, labels in groups.items():
+        own = labels.gather(sequence)
+        for label in own.unique().sort():
+            found[name, label] = check[np.flatnonzero(own == label)]
+    return {key: own for key, own in found.items() if own.is_followed}
+
+
+def _patients(check: Check, origins: Origins, limits: list[Floats], source: Source) -> pl.DataFrame:
+    outcomes, gaps = check.outcomes, np.full(len(check.risk), np.nan)
+    is_free = (outcomes.status == 0) & ~outcomes.is_lost
+    return pl.DataFrame(
+        {
+            "sequence": origins.histories.ids[origins.sequence].tolist(),
+            **check.question,
+            "risk": check.risk,
+            **dict(zip(("lower", "upper"), limits or (gaps, gaps), strict=True)),
+            "cox_risk": gaps if check.cox is None else check.cox,
+            "status": _STATUS[np.where(is_free, -1, outcomes.status)],
+            "followed_for": outcomes.wait / source.timescale.factor,
+            "weight": outcomes.weight,
+        }
+    )

@@ -1,0 +1,174 @@
+"""What a validation shows, in plain words."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import chdtrc, chdtri, ndtr
+
+from foregraph.events.evaluation.censoring import Estimate
+from foregraph.events.evaluation.validation import Check, Validation
+
+_ALPHA = 0.05  # the chance of any false alarm, shared among all the tests of one validation
+# A fault must also be large enough to matter: a ratio beyond these, or beyond their inverses.
+_OVERALL, _IN_PART = 1.1, 1.25
+_LEAST_GAP = 0.02  # between observed and expected, in a group of like risk
+_RANKING = {0.8: "well", 0.7: "fairly well", 0.6: "modestly", 0.0: "poorly"}
+FAILS, HOLDS, OPEN = "fails", "holds", "open"
+
+
+def percent(share: float) -> str:
+    return (
+        f"{share:.0%}" if share >= 0.095 else f"{share:.1%}" if share >= 0.001 else f"{share:.2%}"
+    )
+
+
+def asked(question: dict[str, str]) -> str:
+    return f"{question['outcome']} within {question['window']}, from {question['from']}"
+
+
+def _with_limits(estimate: Estimate, scale: str) -> str:
+    value, low, high = estimate.interval(scale)
+    return f"{value:.2f}" + (f", 95% interval {low:.2f} to {high:.2f}" if np.isfinite(low) else "")
+
+
+def _is_beyond(ratio: float, bound: float) -> bool:
+    return bool(ratio > bound or ratio < 1 / bound)
+
+
+def _level(check: Check) -> str:
+    observed, expected = check.outcomes.incidence.value, float(check.risk.mean())
+    return f"{percent(expected)} predicted, {percent(observed)} observed"
+
+
+def _level_fault(check: Check, bound: float, alpha: float) -> str | None:
+    ratio = check.measure("observed_over_expected").value
+    if check.p_value < alpha and _is_beyond(ratio, bound):
+        return f"too {'low' if ratio > 1 else 'high'} ({_level(check)})"
+    return None
+
+
+def _shape_fault(check: Check, alpha: float) -> str | None:
+    slope = check.measure("calibration_slope")
+    if _is_beyond(slope.value, _IN_PART) and 2 * ndtr(-abs(slope.value - 1) / slope.error) < alpha:
+        kind = "too extreme" if slope.value < 1 else "too close together"
+        return f"{kind} (calibration slope {_with_limits(slope, 'plain')})"
+    return None
+
+
+def _curve_fault(check: Check, alpha: float) -> str | None:
+    """By the sum of the groups' chi-squares (Demler, Paynter and Cook 2015, Stat. Med. 34:1659)."""
+    groups = check.risk_groups()
+    squares = [chdtri(1, max(own.p_value, 1e-300)) for own in groups]
+    if len(groups) < 2 or chdtrc(len(groups), sum(squares)) >= alpha:
+        return None
+    worst = groups[int(np.argmax(squares))]
+    fault = _level_fault(worst, _IN_PART, 1)
+    if fault and abs(worst.outcomes.incidence.value - worst.risk.mean()) >= _LEAST_GAP:
+        return f"{fault} for those given {percent(worst.risk.min())} to {percent(worst.risk.max())}"
+    return None
+
+
+def _faults(check: Check, subgroups: dict[tuple[str, str], Check], alpha: float) -> list[str]:
+    whole = [_level_fault(check, _OVERALL, alpha), _shape_fault(check, alpha)]
+    if found := list(filter(None, whole)) or list(filter(None, [_curve_fault(check, alpha)])):
+        return found
+    return [
+        f"{fault} where {by} is {label}"
+        for (by, label), own in sorted(subgroups.items(), key=lambda item: item[1].p_value)
+        if (fault := _level_fault(own, _IN_PART, alpha / len(subgroups)))
+    ][:3]
+
+
+def _ranking(check: Check) -> str:
+    auc = check.measure("auc")
+    if not auc.interval("logit")[1] > 0.5 and auc.value < 1:
+        words = "They do not clearly tell who will have it from who will not"
+    else:
+        how = next(word for least, word in _RANKING.items() if auc.value >= least)
+        words = f"They tell who will have it from who will not {how}"
+    return f"{words} (AUC {_with_limits(auc, 'logit')})."
+
+
+def _rivals(check: Check, cox: str) -> str:
+    rivals = {"one risk for all": np.full(len(check.risk), check.outcomes.incidence.value)}
+    if check.cox is not None:
+        rivals[cox] = check.cox
+    parts = []
+    for name, risk in rivals.items():
+        _, low, high = (check.measure("brier") - check.measure("brier", risk)).interval()
+        how = "better than" if high < 0 else "worse than" if low > 0 else "not clearly apart from"
+        parts.append(f"{how} {name}")
+    return f"By Brier score they are {', and '.join(parts)}."
+
+
+@dataclass(frozen=True)
+class Finding:
+    """On one outcome, window and landmark. Its calibration `FAILS`, `HOLDS` or is left `OPEN`."""
+
+    asked: str
+    calibration: str
+    faults: str
+    text: str
+
+    @classmethod
+    def of(cls, check: Check, faults: list[str], cox: str) -> Self:
+        ratio = check.measure("observed_over_expected")
+        _, low, high = ratio.interval("log")
+        counts = "{events:,} events in {patients:,} patients".format(**check.counts)
+        wrong = f"The risks are {', and '.join(faults)}." if faults else ""
+        if not check.has_enough:
+            text = f"{wrong} With {counts}, little can be judged ({_level(check)})."
+            return cls(asked(check.question), FAILS if faults else OPEN, wrong, text.strip())
+        figures = f"({_level(check)}; {counts})"
+        if faults:
+            state, level = FAILS, f"{wrong} There were {counts}."
+        elif low > 1 / _IN_PART and high < _IN_PART:
+            state, level = HOLDS, f"On average the risks are about right {figures}."
+        else:
+            state = OPEN
+            level = f"The true risk may be {low:.2f} to {high:.2f} times the model's {figures}."
+        text = " ".join([level, _ranking(check), _rivals(check, cox)])
+        return cls(asked(check.question), state, wrong, text)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    findings: list[Finding]
+    skipped: list[str]
+
+    @classmethod
+    def of(cls, validation: Validation, cox: str) -> Self:
+        """`cox` says what the Cox model was fitted to."""
+        alpha = _ALPHA / (4 * len(validation.checks))
+        findings = [
+            Finding.of(check, _faults(check, subgroups, alpha), cox)
+            for check, subgroups in validation.checks
+        ]
+        return cls(findings, [asked(question) for question in validation.skipped])
+
+    @property
+    def calibration(self) -> str:
+        states = {finding.calibration for finding in self.findings}
+        return next(state for state in (FAILS, OPEN, HOLDS) if state in states)
+
+    @property
+    def headline(self) -> str:
+        count = sum(finding.calibration == self.calibration for finding in self.findings)
+        share = f" in {count} of {len(self.findings)} checks" * (count < len(self.findings))
+        return {
+            FAILS: f"Calibration fails{share}: do not take those risks at face value.",
+            OPEN: f"No calibration fault shows, but there are too few events{share} to be sure.",
+            HOLDS: "The risks are calibrated on these patients.",
+        }[self.calibration]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"Calibration fails for {f.asked}. {f.faults}" for f in self.findings if f.faults]
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Too few are followed long enough to check {asked}." for asked in self.skipped]
+
+    def lines(self) -> list[str]:
+        return [self.headline, *(f"- {f.asked}: {f.text}" for f in self.findings), *self.notes]
