@@ -21,8 +21,8 @@ class HazardWithGcn(Hazard):
         self.network = MultiTaskRecurrentGcn().fit(history.until(history.day(1)))
         return super()._learn(history)
 
-    def _describe(self, snapshot, pairs):
-        return super()._describe(snapshot, pairs) | {
+    def _describe(self, snapshot, svd, pairs):
+        return super()._describe(snapshot, svd, pairs) | {
             "network": self.network.scores(snapshot, pairs)
         }
 

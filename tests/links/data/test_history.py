@@ -8,7 +8,7 @@ from foregraph import InputError
 from foregraph.links import forecast
 from foregraph.links.data.calendar import Step, iso
 from foregraph.links.data.history import read_history
-from foregraph.links.ranking.rate import forecast_rate
+from foregraph.links.ranking.rate import RateRule, forecast_rate
 from foregraph.tables.dates import day_number
 
 
@@ -38,8 +38,8 @@ def test_strays_and_a_part_filled_period_move_neither_origin_nor_rate(counts):
     history = read_history(edges(counts))
     assert iso(history.origin) == "2019-12-31"
     assert "starts from 2019-12-31" in history.notes[0]
-    assert forecast_rate(history).expected[0] == pytest.approx(
-        forecast_rate(history).past[-1], rel=0.1
+    assert forecast_rate(history, RateRule()).expected[0] == pytest.approx(
+        forecast_rate(history, RateRule()).past[-1], rel=0.1
     )
 
 
@@ -123,7 +123,8 @@ def test_month_ends_stay_month_ends():
 
 def test_the_rate_follows_a_steady_trend_and_is_less_sure_after_swings():
     def rate(counts):
-        return forecast_rate(read_history(edges(dict(zip(YEARS, counts, strict=True))), as_of=2019))
+        table = edges(dict(zip(YEARS, counts, strict=True)))
+        return forecast_rate(read_history(table, as_of=2019), RateRule())
 
     growing = rate([int(500 * 1.15**year) for year in range(10)])
     assert growing.expected[0] / growing.past[-1] == pytest.approx(1.13, abs=0.04)

@@ -30,6 +30,7 @@ from foregraph.links.data.calendar import (
     unit_name,
     wave,
 )
+from foregraph.links.data.indexing import IndexingLag
 from foregraph.links.data.pairs import Pairs
 from foregraph.tables.dates import day_number, parse_day
 from foregraph.tables.durations import duration_days
@@ -134,8 +135,20 @@ class History:
     min_papers: int = 1
 
     def all_notes(self) -> list[str]:
-        """The notes, and what the cleaning rules dropped."""
-        return [*self.notes, *_left_out(self.corpus)]
+        """The notes, any indexing lag, and what the cleaning rules dropped."""
+        notes = [*self.notes, *_left_out(self.corpus)]
+        if lag := self.indexing_lag:
+            last_step = self.day(1), self.origin
+            notes.append(
+                f"About {lag.waiting(*last_step):,.0f} of the {sum(lag.counts(*last_step)):,} "
+                f"papers of the last {self.step.label()} seem not to be indexed yet. The forecast "
+                "allows for the links that they will add. A backtest cannot, so it finds too few."
+            )
+        return notes
+
+    @cached_property
+    def indexing_lag(self) -> IndexingLag | None:
+        return IndexingLag.find(self.corpus, [self.day(back) for back in range(4)])
 
     def day(self, steps_back: int) -> int:
         return self.step.shift(self.origin, -steps_back)

@@ -1,6 +1,7 @@
 """What a link model provides. Probabilities, rankings and backtests are built on it once."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
@@ -15,6 +16,7 @@ from foregraph.links.data.examples import Examples, Predictions, Study
 from foregraph.links.data.history import TRAINING_STEPS, DateLike, History, Snapshot, read_history
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.ranking.candidates import BlockScores, Candidates, Sample, best_pairs
+from foregraph.links.ranking.rate import RateRule
 from foregraph.links.ranking.sampling import Outcome, outcomes
 from foregraph.tables.read import TableSource
 
@@ -54,14 +56,20 @@ class LinkModel(Model, ABC):
             "origin": history.origin,
             "step": asdict(history.step),
             "links_from": history.corpus.links_from,
+            "rate_rule": asdict(RateRule()),
             "min_papers": history.min_papers,
             "graph_size": [history.present.size, len(history.present.links)],
             **self._learn(history),
         }
         return self
 
+    @property
+    def rate_rule(self) -> RateRule:
+        # A file of version 0.2.0 names no rule, and was made with this one.
+        return RateRule(**self.state.get("rate_rule", {"rise": 1, "late_level": 0, "noise": 0}))
+
     @abstractmethod
-    def _learn(self, history: History) -> dict[str, Any]:
+    def _learn(self, history: History) -> Mapping[str, Any]:
         """The model's own part of `state`."""
 
     @abstractmethod

@@ -189,7 +189,7 @@ class NeuralModel(ScoreModel, Generic[Params, Inputs]):
         outputs = pair_outputs(self._head, symmetric, params, first, second, self.dropout, key)
         return joint_loss(outputs, labels, beta, self.lead_time)
 
-    def _train(self, study: Study, beta: float, batch: int) -> Trained:
+    def _train(self, study: Study, beta: float, batch: int) -> Trained[Params]:
         training, validation = self._training_examples(study)
         last_day = int(max(training.day.max(), validation.day.max()))
         size = min(batch, -(-len(training) // _MIN_BATCHES))

@@ -10,15 +10,30 @@ import numpy as np
 from scipy.special import stdtrit
 
 from foregraph.arrays import Floats
-from foregraph.corpus.features.dated import count_until
-from foregraph.links.data.calendar import last_whole_period
 from foregraph.links.data.history import History
+from foregraph.links.ranking.counts import PastCounts
 
 INTERVAL = 0.8
 _DAMPING = 0.5  # of the trend, from each step to the next
 _CHECKS = 10  # past forecasts, whose errors give the interval
 # Before any check, errors of about a fifth are expected, with the weight of two checks.
 _PRIOR_ERROR, _PRIOR_CHECKS = 0.2, 2
+
+
+@dataclass(frozen=True)
+class RateRule:
+    """How the past is extrapolated. A fitted model keeps its rule, and so its answers.
+
+    Attributes:
+        rise: the share of an unsteady rising trend that is followed. A fall is followed in full.
+        late_level: the most, as a log ratio, by which a step's last months move its level.
+        noise: the log ratio below which a change is ignored. Larger ones are shrunk by the
+            non-negative garrote (Breiman 1995), so a small dip is not taken for a decline.
+    """
+
+    rise: float = 1 / 3
+    late_level: float = 0.35
+    noise: float = 0.15
 
 
 @dataclass(frozen=True)
@@ -45,66 +60,38 @@ class Rate:
         return low, expected, high
 
 
-class _Counts:
-    def __init__(self, history: History) -> None:
-        self.history, records = history, history.corpus.records
-        sizes = np.diff(records.concepts.indptr).astype(float)
-        self._volume = np.concatenate([[0], np.cumsum(sizes * (sizes - 1) / 2)])
+def _next_step(counts: PastCounts, rule: RateRule, back: int) -> tuple[float, float]:
+    """The count and the growth that would have been forecast `back` steps before the origin.
 
-    def volume(self, after: int, until: int) -> float:
-        days = self.history.corpus.records.day
-        return 1 + float(
-            self._volume[count_until(days, until)] - self._volume[count_until(days, after)]
-        )
+    A trend is the median of no change, the last change and the mean of the last three, so one
+    odd step sets none. A graph saturates, so only a fall in the yield is followed.
+    """
+    steps = range(back + 1, min(back + 4, counts.history.span) + 1)
+    links = [counts.links(step) for step in steps]
 
-    def step_volume(self, back: int) -> float:
-        """In the step that starts `back` steps before the origin."""
-        return self.volume(self.history.day(back), self.history.day(back - 1))
+    def changes(values: list[float]) -> list[float]:
+        logs = -np.diff(np.log(values))
+        return [0.0, float(logs[0]), float(logs.mean())] if len(logs) else [0.0]
 
-    def links(self, back: int, period: int = 0) -> float:
-        return len(self.history.new_pairs(back, period)) + 0.5
-
-    def link_yield(self, back: int, period: int = 0) -> float:
-        return self.links(back, period) / self.step_volume(back - period)
-
-    def within_step_growth(self, back: int) -> list[float]:
-        """The growth that the last step's two halves suggest, where dates are fine enough."""
-        start, end = self.history.day(back + 1), self.history.day(back)
-        middle = last_whole_period((start + end) // 2 + 2, self.history.unit)
-        if self.history.step == self.history.unit or not start < middle < end:
-            return []
-        early, late = (
-            self.volume(start, middle) / (middle - start),
-            self.volume(middle, end) / (end - middle),
-        )
-        return [2 * float(np.log(late / early))]
-
-    def next_step(self, back: int) -> tuple[float, float]:
-        """The count and the growth that would have been forecast `back` steps before the origin.
-
-        A trend is the median of no change, the last change and the mean of the last three, so one
-        odd step sets none. A graph saturates, so only a fall in the yield is followed.
-        """
-        steps = range(back + 1, min(back + 4, self.history.span) + 1)
-
-        def changes(values: list[float]) -> list[float]:
-            logs = -np.diff(np.log(values))
-            return [0.0, float(logs[0]), float(logs.mean())] if len(logs) else [0.0]
-
-        growth = np.median(
-            changes([self.step_volume(s) for s in steps]) + self.within_step_growth(back)
-        )
-        saturation = min(0, np.median(changes([self.link_yield(s) for s in steps])))
-        trend = float(np.clip(growth + saturation, -0.5, 0.5))
-        # After a nearly empty step, such as a gap in the data, the steps before it say more.
-        level = max(self.links(back + 1), 0.5 * float(np.median([self.links(s) for s in steps])))
-        return level * float(np.exp(trend)), trend
+    within = counts.within_step_growth(back)
+    growth = np.median(changes([counts.step_volume(s) for s in steps]) + within)
+    saturation = min(0, np.median(changes([counts.link_yield(s) for s in steps])))
+    trend = float(np.clip(growth + saturation, -0.5, 0.5))
+    # The growth that every one of the steps has shown is followed in full.
+    steady = min(trend, *within, *-np.diff(np.log(links))) if len(links) > 2 else 0
+    trend = min(trend, rule.rise * trend)
+    change = trend + np.clip(counts.late_level(back), -rule.late_level, rule.late_level)
+    change = change - rule.noise**2 / change if abs(change) > rule.noise else 0
+    if steady > 0:
+        trend, change = max(trend, steady), max(change, steady)
+    # After a nearly empty step, such as a gap in the data, the steps before it say more.
+    return max(links[0], 0.5 * float(np.median(links))) * float(np.exp(change)), trend
 
 
-def forecast_rate(history: History) -> Rate:
+def forecast_rate(history: History, rule: RateRule) -> Rate:
     """The new links to expect in each of the next `history.span` steps."""
-    counts, span = _Counts(history), history.span
-    first, trend = counts.next_step(0)
+    counts, span = PastCounts(history), history.span
+    first, trend = _next_step(counts, rule, 0)
     periods = np.arange(span)
     growth = np.exp(trend * (np.cumsum(_DAMPING**periods) - 1))
     # Newer concepts take a growing share of links, as the latest snapshot old enough to tell shows.
@@ -118,7 +105,7 @@ def forecast_rate(history: History) -> Rate:
     expected = first * growth * ageing
     errors = np.array(
         [
-            np.log(counts.links(back) / counts.next_step(back)[0])
+            np.log(counts.links(back) / _next_step(counts, rule, back)[0])
             for back in range(1, min(span, _CHECKS + 1))
         ]
     )

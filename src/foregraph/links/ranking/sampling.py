@@ -22,6 +22,8 @@ SAMPLE_SIZE = 50_000
 _MAX_POSITIVES = 40_000
 # A step's weight in a fit, relative to the step after it.
 _RECENCY = 0.6
+# And that of a snapshot's later steps, relative to its first, which orders the list.
+_LATER_STEPS = 0.3
 # A graph in which this share of two-step walks closes a triangle needs no three-step walk.
 _CLOSED = 0.05
 _COLUMNS_AT_ONCE = 4096  # few enough for a product to stay in the processor's cache
@@ -161,5 +163,5 @@ def outcomes(history: History, seed: int) -> Iterator[Outcome]:
             if len(new) and survived.any():
                 kept = np.sort(np.random.default_rng(seed).permutation(len(new))[:_MAX_POSITIVES])
                 linked = Sample(new[kept], np.full(len(kept), len(kept) / len(new), np.float32))
-                weight = _RECENCY ** (back - 1) * (_RECENCY if period else 1)
+                weight = _RECENCY ** (back - 1) * (_LATER_STEPS if period else 1)
                 yield Outcome(snapshot, period, linked, unlinked, survived, weight)

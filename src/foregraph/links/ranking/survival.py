@@ -13,7 +13,7 @@ from foregraph.links.data.history import History, Snapshot
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.ranking.activity import activity_effects
 from foregraph.links.ranking.candidates import Candidates, Sample
-from foregraph.links.ranking.rate import forecast_rate
+from foregraph.links.ranking.rate import RateRule, forecast_rate
 from foregraph.links.ranking.sampling import unlinked_sample
 from foregraph.run import log
 
@@ -25,6 +25,9 @@ class PairScorer(Protocol):
 
     name: ClassVar[str]
     seed: int
+
+    @property
+    def rate_rule(self) -> RateRule: ...
 
     def log_odds(self, snapshot: Snapshot, pairs: Pairs) -> Floats: ...
 
@@ -89,7 +92,8 @@ class Predictor:
             raise InputError(
                 "Every pair of concepts is already linked, so there is nothing to forecast."
             )
-        self.model, self.snapshot, self.rate = model, history.present, forecast_rate(history)
+        self.model, self.snapshot = model, history.present
+        self.rate = forecast_rate(history, model.rate_rule)
         self.steps = int(np.ceil(horizon - 1e-9))
         self._history, self._sample = history, unlinked_sample(self.snapshot, model.seed)
         self._levels = self._intercepts(self._odds(self._sample.pairs))

@@ -1,85 +1,39 @@
 """The default model: a discrete-time hazard, as a linear term plus a small network."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import NamedTuple, NotRequired, TypedDict, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
-from foregraph.arrays import Floats, Ints, Tree
+from foregraph.arrays import Floats, Ints
 from foregraph.errors import check_range
-from foregraph.learn.layers import init_mlp, mlp
-from foregraph.learn.training import Step, in_fixed_chunks, make_step, train
+from foregraph.learn.training import in_fixed_chunks, train
 from foregraph.links.data.examples import Study
-from foregraph.links.data.history import TRAINING_STEPS, History, Snapshot
+from foregraph.links.data.history import History, Snapshot
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.base import LinkModel
-from foregraph.links.models.hazard.features import PairFeatures
+from foregraph.links.models.hazard import network
+from foregraph.links.models.hazard.features.columns import Svd
+from foregraph.links.models.hazard.features.pair import PairFeatures
+from foregraph.links.models.hazard.scaling import ScaledFeatures
 from foregraph.links.ranking.candidates import Candidates, Sample, sample_pairs
 from foregraph.links.ranking.sampling import Screen, outcomes, unlinked_sample
-from foregraph.parallel import thread_map
 from foregraph.run import log
 
-_BATCH, _ROWS_A_CALL, _PAIRS_AT_ONCE = 1024, 8192, 250_000
-_OUTCOMES = TRAINING_STEPS * (TRAINING_STEPS + 1) // 2
+_BATCH, _PAIRS_AT_ONCE = 1024, 250_000
 # Likely pairs count for more in the fit, because the top of the list is what is read.
 _FOCUS = 0.6
 _NOISE = 0.2
-_LIMIT = 8  # standard deviations, past which the network would only be extrapolating
 
 
-class _Inputs:
-    """A snapshot's features on a common scale, so that snapshots of any size look alike.
-
-    Each becomes asinh(value / its usual size), standardised over the snapshot's likely pairs.
-    """
-
-    def __init__(self, describe: Callable[[Pairs], dict[str, Floats]], sample: Sample) -> None:
-        self._describe, features = describe, describe(sample.pairs)
-        self.names = list(features)
-        # Weighted like this, the reference does not depend on what share of the pairs was drawn.
-        weight = features["screen"] / sample.chance
-        weight = (weight / weight.sum()).astype(np.float32)
-
-        def scale(values: Floats) -> tuple[float, float, float]:
-            # A feature that is zero throughout the sample stays zero for every pair.
-            unit = 0.3 * float((np.abs(values) * weight).sum()) or np.inf
-            squashed = np.arcsinh(values / unit)
-            mean = float((squashed * weight).sum())
-            return unit, mean, float(np.sqrt(((squashed - mean) ** 2 * weight).sum())) + 0.01
-
-        self._scales = np.array(list(thread_map(scale, features.values())), np.float32).T[
-            :, :, None
-        ]
-        self.sample = self._scaled(features)
-
-    def _scaled(self, features: dict[str, Floats]) -> Floats:
-        unit, mean, spread = self._scales
-        x = np.empty((len(features["screen"]), len(features)), np.float32)
-
-        def fill(start: int) -> None:
-            rows = slice(start, start + _ROWS_A_CALL)
-            block = np.stack([values[rows] for values in features.values()], dtype=np.float32)
-            x[rows] = ((np.arcsinh(block / unit) - mean) / spread).clip(-_LIMIT, _LIMIT).T
-
-        list(thread_map(fill, range(0, len(x), _ROWS_A_CALL)))
-        return x
-
-    def __call__(self, pairs: Pairs) -> tuple[Floats, Floats]:
-        """The scaled features, (pairs, features), and the pairs' screening scores."""
-        features = self._describe(pairs)
-        return self._scaled(features), features["screen"]
-
-    def select(self, x: Floats, names: list[str]) -> Floats:
-        """The named features. One that this snapshot lacks, such as text, counts as average."""
-        if names == self.names:
-            return x
-        columns = dict(zip(self.names, x.T, strict=True))
-        return np.column_stack([columns.get(name, np.zeros_like(x[:, 0])) for name in names])
+class HazardState(TypedDict):
+    features: list[str]
+    params: network.Params
+    periods: int  # how many steps ahead the history could teach
+    svd: NotRequired[dict[str, int]]
 
 
 class _Rows(NamedTuple):
@@ -101,70 +55,49 @@ class _Rows(NamedTuple):
     levels: Floats
 
 
-def _network(params: Tree, x: jax.Array) -> jax.Array:
-    """Later steps are the first step's odds plus a correction, which weight decay keeps small."""
-    outputs = mlp(params["network"], x)
-    first = outputs[:, :1] + x @ params["linear"]
-    return jnp.concatenate([first, first * params["fading"] + outputs[:, 1:]], axis=1)
-
-
-_predict = jax.jit(_network)
-
-
-def _loss(params: Tree, batch: Tree, key: jax.Array) -> jax.Array:
-    x, (linked, offset, period, outcome) = batch[0], batch[1].T
-    odds = (_network(params, x) * (period[:, None] == np.arange(TRAINING_STEPS))).sum(axis=1)
-    level = (outcome[:, None] == np.arange(_OUTCOMES)) @ params["levels"]
-    return jnp.mean(optax.sigmoid_binary_cross_entropy(odds + level + offset, linked))
-
-
-@lru_cache(4)
-def _updater(rate: float, updates: int, decay: float) -> tuple[optax.GradientTransformation, Step]:
-    """Kept, so that the fit and its backtest compile once."""
-    optimiser = optax.adamw(
-        optax.warmup_cosine_decay_schedule(0, rate, updates // 8, updates),
-        weight_decay=decay,
-        mask=lambda params: {name: name == "network" for name in params},
-    )
-    return optimiser, make_step(_loss, optimiser)
-
-
 @dataclass(kw_only=True)
 class Hazard(LinkModel):
-    """Time to first link as a survival problem, learnt from the last three snapshots.
+    """A discrete-time survival model (Allison 1982) of the time until a pair first links.
+
+    In step t after a snapshot, a pair that is still unlinked links with probability h_t, where
+    logit h_t = c_t + w · x + f_t(x), for the pair's features x and a small network f. It learns
+    from case-control samples of the last three snapshots, with an offset that undoes the sampling
+    (Prentice and Pyke 1979). The forecast of the overall rate sets each c_t.
 
     Attributes:
-        hidden: the widths of the network's hidden layers.
-        updates: how many batches of 1,024 pairs it learns from.
+        hidden: the widths of a network's hidden layers.
+        members: how many networks are averaged, so that the list depends little on the seed.
+        updates: how many batches of 1,024 pairs they learn from.
         shortlisted: the least number of pairs that are scored in full when all are ranked.
+
+    >>> from foregraph import links
+    >>> corpus = links.simulate_literature(papers=300, concepts=60)
+    >>> links.Hazard(updates=100).fit(corpus).state["features"][:2]
+    ['common neighbours', 'resource allocation']
     """
 
     name = "hazard"
-    hidden: tuple[int, ...] = (96,)
+    hidden: tuple[int, ...] = (32,)
+    members: int = 3
     updates: int = 800
     learning_rate: float = 0.012
     weight_decay: float = 0.6
     shortlisted: int = 100_000
 
-    def _learn(self, history: History) -> dict[str, Any]:
+    def _learn(self, history: History) -> HazardState:
         check_range("updates", self.updates, 1, 100_000)
         check_range("learning_rate", self.learning_rate, 0)
         check_range("shortlisted", self.shortlisted, 1, 100_000_000)
+        check_range("members", self.members, 1, 100)
         for width in self.hidden:
             check_range("A hidden layer's width", width, 1, 4096)
         names, features, rows, labels, weight, levels = self._training_rows(history)
         rng = np.random.default_rng(self.seed)
-        params = {
-            "network": init_mlp(rng, [len(names), *self.hidden, TRAINING_STEPS]),
-            "linear": np.zeros((len(names), 1), np.float32),
-            "fading": np.ones(TRAINING_STEPS - 1, np.float32),
-            "levels": levels,
-        }
-        params["network"][-1]["weight"] *= 0.1
+        params = network.initial(rng, [len(names), *self.hidden], self.members, levels)
         # Noise keeps the network from recognising single concepts by their exact counts.
         noise = _NOISE * rng.standard_normal((16 * _BATCH, len(names)), np.float32)
 
-        def batches(rng: np.random.Generator) -> Iterator[Tree]:
+        def batches(rng: np.random.Generator) -> Iterator[network.Batch]:
             draws = np.repeat(
                 np.arange(len(weight)), rng.multinomial(self.updates * _BATCH, weight)
             )
@@ -173,9 +106,9 @@ class Hazard(LinkModel):
                 x += noise[start : start + _BATCH]
                 yield x, labels.take(batch, axis=0)
 
-        optimiser, step = _updater(self.learning_rate, self.updates, self.weight_decay)
+        optimiser, step = network.updater(self.learning_rate, self.updates, self.weight_decay)
         trained = train(
-            _loss,
+            network.loss,
             params,
             batches,
             optimiser,
@@ -185,17 +118,22 @@ class Hazard(LinkModel):
             step=step,
         )
         periods = int(labels[:, 2].max()) + 1
-        return {"features": names, "params": trained.params, "periods": periods}
+        return {
+            "features": names,
+            "params": trained.params,
+            "periods": periods,
+            "svd": asdict(Svd()),
+        }
 
     def _training_rows(self, history: History) -> _Rows:
         names: list[str] = []
-        levels, parts = np.zeros(_OUTCOMES, np.float32), []
+        levels, parts = np.zeros(network.OUTCOMES, np.float32), []
         blocks: list[Floats] = []
         starts: dict[int, int] = {}
         for number, outcome in enumerate(outcomes(history, self.seed)):
             snapshot, linked, unlinked = outcome.snapshot, outcome.linked, outcome.unlinked
-            log.info(f"Describing past pairs: {number + 1} of up to {_OUTCOMES} sets")
-            inputs = self._inputs(snapshot)
+            log.info(f"Describing past pairs: {number + 1} of up to {network.OUTCOMES} sets")
+            inputs = self._inputs(snapshot, Svd())
             names = names or inputs.names
             key = inputs, outcome.period, len(linked.pairs)
             positives, sizes = snapshot.memo.get(key, partial(inputs, linked.pairs))
@@ -220,11 +158,15 @@ class Hazard(LinkModel):
         return _Rows(names, np.concatenate(blocks), rows, labels, weight / weight.sum(), levels)
 
     def log_odds(self, snapshot: Snapshot, pairs: Pairs) -> Floats:
-        state, inputs = self.state, self._inputs(snapshot)
-        network = partial(_predict, jax.device_put(state["params"]))
+        state = cast(HazardState, self.state)
+        # A file of version 0.2.0 names no decomposition, and was made with this one.
+        inputs = self._inputs(
+            snapshot, Svd(**state.get("svd", {"seed": self.seed, "iterations": 1}))
+        )
+        predict = partial(network.log_odds, jax.device_put(state["params"]))
 
         def score(x: Floats) -> Floats:
-            return in_fixed_chunks(network, inputs.select(x, state["features"]))[
+            return in_fixed_chunks(predict, inputs.select(x, state["features"]))[
                 :, : state["periods"]
             ]
 
@@ -235,14 +177,16 @@ class Hazard(LinkModel):
             [score(inputs(pairs[start : start + _PAIRS_AT_ONCE])[0]) for start in starts]
         )
 
-    def _describe(self, snapshot: Snapshot, pairs: Pairs) -> dict[str, Floats]:
-        return PairFeatures.of(snapshot, self.seed)(pairs)
+    def _describe(self, snapshot: Snapshot, svd: Svd, pairs: Pairs) -> dict[str, Floats]:
+        return PairFeatures.of(snapshot, svd)(pairs)
 
-    def _inputs(self, snapshot: Snapshot) -> _Inputs:
-        def build() -> _Inputs:
-            return _Inputs(partial(self._describe, snapshot), unlinked_sample(snapshot, self.seed))
+    def _inputs(self, snapshot: Snapshot, svd: Svd) -> ScaledFeatures:
+        def build() -> ScaledFeatures:
+            return ScaledFeatures(
+                partial(self._describe, snapshot, svd), unlinked_sample(snapshot, self.seed)
+            )
 
-        return snapshot.memo.get((type(self), snapshot.day, snapshot.step, self.seed), build)
+        return snapshot.memo.get((type(self), snapshot.day, snapshot.step, self.seed, svd), build)
 
     def _example_features(self, study: Study, snapshot: Snapshot, pairs: Pairs) -> Floats:
         if not self.is_fitted:
