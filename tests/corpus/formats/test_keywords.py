@@ -16,6 +16,7 @@ SPELLINGS = """
     mouse; Mice
     T cell; T-Cells
     COVID-19; Covid-19; covid19
+    PTSD; Ptsd
     microRNA; MicroRNAs
     p53; P53
     CNN; CNNs

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from foregraph import InputError
 from foregraph.corpus import import_files
-from foregraph.corpus.formats.exports import RIS, batches
+from foregraph.corpus.formats.exports import RIS
+from foregraph.corpus.formats.records import batches
 from foregraph.corpus.store.duplicates import find_aliases
 
 TITLE = "Zinc lozenges shorten common colds"

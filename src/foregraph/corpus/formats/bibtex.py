@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import bibtexparser
+from bibtexparser.entrypoint import parse_string
 from bibtexparser.model import (
     Block,
     DuplicateBlockKeyBlock,
@@ -17,7 +17,8 @@ from bibtexparser.model import (
 from pylatexenc.latex2text import LatexNodes2Text
 
 from foregraph.corpus.formats.batch import Batch
-from foregraph.corpus.formats.exports import BIBTEX, batches
+from foregraph.corpus.formats.exports import BIBTEX
+from foregraph.corpus.formats.records import batches
 from foregraph.errors import InputError
 from foregraph.tables.content import MAX_RECORD_BYTES, text_blocks, too_long
 
@@ -73,7 +74,7 @@ def _entries(path: Path, encoding: str | None) -> Iterator[Entry]:
 
 def _blocks(text: str, first_line: int = 0) -> Iterator[tuple[int, Block]]:
     """Each block with its line, including the entries and fields that the parser sets aside."""
-    for block in bibtexparser.parse_string(text, parse_stack=[]).blocks:
+    for block in parse_string(text, parse_stack=[]).blocks:
         line = first_line + (block.start_line or 0)
         # Scopus gives one key to an author's papers of one year, and repeats some fields.
         while isinstance(block, DuplicateBlockKeyBlock | DuplicateFieldKeyBlock):

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from foregraph.corpus.formats.batch import Batch
-from foregraph.corpus.formats.exports import ENDNOTE, batches
+from foregraph.corpus.formats.exports import ENDNOTE
+from foregraph.corpus.formats.records import batches
 from foregraph.corpus.formats.xml_records import FEED_BYTES, Element, all_text, xml_records
 from foregraph.tables.content import byte_blocks
 

@@ -40,6 +40,10 @@ _PLURALS = {
     **{"biases": "bias", "gases": "gas", "lenses": "lens", "leaves": "leaf"},
     **{"metastases": "metastasis", "diagnoses": "diagnosis", "psychoses": "psychosis"},
 }
+# Common acronyms that are no word and no gene, and that databases and authors write in any case
+_IN_ANY_CASE = (
+    r"(?i)^(covid|[cr]?dna|(m|mi|si)?rna|hiv|hpv|ptsd|adhd|copd|f?mri|eeg|ecg|pcr|mrsa)[ \d]*$"
+)
 _NOT_PLURAL = ["aids", "news", "means", "goods", "arms", "rights", "species"]
 
 
@@ -136,7 +140,7 @@ class _Usage:
 
     def as_acronym(self, found: re.Match[str]) -> str:
         """PTSD for Ptsd and fMRI for FMRI, if the text has only those. cAMP is left as it is."""
-        word = found[0]
+        word: str = found[0]
         acronym = self._acronyms.get(word.lower())
         if acronym is None or word in self._words or self._is_ordinary(word.lower()):
             return word
@@ -145,7 +149,8 @@ class _Usage:
 
     def unshouted(self, found: re.Match[str]) -> str:
         """A word that the text lacks keeps its capitals if it is short, or cannot be spoken."""
-        word, lower = found[0], found[0].lower()
+        word: str = found[0]
+        lower = word.lower()
         if lower in self._acronyms or not word.isalpha():
             return self._acronyms.get(lower, word)
         is_spoken = len(word) > 3 and not set("aeiouy").isdisjoint(lower)
@@ -179,7 +184,8 @@ def spelling_key(keyword: pl.Expr) -> pl.Expr:
     is_symbol = (
         letters.is_between(2, _SYMBOL_LETTERS)
         & spaced.str.contains(r".\p{Lu}")
-        & ~spaced.str.contains(r"\p{L} \p{L}|(?i)^covid")
+        & ~spaced.str.contains(r"\p{L} \p{L}")
+        & ~spaced.str.contains(_IN_ANY_CASE)
     )
     lower = spaced.str.to_lowercase()
     singular = (
@@ -192,7 +198,7 @@ def spelling_key(keyword: pl.Expr) -> pl.Expr:
         .str.replace_all(r"(\w\w(?:ss|us|x|ch|sh|o))e\b", "$1")
         .str.replace_all(r"(\w\w)ie\b", "${1}y")
     )
-    key = pl.when(is_symbol).then(spaced).when(lower.is_in(_NOT_PLURAL)).then(lower)
+    kept = pl.when(is_symbol).then(spaced).when(lower.is_in(_NOT_PLURAL)).then(lower)
     # A last letter stays apart: cyclin E is not cycline.
-    key = key.otherwise(singular).str.replace(r"([a-z]) ([a-z])$", "${1}_$2")
+    key = kept.otherwise(singular).str.replace(r"([a-z]) ([a-z])$", "${1}_$2")
     return key.str.replace_all(" ", "", literal=True)

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from foregraph.corpus.formats.batch import Batch
-from foregraph.corpus.formats.exports import OPENALEX, batches
+from foregraph.corpus.formats.exports import OPENALEX
+from foregraph.corpus.formats.records import batches
 from foregraph.errors import InputError
 from foregraph.tables.content import byte_blocks, decode, read_bytes, text_lines
 

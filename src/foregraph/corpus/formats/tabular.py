@@ -20,9 +20,9 @@ from foregraph.corpus.formats.exports import (
     SCOPUS,
     WEB_OF_SCIENCE,
     Export,
-    papers_batch,
 )
 from foregraph.corpus.formats.identifiers import doi_in, is_same_title, plain_words
+from foregraph.corpus.formats.records import papers_batch
 from foregraph.errors import InputError
 from foregraph.tables.dates import iso_dates, parse_dates
 from foregraph.tables.header import MissingColumnError

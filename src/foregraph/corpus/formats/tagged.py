@@ -7,7 +7,8 @@ from pathlib import Path
 import rispy
 
 from foregraph.corpus.formats.batch import Batch
-from foregraph.corpus.formats.exports import RIS, WEB_OF_SCIENCE, Export, batches
+from foregraph.corpus.formats.exports import RIS, WEB_OF_SCIENCE, Export
+from foregraph.corpus.formats.records import batches
 from foregraph.errors import InputError
 from foregraph.tables.content import MAX_RECORD_BYTES, text_blocks, text_lines, too_long
 
@@ -97,7 +98,7 @@ def _parser(kind: type[rispy.RisParser], export: Export, start: str) -> rispy.Ri
 def _parsed(
     parser: rispy.RisParser, start: str, text: str, end: str, place: str
 ) -> dict[str, list[str]]:
-    found = parser.parse_lines(iter([start, *filter(None, text.split("\n")), end]))  # type: ignore[arg-type]
+    found = parser.parse_lines(iter([start, *filter(None, text.split("\n")), end]))
     if len(found) != 1 or len(found[0]) == 1:
         raise InputError(
             f"{place}: this is not one whole record. The file is damaged; get a fresh copy."

@@ -126,10 +126,8 @@ class Store:
     def parts(self) -> Iterator[dict[str, pl.DataFrame]]:
         """Every row of some papers at a time, in order of id. There is always one part."""
         marks = pl.Series("id", self._marks, pl.String).to_frame()
-        marks = (
-            marks.select(renamed(pl.col("id"), self._aliases)).select(_key("papers")).to_series()
-        )
-        cuts = marks.sort().gather_every(MARKS_A_PART, MARKS_A_PART).unique(maintain_order=True)
+        keys = marks.select(renamed(pl.col("id"), self._aliases)).select(_key("papers"))[:, 0]
+        cuts = keys.sort().gather_every(MARKS_A_PART, MARKS_A_PART).unique(maintain_order=True)
         if len(aliases := self._aliases):
             self._blank["papers"] = self._blank["papers"].with_columns(
                 other_ids=pl.lit(None, pl.String)

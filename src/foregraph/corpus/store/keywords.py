@@ -122,7 +122,9 @@ def _uses(papers: pl.DataFrame, chosen: pl.Series) -> pl.DataFrame:
         for part in papers.iter_slices(_PAPERS_AT_ONCE)
     ]
     # A choice is kept for a spelling that no paper has yet.
-    unused = chosen.to_frame().with_columns(first=pl.lit(None, pl.String), papers=pl.lit(0, int))
+    unused = chosen.to_frame().with_columns(
+        first=pl.lit(None, pl.String), papers=pl.lit(0, pl.Int64)
+    )
     uses = (
         pl.concat([unused, *counted])
         .group_by("keyword")
