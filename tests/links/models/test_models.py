@@ -19,7 +19,14 @@ from foregraph.links.models.neural import joint_loss
 from foregraph.links.ranking.candidates import Candidates
 from foregraph.run import log
 
-QUICK = {"updates": 100, "epochs": 5, "samples": 12_000, "walks": 2, "spacing": "3m"}
+QUICK = {
+    "updates": 100,
+    "total_updates": 1,
+    "epochs": 5,
+    "samples": 12_000,
+    "walks": 2,
+    "spacing": "3m",
+}
 
 
 def quick(name):
@@ -85,7 +92,8 @@ def test_an_interrupted_fit_resumes_to_the_same_model(literature, tmp_path, monk
 
 
 @pytest.mark.parametrize(
-    ("settings", "used"), [({"updates": 10}, 1024), ({"updates": 10**6}, 128), ({"batch": 7}, 7)]
+    ("settings", "used"),
+    [({"total_updates": 10}, 1024), ({"total_updates": 10**6}, 128), ({"batch": 7}, 7)],
 )
 def test_a_network_trains_once_in_batches_that_spend_its_budget(
     settings, used, literature, monkeypatch
@@ -98,7 +106,7 @@ def test_a_network_trains_once_in_batches_that_spend_its_budget(
 
     monkeypatch.setattr(links.Gcn, "_train", train)
     history = read_history(literature)
-    for model in links.Gcn(**settings), links.Gcn(updates=400):
+    for model in links.Gcn(**settings), links.Gcn(total_updates=400):
         model.features = "structure"
         model._learn_scores(history)
     (first, _), (batch, examples) = runs

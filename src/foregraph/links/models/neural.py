@@ -92,7 +92,7 @@ class NeuralModel(ScoreModel, Generic[Params, Inputs]):
     Attributes:
         leads, spacing: shrunk and rounded to what the data can support.
         lead_time: "classes", as in the paper, or "number" for a regression.
-        updates: the budget of updates, over all `epochs`, from which the batch is chosen.
+        total_updates: the budget, over all `epochs`, from which the batch is chosen.
         batch: the most examples in one update, which share one pass over their snapshot. By default
             the size, from 128 to 1,024, that spends the budget.
     """
@@ -103,7 +103,7 @@ class NeuralModel(ScoreModel, Generic[Params, Inputs]):
     samples: int = PAPER_SAMPLES
     epochs: int = 10
     patience: int = 3
-    updates: int = 2400
+    total_updates: int = 2400
     batch: int | None = None
     learning_rate: float = 0.01
     dropout: float = 0.5
@@ -148,7 +148,7 @@ class NeuralModel(ScoreModel, Generic[Params, Inputs]):
     def _fit_study(self, study: Study) -> None:
         check_choice("lead_time", self.lead_time, ["classes", "number"])
         check_range("epochs", self.epochs, 1)
-        check_range("updates", self.updates, 1)
+        check_range("total_updates", self.total_updates, 1)
         check_range("batch", 1 if self.batch is None else self.batch, 1)
         check_range("learning_rate", self.learning_rate, 0)
         check_range("dropout", self.dropout, 0, 0.99)
@@ -160,7 +160,7 @@ class NeuralModel(ScoreModel, Generic[Params, Inputs]):
             "notes": notes,
         }
         self.state |= self._prepare(study)
-        spending = len(self._training_examples(study)[0]) * self.epochs // self.updates
+        spending = len(self._training_examples(study)[0]) * self.epochs // self.total_updates
         batch = int(self.batch or np.clip(spending, _SMALLEST_BATCH, _LARGEST_BATCH))
         fits = {beta: self._train(study, beta, batch) for beta in self._betas() or [1.0]}
         aucs = {beta: max(fit.scores) for beta, fit in fits.items()}
