@@ -29,6 +29,9 @@ def find_aliases(records: Records) -> pl.DataFrame:
 
     Only papers without a PMID, and those that may be the same as one, are held in memory.
     """
+    is_settled = (_kind() == _PMID) & (_all_ids().list.len() == 1)
+    if all(frame.select(is_settled.all()).item() for frame in records()):
+        return _NO_ALIASES
     shared = _by_shared_ids(records)
     matched = _by_doi_and_title(lambda: (_described(frame, shared) for frame in records()))
     chained = shared.with_columns(renamed(pl.col("paper"), matched))
