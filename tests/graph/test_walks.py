@@ -83,7 +83,7 @@ def test_a_search_among_similar_rows_finds_nearly_all_of_the_nearest():
     assert not found.diagonal().any()
 
 
-def test_truncated_svd_recover_a_low_rank_matrix():
+def test_the_truncated_svd_recovers_a_low_rank_matrix():
     rng = np.random.default_rng(0)
     dense = (rng.normal(size=(40, 3)) @ rng.normal(size=(3, 25))).astype(np.float32)
     directions, values = truncated_svd(sp.csr_array(dense), 6, seed=0)

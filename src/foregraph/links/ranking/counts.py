@@ -94,8 +94,6 @@ class PastCounts:
 
     def late_level(self, back: int) -> float:
         """The log of the rate of new links towards the last step's end, over the step's mean."""
-        if self.history.min_papers > 1:  # such links take longer than a part of a step
-            return 0
         parts = self._parts(back, 12)
         lengths = np.diff(parts).ravel()
         links = np.array(

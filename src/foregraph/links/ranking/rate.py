@@ -4,7 +4,7 @@ The count is the volume of co-occurrences times the new links that one co-occurr
 volume swings with the number of papers, and the yield changes slowly.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -88,27 +88,42 @@ def _next_step(counts: PastCounts, rule: RateRule, back: int) -> tuple[float, fl
     return max(links[0], 0.5 * float(np.median(links))) * float(np.exp(change)), trend
 
 
+def _uptake(history: History, back: int, period: int) -> float:
+    """The links that reach `min_papers` in a snapshot's step `period`, for each that starts in it.
+
+    It is the ratio in the latest snapshot that could tell, `back` steps before the origin.
+    """
+    if history.min_papers == 1:
+        return 1
+    taken_up, started = (
+        len(of.new_pairs(back + period + 1, period)) + 0.5
+        for of in (history, replace(history, min_papers=1))
+    )
+    return taken_up / started
+
+
 def forecast_rate(history: History, rule: RateRule) -> Rate:
     """The new links to expect in each of the next `history.span` steps."""
-    counts, span = PastCounts(history), history.span
+    counts, span = PastCounts(replace(history, min_papers=1)), history.span
     first, trend = _next_step(counts, rule, 0)
     periods = np.arange(span)
     growth = np.exp(trend * (np.cumsum(_DAMPING**periods) - 1))
     # Newer concepts take a growing share of links, as the latest snapshot old enough to tell shows.
-    ageing = [
-        counts.link_yield(period + 1, period) / counts.link_yield(period + 1)
-        for period in range(span)
-    ]
-    ageing = np.maximum(ageing, 0.5**periods)
-    if history.min_papers == 1:  # else papers add up, and later steps may yield more than the first
-        ageing = np.minimum.accumulate(ageing)
-    expected = first * growth * ageing
-    errors = np.array(
-        [
-            np.log(counts.links(back) / _next_step(counts, rule, back)[0])
-            for back in range(1, min(span, _CHECKS + 1))
-        ]
-    )
+    ageing = [counts.link_yield(p + 1, p) / counts.link_yield(p + 1) for p in range(span)]
+    expected = first * growth * np.minimum.accumulate(np.clip(ageing, 0.5**periods, 1))
+    # Uptake falls as a graph grows, so an old snapshot overstates it. Its first step, against the
+    # latest snapshot's, says by how much; those counts are small, so they are only half believed.
+    first_steps = np.array([_uptake(history, back, 0) for back in range(span)])
+    expected *= [_uptake(history, 0, period) for period in range(span)]
+    expected *= np.sqrt(np.minimum(first_steps[0] / first_steps, 1))
+
+    def error(back: int) -> float:
+        observed = counts.links(back) * _uptake(history, back - 1, 0)
+        return float(
+            np.log(observed / _next_step(counts, rule, back)[0] / _uptake(history, back, 0))
+        )
+
+    errors = np.array([error(back) for back in range(1, min(span, _CHECKS + 1))])
     checks = len(errors) + _PRIOR_CHECKS
     variance = (np.sum(errors**2) + _PRIOR_CHECKS * _PRIOR_ERROR**2) / checks
     spread = np.exp(

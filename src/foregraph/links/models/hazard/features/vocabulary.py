@@ -89,7 +89,8 @@ class Hierarchy:
         self.concepts = {
             "classes": classes.sum(axis=1),
             "classes' momentum": with_values(classes, narrow) @ ((fast + 0.3) / (slow + 1)),
-            "classes' strength": with_values(classes, narrow) @ (class_strength / sizes),
+            "classes' strength": with_values(classes, narrow)
+            @ (class_strength * reciprocal(sizes)),
         }
 
     def columns(self, u: Ints, v: Ints) -> Columns:
