@@ -1,4 +1,4 @@
-"""Made-up PubMed records, and a server on 127.0.0.1 that stands in for the three services."""
+"""Made-up PubMed records, and a server on 127.0.0.1 that stands in for the services."""
 
 import json
 import re
@@ -94,6 +94,61 @@ def write_xml(write):
     return lambda name, records, deleted=(): write(name, article_set(records, deleted))
 
 
+def _terms(name, synonyms):
+    terms = "".join(f"<Term><String>{term}</String></Term>" for term in (name, *synonyms))
+    return f"<ConceptList><Concept><TermList>{terms}</TermList></Concept></ConceptList>"
+
+
+def _referring(tag, key):
+    other = f"<DescriptorUI>{key}</DescriptorUI><DescriptorName><String>X</String></DescriptorName>"
+    inner = f"<DescriptorReferredTo>{other}</DescriptorReferredTo>"
+    return f"<{tag}List><{tag}>{inner}</{tag}></{tag}List>" if key else ""
+
+
+def _descriptor(key, name, numbers, *synonyms, action=None):
+    tree = "".join(f"<TreeNumber>{number}</TreeNumber>" for number in numbers.split())
+    return (
+        f"<DescriptorRecord>{_referring('SeeRelated', 'D999999')}<DescriptorUI>{key}</DescriptorUI>"
+        f"<DescriptorName><String>{name}</String></DescriptorName>"
+        f"{_referring('PharmacologicalAction', action)}<TreeNumberList>{tree}</TreeNumberList>"
+        f"{_terms(name, synonyms)}</DescriptorRecord>\n"
+    )
+
+
+@pytest.fixture(scope="session")
+def mesh_xml():
+    """A few of MeSH's descriptors and a supplementary concept, with shortened tree numbers."""
+    descriptors = [
+        _descriptor("D008659", "Metabolic Diseases", "C18.452"),
+        _descriptor("D003924", "Diabetes Mellitus, Type 2", "C18.452.394.750", "NIDDM"),
+        _descriptor("D009765", "Obesity", "C18.654 C23.888.144"),
+        _descriptor("D005221", "Fatigue", "C23.888.369", "Lassitude"),
+        _descriptor("D015673", "Fatigue Syndrome, Chronic", "C10.668"),
+        _descriptor("D010146", "Pain", "C23.888.592", "Ache"),
+        _descriptor("D045505", "Physiological Effects of Drugs", "D27.505.696"),
+        _descriptor("D007004", "Hypoglycemic Agents", "D27.505.696.422"),
+        _descriptor("D001645", "Biguanides", "D02.078.370.141"),
+        _descriptor("D008687", "Metformin", "D02.078.370.141.450", "Glucophage", action="D007004"),
+        _descriptor("D012380", "Role", "F01.829"),
+        _descriptor("D006801", "Humans", "B01.050"),
+    ]
+    supplement = (
+        '<SupplementalRecord SCRClass="1"><SupplementalRecordUI>C575881</SupplementalRecordUI>'
+        "<SupplementalRecordName><String>imeglimin</String></SupplementalRecordName>"
+        f"{_referring('HeadingMappedTo', '*D001645')}{_terms('imeglimin', ['EMD 387008'])}"
+        "</SupplementalRecord>"
+    )
+    return {
+        "desc": f"<DescriptorRecordSet>\n{''.join(descriptors)}</DescriptorRecordSet>",
+        "supp": f"<SupplementalRecordSet>{supplement}</SupplementalRecordSet>",
+    }
+
+
+@pytest.fixture
+def mesh(write, mesh_xml):
+    return [write(f"{kind}.xml", text) for kind, text in mesh_xml.items()]
+
+
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "corpus"
@@ -114,7 +169,7 @@ class Request:
 
 @dataclass
 class Services:
-    """E-utilities, PubTator3 and the UMLS, as their documentation and their users describe them.
+    """E-utilities, PubTator3, the UMLS and MeSH, as their documents and users describe them.
 
     Attributes:
         faults: for each utility, what to do to its next requests: None to answer, "drop" to close
@@ -122,6 +177,7 @@ class Services:
         withheld: records that a search lists and EFetch does not send.
         arriving: records that enter PubMed just after the first search.
         retired: the last release of the UMLS that has each of these concepts.
+        mesh: the text of each file on the MeSH server.
     """
 
     url: str
@@ -133,6 +189,7 @@ class Services:
     withheld: set = field(default_factory=set)
     arriving: list = field(default_factory=list)
     retired: dict = field(default_factory=dict)
+    mesh: dict = field(default_factory=dict)
     requests: list = field(default_factory=list)
     cap: int = 9_999
     key: str = "k3y-0f-th1s-t3st"
@@ -189,10 +246,15 @@ class Services:
         result = {"name": name, "semanticTypes": [{"name": kind}] if kind else "NONE"}
         return 200, json.dumps({"result": result})
 
+    def mesh_file(self, form):
+        return (200, self.mesh[form["file"]]) if form["file"] in self.mesh else (404, "Not Found")
+
     def answer(self, path, form):
         utility = path.rpartition("/")[2].removesuffix(".fcgi")
         if release := re.search(r"/content/(\w+)/CUI/", path):
             utility, form = "umls", form | {"cui": utility, "release": release[1]}
+        if utility.endswith(".gz"):
+            utility, form = "mesh_file", {"file": utility}
         self.requests.append(Request(utility, form, self.clock.now))
         fault = self.faults[utility].pop(0) if self.faults.get(utility) else None
         if (given := form.get("api_key", form.get("apiKey", self.key))) != self.key:

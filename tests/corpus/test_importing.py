@@ -308,7 +308,7 @@ def test_only_the_parent_hears_ctrl_c(monkeypatch):
     assert not blocked([])
 
 
-@pytest.mark.parametrize("writer", ["external_sort._Spool.add", "building.write_csv"])
+@pytest.mark.parametrize("writer", ["external_sort._Spool.add", "writing.write_csv"])
 @pytest.mark.parametrize(
     ("fault", "seen"),
     [(OSError(errno.ENOSPC, "No space"), ForegraphError), (KeyboardInterrupt, KeyboardInterrupt)],

@@ -118,7 +118,7 @@ def import_files(
     ] = None,
     accept_edits: Annotated[
         bool,
-        typer.Option("--accept-edits", help="Go on though rows or tables have gone from --out."),
+        typer.Option("--accept-edits", help="Go on though rows or tables have left a corpus."),
     ] = False,
     scheduler: Scheduler = None,
     seed: Seed = 0,

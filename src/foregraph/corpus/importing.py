@@ -39,7 +39,7 @@ def import_files(
             unless the corpus was last built without.
         links_from: "mentions" or "relations", to override the corpus's default.
         max_concepts: a paper with more makes no links. At first 300; the corpus keeps the choice.
-        accept_edits: whether to go on though `out` has lost rows or tables since it was written.
+        accept_edits: whether to go on though a corpus has lost rows since it was written.
     """
     if links_from is not None:
         check_choice("links_from", links_from, LINK_SOURCES)

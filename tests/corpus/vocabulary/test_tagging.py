@@ -1,13 +1,10 @@
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from foregraph import InputError
 from foregraph.corpus import import_files, read_corpus
-from foregraph.corpus.vocabulary.reading import read_vocabulary
+from foregraph.corpus.features.cleaning import date_corpus
+from foregraph.corpus.vocabulary.finding import named_in
 from foregraph.corpus.vocabulary.tagging import Tagger
-from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 
 NAMES = ["Lung", "Lung Neoplasms", "Diabetes Mellitus, Type 2", "AIDS", "IL-6", "Antibodies",
          "Alzheimer Disease", "Rat", "With", "Sjögren's Syndrome", "E. coli"]  # fmt: skip
@@ -20,8 +17,9 @@ TITLES = "id,date,title\na,2020,Tiredness of nurses after night work\n"
 
 
 def tags(text, names=NAMES, ids=None):
-    tagger = Tagger(pl.DataFrame({"id": ids or names, "name": names, "is_trusted": True}))
-    papers = pl.DataFrame({"id": ["p"], "title": [text], "abstract": [""]})
+    listed = pl.DataFrame({"id": ids or names, "name": names, "type": "", "is_trusted": True})
+    tagger = Tagger(listed.with_columns(since=0, rank=0), listed["id"])
+    papers = pl.DataFrame({"id": ["p"], "day": 0, "title": [text], "abstract": [""]})
     return tagger.tag(papers)["concept"].to_list()
 
 
@@ -56,12 +54,36 @@ def test_own_names_tag_only_papers_without_concepts(write_xml, record, out):
     ]
 
 
-def test_a_name_that_indexers_seldom_assign_is_not_used(write_xml, record, out):
-    text = "Metformin in humans."
-    records = [record(n, ("Metformin",), text) for n in range(1, 8)]
-    records += [record(8, ("Humans",)), record(9, (), text)]
+def test_a_name_counts_within_a_longer_one_where_all_names_are_sought():
+    papers = pl.DataFrame({"title": ["İ: lung neoplasms", "Aids"], "abstract": [None, "or AIDS"]})
+    names = pl.Series([["Lung"], ["Neoplasms, Lung"], ["HIV", "AIDS"], []])
+    assert named_in(papers, names).toarray().tolist() == [[1, 1, 0, 0], [0, 0, 1, 0]]
+
+
+def test_tags_follow_the_indexers_of_papers_no_later(write_xml, record, mesh, out):
+    text = "Glucophage and fatigue. Glucophage has a role."
+    records = [record(n, ("Metformin", "Humans"), "A.", text) for n in range(1, 9)]
+    records += [record(10, (), "A.", text, "2020"), record(11, (), "A.", f"{text} Imeglimin.")]
+    dated = date_corpus(import_files(write_xml("a.xml", records), out, vocabulary=mesh).read())
+    rows = dated.papers["tagged"].arg_true()
+    before, after = (set(dated.concepts["name"][dated.mentions[[row]].indices]) for row in rows)
+    assert before == {"Metformin", "Fatigue"}
+    assert after == {"Metformin", "Humans", "imeglimin"}
+    assert dated.text_share() == pytest.approx(5 / 21)
+
+
+def test_a_name_that_only_a_later_paper_brings_is_not_used(write_xml, record, out):
+    records = [record(1, ("Fatigue",), issue="2019"), record(3, ("Metformin",))]
+    records.append(record(2, (), "Metformin and fatigue.", issue="2020"))
     mentions = import_files(write_xml("a.xml", records), out).read().mentions
-    assert mentions.filter(paper="9")["concept"].to_list() == ["MESH:D008687"]
+    assert mentions.filter(paper="2")["concept"].to_list() == ["MESH:D005221"]
+
+
+def test_tags_from_a_mrconso_that_0_2_0_did_not_keep_stay(write, out):
+    write("old/papers.csv", TITLES)
+    write("old/mentions.csv", "paper,concept,origin\na,C0015672,tagged\n")
+    old = write("old/concepts.csv", "id,name,origin\nC0015672,Fatigue,umls\n").parent
+    assert import_files(old, out).read().mentions["concept"].to_list() == ["C0015672"]
 
 
 def test_mrconso_tags_with_the_corpus_own_kind_of_id(write, write_xml, record, tmp_path):
@@ -92,40 +114,13 @@ def test_the_users_list_and_tags_that_outlast_it(write, out, name, text, expecte
     assert len(corpus.mentions) == 1
 
 
-def test_a_cut_mrconso_is_named_with_its_line(write, out):
-    with pytest.raises(InputError, match=r"M\.RRF, line 4"):
-        import_files(write("t.csv", TITLES), out, vocabulary=write("M.RRF", MRCONSO[:-12]))
-
-
-def test_tags_agree_with_indexers_on_later_papers(public_data):
+def test_tags_agree_with_indexers_on_later_papers(public_data, tmp_path):
     corpus = read_corpus(public_data / "links" / "drug-reviews")
-    later = corpus.papers.filter(date="2003")
-    truth = corpus.mentions.join(later, left_on="paper", right_on="id", how="semi")
-    known = corpus.mentions.join(later, left_on="paper", right_on="id", how="anti")
-    names = corpus.concepts.join(known, left_on="id", right_on="concept", how="semi")
-    tagger = Tagger(names.with_columns(is_trusted=False))
-
-    def precision():
-        found = tagger.tag(later)
-        right = len(found.join(truth, on=["paper", "concept"]))
-        print(f"precision {right / len(found):.2f}, recall {right / len(truth):.2f}")
-        return right / len(found)
-
-    untried = precision()
-    tagger.learn(corpus.papers, known)
-    assert precision() > 1.5 * untried
-
-
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
-@given(
-    names=st.lists(st.text("aé,;\"'(", min_size=1), min_size=1, max_size=4),
-    ending=st.sampled_from(["\n", "\r\n", "\r", "\n  \n"]),
-)
-def test_any_names_come_through_a_list_and_mrconso(write, names, ending):
-    names = [f"x{name}" for name in names]
-    atoms = [f"C0000001|ENG|P|L|PF|S|Y|A||||MTH|PN|1|{name}|0|N||" for name in names]
-    for file, lines in ("names.txt", names), ("MRCONSO.RRF", atoms):
-        path = write(file, ending.join(lines) + ending)
-        assert Vocabulary(read_vocabulary(path)).names["name"].to_list() == list(
-            dict.fromkeys(names)
-        )
+    papers = corpus.papers.filter(pl.col("date").is_in(["2002", "2003"]))
+    mentions = corpus.mentions.join(papers["id", "date"], left_on="paper", right_on="id")
+    truth, known = (mentions.filter(date=year).drop("date") for year in ("2003", "2002"))
+    built = import_files([papers, known, corpus.concepts["id", "name"]], tmp_path)
+    found = built.read().mentions.filter(origin="tagged").join(truth, on="paper", how="semi")
+    right = len(found.join(truth, on=["paper", "concept"]))
+    assert right / len(found) > 0.47
+    assert right / len(truth) > 0.36

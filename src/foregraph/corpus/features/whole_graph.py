@@ -29,7 +29,7 @@ def dated_graph(corpus: Corpus, links_from: str | None) -> DatedCorpus:
         if not len(corpus.tables[other]):
             raise InputError(
                 f"The corpus has {len(corpus.papers):,} papers and no concepts, so it has no graph "
-                "yet. Tag them: foregraph corpus import FILE --vocabulary NAMES --out DIR"
+                "yet. Tag them: foregraph corpus import CORPUS --tag --out DIR"
             )
         corpus = replace(corpus, links_from=other)
     dated = date_corpus(corpus, links_from=links_from)

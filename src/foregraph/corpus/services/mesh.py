@@ -12,6 +12,7 @@ import polars as pl
 from foregraph.corpus.corpus import VOCABULARY_SCHEMA
 from foregraph.corpus.services.service import BadAnswerError, Service, ServiceError
 from foregraph.corpus.vocabulary import mesh
+from foregraph.corpus.vocabulary.storage import write_parquet
 from foregraph.errors import InputError
 from foregraph.files import atomic_file
 from foregraph.run import log
@@ -74,7 +75,7 @@ def cached_mesh() -> pl.DataFrame:
         ) from None
     try:
         with atomic_file(path) as scratch:
-            concepts.write_parquet(scratch)
+            write_parquet(concepts, scratch)
     except OSError as error:
         log.warning(
             f"Cannot keep MeSH in {path.parent} ({error}). Set FOREGRAPH_CACHE to a folder."

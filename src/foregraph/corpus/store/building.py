@@ -1,42 +1,39 @@
 """From batches of records to a corpus folder: sort, merge, tag and write, a part at a time."""
 
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
 import polars as pl
 
 from foregraph.corpus.corpus import COLUMNS, MAX_CONCEPTS, Corpus, sought
-from foregraph.corpus.formats.batch import CODE, MEDLINE, TAGGED, Batch
+from foregraph.corpus.formats.batch import Batch
 from foregraph.corpus.formats.tabular import corpus_table
 from foregraph.corpus.services.mesh import cached_mesh
 from foregraph.corpus.services.service import ServiceError
 from foregraph.corpus.store.concepts import (
-    concepts_table,
-    headings,
     standard_concepts,
-    with_standard_ids,
 )
-from foregraph.corpus.store.external_sort import Store, merge_concepts
+from foregraph.corpus.store.external_sort import Store
 from foregraph.corpus.store.folder import (
     Fetched,
     Manifest,
     check_corpus_output,
-    losses,
+    check_whole,
     read_corpus,
     read_manifest,
     table_files,
     write_manifest,
 )
-from foregraph.corpus.store.keywords import KEYWORDS_FILE, Keywords, stored_choices
+from foregraph.corpus.store.keywords import KEYWORDS_FILE, stored_choices
 from foregraph.corpus.store.lock import locked
-from foregraph.corpus.store.merge import Tables, merge
+from foregraph.corpus.store.text_mentions import Texts
+from foregraph.corpus.store.writing import TableWriter
 from foregraph.corpus.vocabulary.matching import NEEDS_MESH, lacks_mesh
 from foregraph.corpus.vocabulary.storage import load_vocabulary, save_vocabulary
-from foregraph.corpus.vocabulary.tagging import Tagger, has_text, terms
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 from foregraph.errors import InputError
 from foregraph.files import output_folder
@@ -44,15 +41,15 @@ from foregraph.report.result import run_file
 from foregraph.run import RunRecord, log
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import read_batches
-from foregraph.tables.write import write_csv
 
 _NOTES = {
     "keyword spellings merged": (
         f"{{folder}}/{KEYWORDS_FILE} lists them. To overrule one, edit its concept there and run: "
         "foregraph corpus import {folder} --out {folder}"
     ),
-    "papers tagged": "They had no concepts, so names were sought in their text.",
-    "papers without concepts": "To tag them from a list of names, add --vocabulary FILE.",
+    "papers tagged": "They had no concepts, so these were sought in their text.",
+    "terms found in text": "concepts.csv lists them. For MeSH or your own, add --vocabulary.",
+    "papers without concepts": "They make no links. None came with them or was found in text.",
     "papers without a date": (
         "They stay out of forecasts until they get one: import another file with their PMIDs, or "
         "run `foregraph corpus fill`. If a table has dates under another name: --column date=NAME"
@@ -129,6 +126,8 @@ class Recipe:
 
     def with_memory_of(self, source: Path) -> Self:
         """Take on the queries and the vocabulary of a corpus whose records are coming in."""
+        if not self.accept_edits:
+            check_whole(source)
         stored = read_manifest(source) or Manifest("mentions")
         # Of two fetches of a query the earlier stands, so that the next update misses nothing.
         fetches = sorted(
@@ -154,6 +153,8 @@ def build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) -
     """Add records to the corpus in `out`, or start one there. On any error it stays as it was."""
     with locked(out):
         check_corpus_output(out)
+        if not recipe.accept_edits:
+            check_whole(out, has_vocabulary=bool(recipe.vocabulary))
         return _build(batches, out, recipe, run)
 
 
@@ -174,19 +175,16 @@ def _build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) 
     ):
         store = Store(Path(scratch))
         with run.stage("Reading"):
-            found = Counter(vocabulary=len(earlier))
-            for batch in folder_batches(out):
-                found.update({name: len(frame) for name, frame in batch.tables.items()})
-                store.add(batch)
-            if stored and not recipe.accept_edits:
-                _check_whole(out, losses(out, stored, found))
-            for batch in batches:
+            for batch in chain(folder_batches(out), batches):
                 store.add(batch)
             recipe = _completed(recipe, stored, earlier)
         with run.stage("Merging"):
             vocabulary = recipe.vocabulary
             concepts = standard_concepts(store.concepts, vocabulary, earlier)
-            counts, concepts = _write_tables(store, concepts, folder, recipe)
+            writer = TableWriter(folder, vocabulary, keep_retracted=recipe.keep_retracted)
+            texts = Texts(Path(scratch)) if recipe.tag and recipe.adds_mentions else None
+            concepts = writer.write(store, concepts, texts)
+            counts = dict.fromkeys([*COLUMNS, *_NOTES], 0) | writer.counts
         if not counts["papers"] and not counts["relations"] and stored is None:
             raise InputError("There are no papers or relations here to make a corpus from.")
         implied = "relations" if counts["relations"] and not counts["mentions"] else "mentions"
@@ -205,15 +203,6 @@ def _build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) 
         record |= run_file(run)
     advice = NEEDS_MESH.replace("CORPUS", str(out)) if lacks_mesh(concepts, vocabulary) else ""
     return Built(out, counts, dropped, run, repr(vocabulary), advice)
-
-
-def _check_whole(folder: Path, lost: list[str]) -> None:
-    if lost:
-        raise InputError(
-            f"{folder} is not as foregraph wrote it, so nothing was added: {'; '.join(lost)}. "
-            "Restore it from a copy, or build it anew in another folder. If you made the change on "
-            f"purpose, run: foregraph corpus import {folder} --accept-edits --out {folder}"
-        )
 
 
 def _version(folder: Path) -> list[tuple[int, int]]:
@@ -239,69 +228,3 @@ def _completed(recipe: Recipe, stored: Manifest | None, earlier: Vocabulary) -> 
         max_concepts=recipe.max_concepts or stored.max_concepts,
         queries=stored.queries | recipe.queries,
     )
-
-
-def _write_tables(
-    store: Store, concepts: pl.DataFrame, folder: Path, recipe: Recipe
-) -> tuple[dict[str, int], pl.DataFrame]:
-    vocabulary, keep_retracted = recipe.vocabulary, recipe.keep_retracted
-    keywords = Keywords(store.papers_with_keywords(), store.choices, concepts, vocabulary)
-    keywords.write(folder)
-    concepts = merge_concepts([concepts, keywords.concepts])
-    by_name, as_given = headings(concepts, vocabulary), store.concepts
-    # A heading whose id is known must not also tag under its name.
-    is_resolved = pl.col("id").str.to_lowercase().is_in(by_name["heading"].implode())
-    is_tagging = recipe.tag and recipe.adds_mentions
-    tagger = Tagger(terms(vocabulary, concepts.filter(~is_resolved))) if is_tagging else None
-    counts = Counter(dict.fromkeys([*COLUMNS, *_NOTES], 0))
-    used: set[str] = set()
-    for part in store.parts():
-        tables = merge(
-            with_standard_ids(part, as_given, vocabulary),
-            by_name,
-            keywords,
-            store.dropped,
-            keep_retracted=keep_retracted,
-        )
-        papers = tables["papers"]
-        linking = papers if keep_retracted else papers.filter(pl.col("retracted").is_null())
-        if tagger is not None:
-            tables["mentions"] = _with_tags(linking, tables["mentions"], tagger)
-        counts.update(_tally(tables, linking))
-        ends = [tables["mentions"]["concept"], *tables["relations"].select("source", "target")]
-        used.update(pl.concat(ends).unique().to_list())
-        for name, frame in tables.items():
-            write_csv(frame, folder / f"{name}.csv", append=True)
-        log.info(f"Merging: {counts['papers']:,} papers")
-    concepts = concepts_table(concepts, pl.Series("id", list(used), pl.String), vocabulary)
-    write_csv(concepts, folder / "concepts.csv")
-    is_unresolved = (pl.col("origin") == MEDLINE) & (pl.col("id") == pl.col("name"))
-    is_code = pl.col("id").str.contains(CODE)
-    return dict(counts) | {
-        "concepts": len(concepts),
-        "keyword spellings merged": keywords.merged,
-        "headings without an id": len(concepts.filter(is_unresolved)),
-        "concepts without a name": len(concepts.filter(pl.col("name").is_null(), is_code)),
-    }, concepts
-
-
-def _with_tags(papers: pl.DataFrame, mentions: pl.DataFrame, tagger: Tagger) -> pl.DataFrame:
-    known = mentions.filter(pl.col("origin") != TAGGED)
-    tagger.learn(papers, known)
-    bare = papers.filter(has_text(), ~pl.col("id").is_in(known["paper"].unique().implode()))
-    tags = tagger.tag(bare)
-    if not len(tags):
-        return mentions
-    new = tags.join(mentions, on=["paper", "concept"], how="anti", maintain_order="left")
-    return pl.concat([mentions, new], how="diagonal")
-
-
-def _tally(tables: Tables, linking: pl.DataFrame) -> dict[str, int]:
-    papers, mentions = tables["papers"], tables["mentions"]
-    with_concepts = linking["id"].is_in(mentions["paper"].unique().implode()).sum()
-    return {name: len(frame) for name, frame in tables.items()} | {
-        "papers tagged": mentions.filter(origin=TAGGED)["paper"].n_unique(),
-        "papers without concepts": len(linking) - int(with_concepts),
-        "papers without a date": papers["date"].null_count(),
-        "retracted papers": papers["retracted"].count(),
-    }

@@ -16,7 +16,7 @@ from foregraph.files import RUN_FILE, PathLike, check_output, output_folder, rec
 from foregraph.report.result import run_file
 from foregraph.run import RunRecord, log
 from foregraph.tables.options import TableOptions
-from foregraph.tables.read import TABLE_SUFFIXES, TableSource, read_table
+from foregraph.tables.read import TABLE_SUFFIXES, TableSource, read_batches, read_table
 from foregraph.tables.write import write_csv
 
 FORMAT_VERSION = 1
@@ -115,7 +115,25 @@ def _reported(folder: Path) -> dict[str, int]:
     return {}
 
 
-def losses(folder: Path, manifest: Manifest, found: Mapping[str, int]) -> list[str]:
+def check_whole(folder: Path, *, has_vocabulary: bool = False) -> None:
+    """Refuse to build on a corpus that has lost rows, since tags would fill the gap unseen.
+
+    Args:
+        has_vocabulary: whether one is being given, to take the place of any that is lost.
+    """
+    if (manifest := read_manifest(folder)) is None or not manifest.rows:
+        return
+    found = {
+        name: sum(len(table.frame) for table in read_batches(path, *COLUMNS[name], None))
+        for name, path in table_files(folder).items()
+        if path.stat().st_size
+    }
+    found["vocabulary"] = has_vocabulary or len(load_vocabulary(folder))
+    if problem := _losses(folder, manifest, found):
+        raise InputError(f"Nothing was added. {problem}")
+
+
+def _losses(folder: Path, manifest: Manifest, found: Mapping[str, int]) -> str | None:
     """What has gone since a corpus was written, given the rows that are `found` in it now."""
     files, lost = table_files(folder), []
     for name, rows in manifest.rows.items():
@@ -129,7 +147,13 @@ def losses(folder: Path, manifest: Manifest, found: Mapping[str, int]) -> list[s
             lost.append(f"{path.name} has {found.get(name, 0):,} of its {rows:,} rows")
         elif rows and path.suffix == ".csv" and _is_unended(path):
             lost.append(f"{path.name} stops within its last line")
-    return lost
+    if not lost:
+        return None
+    return (
+        f"{folder} is not as foregraph wrote it: {'; '.join(lost)}. Restore it from a copy. If "
+        "the change is yours, add --accept-edits to an import, as in: foregraph corpus import "
+        f"{folder} --accept-edits --out {folder}"
+    )
 
 
 def _is_unended(path: Path) -> bool:
@@ -164,11 +188,8 @@ def _read_folder(folder: Path, options: TableOptions | None) -> Corpus:
     corpus = replace(corpus, vocabulary=load_vocabulary(folder).table)
     if manifest is None:
         return corpus
-    if lost := losses(folder, manifest, _sizes(corpus)):
-        log.warning(
-            f"{folder} is not as foregraph wrote it: {'; '.join(lost)}. Restore it or, if you "
-            f"meant that, run: foregraph corpus import {folder} --accept-edits --out {folder}"
-        )
+    if problem := _losses(folder, manifest, _sizes(corpus)):
+        log.warning(problem)
     return replace(
         corpus, keep_retracted=manifest.keep_retracted, max_concepts=manifest.max_concepts
     )

@@ -17,12 +17,13 @@ from foregraph.corpus.formats.batch import (
 from foregraph.corpus.formats.identifiers import SEPARATOR
 from foregraph.corpus.formats.keywords import spelling_key, without_acronym
 from foregraph.corpus.formats.tabular import KEYWORD_COLUMNS, keyword_choices
+from foregraph.corpus.vocabulary.spelling import BY_SPELLING
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 from foregraph.tables.read import read_table
 from foregraph.tables.write import write_csv
 
 KEYWORDS_FILE = "keywords.csv"
-_BY_SPELLING, _BY_CHOICE = "keyword:", "chosen:"
+_BY_CHOICE = "chosen:"
 _PAPERS_AT_ONCE = 50_000
 # Embase and MEDLINE, and through them Scopus, put these on a paper whatever its subject.
 _CHECK_TAGS = """article; review; letter; note; editorial; conference paper; short survey; erratum;
@@ -69,9 +70,9 @@ class Keywords:
     @property
     def concepts(self) -> pl.DataFrame:
         """Rows of the concepts table, for those that are only keywords."""
-        own = pl.col("id").str.contains(f"^({_BY_SPELLING}|{_BY_CHOICE})")
+        own = pl.col("id").str.contains(f"^({BY_SPELLING}|{_BY_CHOICE})")
         tags = pl.Series("tag", [tag.strip() for tag in _CHECK_TAGS.split(";")]).to_frame()
-        generic = tags.select(_BY_SPELLING + spelling_key(pl.col("tag"))).to_series()
+        generic = tags.select(BY_SPELLING + spelling_key(pl.col("tag"))).to_series()
         return (
             self._rows.filter(own)
             .unique("id", keep="first")
@@ -150,7 +151,7 @@ def _suggested(uses: pl.DataFrame, concepts: pl.DataFrame, vocabulary: Vocabular
     )
     # The vocabulary may know only one spelling of a keyword, and the rest must follow it.
     by_key = _by_key(rows, vocabulary)
-    rows = rows.with_columns(id=pl.coalesce("listed", by_key, "id", _BY_SPELLING + pl.col("key")))
+    rows = rows.with_columns(id=pl.coalesce("listed", by_key, "id", BY_SPELLING + pl.col("key")))
     names = pl.concat(
         [vocabulary.table.select("id", "name").drop_nulls(), others.select("id", "name")]
     )

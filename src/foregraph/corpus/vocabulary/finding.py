@@ -1,6 +1,5 @@
 """Finds names in titles and abstracts, with an Aho-Corasick automaton."""
 
-from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
@@ -10,7 +9,7 @@ from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
 from foregraph.corpus.vocabulary.spelling import is_acronym, other_number, upright, words
 
-_PAPERS_AT_ONCE = 5_000
+PAPERS_AT_ONCE = 5_000
 _COMMON_WORDS = """
     all and any are but can did for had has her him his how its may new nor not off one our out per
     she the two use via was who why yet also been both each from have into more most much none only
@@ -49,40 +48,58 @@ def spellings(names: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(is_distinctive).drop("words", "name")
 
 
-def occurrences(papers: pl.DataFrame, sought: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Every place where one of some `spellings` stands, for some papers at a time.
+class Finder:
+    """Finds every place where one of some `spellings` stands, within a longer one too."""
 
-    Yields:
-        The row of `sought`, with the paper's `row`, and the `start` and `end` in its text.
-    """
-    keys = sought["key"].unique(maintain_order=True)
-    if not len(keys):
-        return
-    # The default takes gigabytes for a million names.
-    automaton = AhoCorasick(keys, MatchKind.Standard, False, Implementation.ContiguousNFA)
-    for first in range(0, len(papers), _PAPERS_AT_ONCE):
+    def __init__(self, sought: pl.DataFrame) -> None:
+        self._sought = sought.sort("key", maintain_order=True)
+        keys = self._sought["key"].rle().struct.unnest()
+        self._sizes = keys["len"].to_numpy().astype(np.int64)
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        # The default takes gigabytes for a million names.
+        self._automaton = AhoCorasick(
+            keys["value"], MatchKind.Standard, False, Implementation.ContiguousNFA
+        )
+
+    def places(self, papers: pl.DataFrame) -> pl.DataFrame:
+        """Each spelling found, with the paper's `row`, its `start` and `end`, and `in_title`."""
         # This is the one letter whose lower case is longer, which would shift what follows.
         plain = words(full_text()).str.replace_all("İ", "I", literal=True)
-        texts = papers.slice(first, _PAPERS_AT_ONCE).select(plain).to_series()
+        texts, title_end = papers.select(text=plain, end=words(pl.col("title")).str.len_chars())
         found = [
-            automaton.find_matches_as_indexes(text, overlapping=True)
+            self._automaton.find_matches_as_indexes(text, overlapping=True)
             for text in texts.str.to_lowercase()
         ]
-        flat = chain.from_iterable(chain.from_iterable(found))
-        key, start, end = np.fromiter(flat, np.int32).reshape(-1, 3).T
+        numbers = chain.from_iterable(chain.from_iterable(found))
+        key, start, end = np.fromiter(numbers, np.int32).reshape(-1, 3).T
         row = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, found)))
-        places = pl.DataFrame({"row": row, "start": start, "end": end, "key": keys.gather(key)})
-        places = places.join(sought, on="key", maintain_order="left_right")
+        # Several names may have the same words.
+        match = np.repeat(np.arange(len(key)), self._sizes[key])
+        within = np.arange(len(match)) - np.searchsorted(match, match)
+        places = self._sought[self._starts[key[match]] + within].with_columns(
+            row=row[match], start=start[match], end=end[match]
+        )
         text = pl.lit(texts).gather(pl.when(pl.col("exact").is_not_null()).then("row"))
         written = text.str.slice(pl.col("start"), pl.col("end") - pl.col("start"))
-        yield places.filter(written.eq_missing(pl.col("exact"))).with_columns(pl.col("row") + first)
+        in_title = pl.col("end") <= pl.lit(title_end.fill_null(0)).gather(pl.col("row"))
+        places = places.filter(written.eq_missing(pl.col("exact")))
+        return places.drop("key", "exact").with_columns(in_title=in_title)
 
 
 def named_in(papers: pl.DataFrame, names: pl.Series) -> sp.csr_array:
     """(papers, concepts): 1 where a paper has any of the names in a concept's list."""
+    if not papers.select(has_text().any()).item():
+        return sp.csr_array((len(papers), len(names)), dtype=np.float32)
     listed = names.to_frame("name").with_row_index("concept").explode("name").drop_nulls()
-    sought = spellings(listed).drop("form").unique(maintain_order=True)
-    found = [places.select("row", "concept").unique() for places in occurrences(papers, sought)]
-    cells = pl.concat(found).to_numpy().T if found else np.empty((2, 0), np.int32)
-    ones = np.ones(cells.shape[1], np.float32)
-    return sp.csr_array((ones, tuple(cells.astype(np.int32))), (len(papers), len(names)))
+    finder = Finder(spellings(listed).drop("form").unique(maintain_order=True))
+    parts = (
+        incidence(finder.places(part), (len(part), len(names)))
+        for part in papers.iter_slices(PAPERS_AT_ONCE)
+    )
+    return sp.vstack(list(parts), format="csr")
+
+
+def incidence(cells: pl.DataFrame, shape: tuple[int, int], column: str = "concept") -> sp.csr_array:
+    """A matrix with 1 at each `row` and `column` in a table."""
+    row, other = cells.select("row", column).unique().cast(pl.Int32)
+    return sp.csr_array((np.ones(len(row), np.float32), (row.to_numpy(), other.to_numpy())), shape)

@@ -1,17 +1,16 @@
 """MeSH as NLM publishes it in XML: descriptors, and supplementary concepts."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 from lxml import etree
 
 from foregraph.corpus.formats.batch import MESH
-from foregraph.corpus.formats.xml_records import SAFE_PARSING, Element
+from foregraph.corpus.formats.xml_records import FEED_BYTES, xml_records
 from foregraph.corpus.vocabulary.vocabulary import MESH_SOURCE, entries
 from foregraph.errors import InputError
 from foregraph.run import log
-from foregraph.tables.content import opened
+from foregraph.tables.content import byte_blocks
 
 # The branches of the tree that each type covers. A concept's first type is the one that is shown.
 BRANCHES = {
@@ -51,7 +50,9 @@ _FIELDS = {
 }
 _LISTS = {
     "tree_numbers": "TreeNumberList/TreeNumber/text()",
-    "parents": "HeadingMappedToList/HeadingMappedTo/DescriptorReferredTo/DescriptorUI/text()",
+    # The headings that a supplementary concept is mapped to, and a drug's classes by its action
+    "parents": "(HeadingMappedToList/HeadingMappedTo | PharmacologicalActionList/"
+    "PharmacologicalAction)/DescriptorReferredTo/DescriptorUI/text()",
     # The permuted terms with a comma only say the same words in another order.
     "synonyms": "ConceptList/Concept/TermList/Term"
     "[not(@IsPermutedTermYN = 'Y' and contains(String, ', '))]/String/text()",
@@ -62,7 +63,10 @@ def read(path: Path) -> pl.DataFrame:
     readers = {name: etree.XPath(where, smart_strings=False) for name, where in _LISTS.items()}
     single: list[tuple[str, str, str | None]] = []
     lists: dict[str, list[str]] = {name: [] for name in readers}
-    for record in _records(path):
+    sets = [f"{tag}Set" for tag in _FIELDS]
+    for record in xml_records(byte_blocks(path, FEED_BYTES), str(path), sets):
+        if record.tag not in _FIELDS:
+            continue
         key, name = (record.findtext(where, "").strip() for where in _FIELDS[record.tag])
         if not key or not name:
             raise InputError(
@@ -94,18 +98,3 @@ def read(path: Path) -> pl.DataFrame:
 def _if_under(kind: str) -> pl.Expr:
     pattern = rf"(^| )({'|'.join(BRANCHES[kind])})"
     return pl.when(pl.col("tree_numbers").list.join(" ").str.contains(pattern)).then(pl.lit(kind))
-
-
-def _records(path: Path) -> Iterator[Element]:
-    with opened(path) as stream:
-        try:
-            for _, record in etree.iterparse(stream, tag=list(_FIELDS), **SAFE_PARSING):
-                yield record
-                record.clear()
-                if record.getprevious() is not None:
-                    del record.getparent()[0]
-        except etree.XMLSyntaxError as error:
-            raise InputError(
-                f"{path}, line {error.lineno}: the XML is cut short or malformed ({error.msg}). "
-                "Get a fresh copy."
-            ) from error

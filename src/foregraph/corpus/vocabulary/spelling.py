@@ -3,6 +3,7 @@
 import polars as pl
 
 SENTENCE_END = "¶"
+BY_SPELLING = "keyword:"  # begins the id of a keyword, or of a term found in text
 
 
 def words(text: pl.Expr) -> pl.Expr:

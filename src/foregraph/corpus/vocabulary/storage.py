@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -33,7 +34,11 @@ def save_vocabulary(table: pl.DataFrame, folder: Path) -> None:
     if len(own := table.filter(source=TABLE)):
         write_csv(lists.as_table(own), folder / OWN)
     if len(published := table.filter(pl.col("source") != TABLE)):
-        # Python writes the bytes, so that a full disk is an ordinary OSError.
-        content = io.BytesIO()
-        published.write_parquet(content)
-        (folder / PUBLISHED).write_bytes(content.getbuffer())
+        write_parquet(published, folder / PUBLISHED)
+
+
+def write_parquet(frame: pl.DataFrame, path: Path, **settings: Any) -> None:
+    """Python writes the bytes, so that a full disk is an ordinary OSError."""
+    content = io.BytesIO()
+    frame.write_parquet(content, **settings)
+    path.write_bytes(content.getbuffer())

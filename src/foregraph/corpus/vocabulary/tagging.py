@@ -1,175 +1,179 @@
-"""Finds a vocabulary's names in titles and abstracts, with an Aho-Corasick automaton."""
+"""Tags papers with the concepts that they name, as nearly as may be as their indexers would.
+
+Indexers seldom assign "Role" where the word appears, and nearly always assign "Analgesics, Opioid"
+where "morphine" does. Both are learnt by counting, in papers that came with concepts.
+"""
 
 from functools import cached_property
 
+import numpy as np
 import polars as pl
-from ahocorasick_rs import AhoCorasick, MatchKind
+import scipy.sparse as sp
 
-from foregraph.corpus.formats.batch import MESH, TABLE, TAGGED, UMLS
-from foregraph.corpus.vocabulary.vocabulary import Vocabulary
+from foregraph.corpus.formats.batch import MESH, TABLE, UMLS
+from foregraph.corpus.vocabulary.finding import Finder, incidence, spellings
+from foregraph.corpus.vocabulary.mesh import BRANCHES
+from foregraph.corpus.vocabulary.vocabulary import MESH_SOURCE, Vocabulary
 
-# Indexers seldom assign "Role" or "Lead" where those words appear. Such names would link to
-# everything, so each name is first tried on papers whose concepts are known.
-EXAMPLES = 3_000
+# How often indexers must agree, for a name to tag its concept and to imply another
+MIN_AGREEMENT, MIN_IMPLIED = 0.2, 0.6
+# A drug or a disease is tagged until this many papers have shown what indexers do with its name.
 MIN_TRIALS = 5
-MIN_AGREEMENT = 0.2
-_PAPERS_A_TRIAL = 100_000  # indexing changes over the years, so a large corpus has many trials
-
-_COMMON_WORDS = """
-    all and any are but can did for had has her him his how its may new nor not off one our out per
-    she the two use via was who why yet also been both each from have into more most much none only
-    other over some such than that them then there these they this those very were what when which
-    while will with does uses
-"""
-
-
-def _words(text: pl.Expr) -> pl.Expr:
-    """Words with one space around each, and a mark that no name crosses at a sentence's end."""
-    return (
-        (" " + text + " ")
-        .str.replace_all(r"['’]s\b", "")
-        .str.replace_all(r"[.;:?!]\s", " ¶ ")
-        .str.replace_all(r"[^\w¶ ][^\w¶]*| [^\w¶]+", " ")
-    )
+ALWAYS = np.iinfo(np.int32).min
+_ONCE, _REPEATED, _IN_TITLE = _PLACES = range(3)
+_SPECIFIC, _BROAD = ["Chemical", "Disease"], ["Anatomy", "Process", "Treatment", "Technique"]
+_OUTSIDE_TREE = "check tag"
+_VAGUE = sorted({*BRANCHES, _OUTSIDE_TREE} - {*_SPECIFIC, *_BROAD, "Organism", "Place"})
+# How often NLM assigns a heading whose name is in each place. MEDLINE of the 1970s and drug
+# trials of the 1990s give nearly the same figures, which stand in until a corpus has its own.
+_USUAL, _OF_BROAD, _OF_VAGUE = (0.25, 0.35, 0.7), (0.15, 0.25, 0.5), (0.04, 0.1, 0.25)
+# How many papers an expectation is worth, against those seen
+_TYPE_WEIGHT, _NAME_WEIGHT = 50, 3
 
 
-def _spaced(words: pl.Expr) -> pl.Expr:
-    """Each word with spaces of its own, so that the matches of neighbours do not overlap."""
-    return words.str.replace_all(" ", "  ", literal=True).str.slice(1).str.strip_suffix(" ")
+def tagging_names(vocabulary: Vocabulary, own: pl.DataFrame) -> pl.DataFrame:
+    """What to tag with, from a vocabulary and a corpus's `own` concepts (id, name, since).
 
-
-def _patterns(terms: pl.DataFrame) -> pl.DataFrame:
-    """Each name, as `words`, and the other ways to write it. An ambiguous spelling is left out."""
-    name = pl.col("name").str.strip_chars_end(".")
-    # MeSH inverts its headings: "Diabetes Mellitus, Type 2".
-    upright = name.str.split(", ").list.reverse().list.join(" ")
-    spelled = pl.concat(
-        terms.select("id", "is_trusted", words=_words(form), rank=rank)
-        for rank, form in enumerate([name, pl.when(name.str.contains(", ")).then(upright)])
-    ).drop_nulls("words")
-    words = pl.col("words")
-    other_number = (
-        pl.when(words.str.contains(r"[a-z]{3}ies $")).then(words.str.replace("ies $", "y "))
-        .when(words.str.contains(r"[a-zA-Z]{2}[a-hj-rtv-z]s $")).then(words.str.replace("s $", " "))
-        .when(words.str.contains(r"[a-z]{2}[^aeiou]y $")).then(words.str.replace("y $", "ies "))
-        .when(words.str.contains(r"[a-zA-Z]{2}[a-rt-z] $")).then(words.str.replace(" $", "s "))
-    )  # fmt: skip
-    inflected = spelled.with_columns(words=other_number, rank=pl.col("rank") + 2)
-    # Only its capitals tell AIDS from aids.
-    is_acronym = words.str.contains(r"^ \w{1,5} $") & words.str.contains(r"\w\p{Lu}")
-    patterns = pl.concat([spelled, inflected]).with_columns(
-        key=words.str.to_lowercase(), exact=pl.when(is_acronym).then(words)
-    )
-    bare = pl.col("key").str.strip_chars()
-    is_distinctive = (bare.str.len_chars() > 2) & (is_acronym | ~bare.is_in(_COMMON_WORDS.split()))
-    return (
-        patterns.filter(is_distinctive & bare.str.contains(r"\p{L}"))
-        .filter(pl.col("rank") == pl.col("rank").min().over("key", "exact"))
-        .unique(["key", "exact", "id"], keep="first")
-        .unique(["key", "exact"], keep="none")
-        .sort("key", "exact", nulls_last=True)
-    )
-
-
-class Tagger:
-    """Tags papers from `terms`: id, name, and is_trusted, which spares a name its trial."""
-
-    def __init__(self, terms: pl.DataFrame) -> None:
-        self._terms = terms
-        self._examples: pl.DataFrame | None = None
-        self._poor = pl.DataFrame(schema={"pattern": pl.UInt32})
-        self._tried_on = self._papers_since = 0
-
-    @cached_property
-    def _patterns(self) -> pl.DataFrame:
-        return _patterns(self._terms)
-
-    @cached_property
-    def _spellings(self) -> dict[str, dict[str | None, int]]:
-        """For each name in lower case, its pattern by the capitals that it needs, or by None."""
-        found: dict[str, dict[str | None, int]] = {}
-        rows = self._patterns.select(_spaced(pl.col("key", "exact"))).iter_rows()
-        for pattern, (key, exact) in enumerate(rows):
-            found.setdefault(key, {})[exact] = pattern
-        return found
-
-    @cached_property
-    def _automaton(self) -> AhoCorasick:
-        return AhoCorasick(self._spellings, MatchKind.LeftmostLongest, store_patterns=False)
-
-    def learn(self, papers: pl.DataFrame, mentions: pl.DataFrame) -> None:
-        """Remember some papers with their known concepts, on which to try the names."""
-        texts = papers.select("id", "title", "abstract").filter(has_text())
-        texts = texts.join(
-            mentions, left_on="id", right_on="paper", how="semi", maintain_order="left"
-        )
-        texts = texts.gather_every(len(texts) // EXAMPLES + 1)
-        known = mentions.filter(pl.col("paper").is_in(texts["id"].implode()))
-        known = known.group_by(id="paper").agg(known="concept")
-        examples = texts.join(known, on="id", maintain_order="left")
-        if self._examples is not None:
-            examples = pl.concat([self._examples, examples])
-        self._examples = examples.tail(EXAMPLES)
-        self._papers_since += len(papers)
-
-    def tag(self, papers: pl.DataFrame) -> pl.DataFrame:
-        """Mentions (paper, concept, origin) in the papers' titles and abstracts."""
-        found = self._find(papers)
-        if len(found):
-            found = found.join(
-                self._poor_patterns(), on="pattern", how="anti", maintain_order="left"
-            )
-        return found.select("paper", "concept", origin=pl.lit(TAGGED)).unique(maintain_order=True)
-
-    def _poor_patterns(self) -> pl.DataFrame:
-        examples = self._examples
-        is_due = self._papers_since > _PAPERS_A_TRIAL
-        if examples is not None and (is_due or len(examples) > self._tried_on):
-            tried = self._find(examples).join(examples, left_on="paper", right_on="id")
-            agrees = pl.col("known").list.contains(pl.col("concept")) | pl.col("is_trusted")
-            trials = tried.group_by("pattern").agg(count=pl.len(), agreement=agrees.mean())
-            is_poor = (pl.col("count") >= MIN_TRIALS) & (pl.col("agreement") < MIN_AGREEMENT)
-            self._poor = trials.filter(is_poor)
-            self._tried_on, self._papers_since = len(examples), 0
-        return self._poor
-
-    def _find(self, papers: pl.DataFrame) -> pl.DataFrame:
-        """The patterns in each paper; of overlapping ones, the leftmost and longest."""
-        rows: list[int] = []
-        patterns: list[int] = []
-        if len(papers) and len(self._terms) and len(self._patterns):
-            spellings = list(self._spellings.values())
-            both = pl.concat_str("title", "abstract", separator=". ", ignore_nulls=True)
-            for row, text in enumerate(papers.select(_spaced(_words(both))).to_series()):
-                found = dict.fromkeys(
-                    spellings[name].get(text[start:end], spellings[name].get(None, -1))
-                    for name, start, end in self._automaton.find_matches_as_indexes(text.lower())
-                )
-                found.pop(-1, None)  # an acronym without its capitals
-                rows += [row] * len(found)
-                patterns += found
-        chosen = pl.Series("pattern", patterns, pl.UInt32)
-        source = self._patterns if patterns else self._terms
-        concepts = source.select("is_trusted", concept="id").gather(chosen)
-        return concepts.with_columns(
-            chosen, paper=papers["id"].gather(pl.Series(rows, dtype=pl.UInt32))
-        )
-
-
-def has_text() -> pl.Expr:
-    return pl.coalesce("title", "abstract").is_not_null()
-
-
-def terms(vocabulary: Vocabulary, concepts: pl.DataFrame) -> pl.DataFrame:
-    """What to tag with (id, name, is_trusted), under ids that join the corpus's own."""
-    own = concepts.drop_nulls("name").select("id", "name")
-    if not len(vocabulary):
-        return own.with_columns(is_trusted=False)
+    Returns:
+        id, name, type, `since` (the first day on which it may be used), `rank` (the least wins a
+        shared spelling) and `is_trusted`, which spares the user's own names any trial.
+    """
     rows = vocabulary.names
-    if concepts["id"].str.contains(r"^C\d{7}$").sum() * 2 < len(concepts):
+    if own["id"].str.contains(r"^C\d{7}$").sum() * 2 < len(own):
         rows = rows.with_columns(id=pl.coalesce("mesh", "id"))
     else:
         rows = rows.filter((pl.col("source") != UMLS) | ~pl.col("id").str.starts_with(MESH))
-    own = own.with_columns(pl.col("name").str.to_lowercase()).unique("name", keep="first")
-    by_name = pl.col("id").str.to_lowercase().replace_strict(own["name"], own["id"], default=None)
-    return rows.select("name", id=pl.coalesce(by_name, "id"), is_trusted=pl.col("source") == TABLE)
+    own = own.drop_nulls("name")
+    # A listed name without an id means the concept of that name, in the corpus or in MeSH.
+    known = pl.concat(
+        [own.select("id", "name"), rows.filter(pl.col("source") != TABLE)["id", "name"]]
+    )
+    if len(listed := rows.filter(source=TABLE)):
+        known = known.with_columns(pl.col("name").str.to_lowercase()).unique("name", keep="first")
+        is_bare = (pl.col("source") == TABLE) & ~pl.col("id").is_in(own["id"].implode())
+        key = pl.when(is_bare).then("id").str.to_lowercase()
+        same = key.replace_strict(known["name"], known["id"], default=None, return_dtype=pl.String)
+        rows = rows.with_columns(id=pl.coalesce(same, "id"))
+    names = rows.select(
+        "id",
+        "name",
+        since=pl.lit(ALWAYS, pl.Int32),
+        rank=2 * pl.col("priority") + pl.col("is_synonym"),
+        is_trusted=pl.col("source") == TABLE,
+    )
+    if not len(rows) or len(listed) < len(rows):  # a list of the user's alone is all that they want
+        others = own.join(names, on="id", how="anti", maintain_order="left")
+        others = others.select(
+            "id", "name", "since", rank=names["rank"].max() or 0, is_trusted=False
+        )
+        names = pl.concat([names, others], how="vertical_relaxed")
+    in_mesh = pl.when(source=MESH_SOURCE).then(pl.lit(_OUTSIDE_TREE))
+    types = vocabulary.table.select("id", type=pl.col("types").list.first().fill_null(in_mesh))
+    types = types.drop_nulls()
+    return names.join(types.unique("id", keep="first"), on="id", how="left", maintain_order="left")
+
+
+class Tagger:
+    """Tags from `tagging_names`. It knows only the papers that it has been given to learn from."""
+
+    def __init__(self, names: pl.DataFrame, concepts: pl.Series) -> None:
+        """`concepts` are the ids that the papers to be learnt from may have."""
+        self._names = names
+        self._ids = pl.concat([names["id"], concepts]).unique().sort()
+        self._trials = pl.DataFrame(
+            schema={"spelling": pl.UInt32, "kind": pl.UInt32, "place": pl.Int32}
+            | dict.fromkeys(["named", "assigned"], pl.UInt32)
+        )
+        size = len(self._ids)
+        # In how many papers each concept was prominent, and each other was then assigned
+        self._prominent, self._assigned = np.zeros(size), sp.csr_array((size, size))
+
+    def learn(self, papers: pl.DataFrame) -> None:
+        """Count what the indexers of some papers (day, title, abstract, concepts) assigned."""
+        found = self._candidates(papers)
+        truth = papers.select(concept="concepts").with_row_index("row").explode("concept")
+        truth = truth.select(pl.col("row").cast(pl.Int32), self._number("concept"), assigned=1)
+        tried = found.filter(~pl.col("is_trusted")).join(truth, on=["row", "concept"], how="left")
+        trials = tried.select("spelling", "kind", "place", named=1, assigned="assigned")
+        trials = pl.concat([self._trials, trials], how="vertical_relaxed")
+        self._trials = trials.group_by("spelling", "kind", "place").sum()
+        prominent = self._prominence(found, len(papers))
+        self._prominent += prominent.sum(axis=0)
+        self._assigned += prominent.T @ incidence(truth, prominent.shape)
+
+    def tag(self, papers: pl.DataFrame) -> pl.DataFrame:
+        """Mentions (paper, concept) in some papers (id, day, title, abstract)."""
+        found = self._candidates(papers)
+        is_new = pl.col("type").is_in(_SPECIFIC) & (pl.col("trials") < MIN_TRIALS)
+        is_likely = pl.col("agreement") >= MIN_AGREEMENT
+        named = self._with_agreement(found).filter(pl.col("is_trusted") | is_new | is_likely)
+        counts = self._assigned.tocoo()
+        is_implied = counts.data >= MIN_IMPLIED * (self._prominent[counts.row] + _NAME_WEIGHT)
+        cells = counts.row[is_implied], counts.col[is_implied]
+        rules = sp.csr_array((counts.data[is_implied], cells), counts.shape)
+        implied = (self._prominence(found, len(papers)) @ rules).sorted_indices().nonzero()
+        tags = named.select("row", "concept")
+        tags = pl.concat([tags, pl.DataFrame(list(implied), tags.schema, orient="col")])
+        row, concept = tags.unique(maintain_order=True).sort("row", maintain_order=True)
+        return pl.DataFrame(
+            {"paper": papers["id"].gather(row), "concept": self._ids.gather(concept)}
+        )
+
+    def _number(self, column: str) -> pl.Expr:
+        return pl.lit(self._ids).search_sorted(pl.col(column)).cast(pl.Int32).alias("concept")
+
+    @cached_property
+    def _finder(self) -> Finder:
+        names = self._names.with_columns(
+            self._number("id"), kind=pl.col("type").fill_null("").rank("dense")
+        )
+        sought = spellings(names.drop("id"))
+        # A name as it is written comes before another's plural or uninverted form.
+        rank = pl.col("form").cast(pl.Int64) * (1 << 16) + pl.col("rank")
+        return Finder(sought.with_columns(rank=rank, spelling=pl.col("key").rank("dense")))
+
+    def _candidates(self, papers: pl.DataFrame) -> pl.DataFrame:
+        """A row for each concept that each paper names, with the name's spelling and place."""
+        span, rank = ["row", "start", "end"], pl.col("rank")
+        places = self._finder.places(papers)
+        places = places.filter(pl.col("since") <= pl.lit(papers["day"]).gather(pl.col("row")))
+        # A name within a longer one is not meant, and nor is one that two concepts share.
+        places = places.sort("row", "start", -pl.col("end"), "rank")
+        places = places.filter(pl.col("end") == pl.col("end").cum_max().over("row"))
+        places = places.filter(pl.col("start") == pl.col("start").min().over("row", "end"))
+        places = places.filter(rank == rank.min().over(span))
+        places = places.unique([*span, "concept"], keep="first", maintain_order=True)
+        places = places.unique(span, keep="none", maintain_order=True)
+        place = pl.when(pl.col("in_title").any()).then(_IN_TITLE).when(pl.len() > 1).then(_REPEATED)
+        return places.group_by("row", "concept", maintain_order=True).agg(
+            pl.col("spelling", "kind", "type").first(),
+            pl.col("is_trusted").any(),
+            place=place.otherwise(_ONCE),
+        )
+
+    def _prominence(self, found: pl.DataFrame, papers: int) -> sp.csr_array:
+        return incidence(found.filter(pl.col("place") > _ONCE), (papers, len(self._ids)))
+
+    def _with_agreement(self, found: pl.DataFrame) -> pl.DataFrame:
+        """The share of each name's papers that get its concept, shrunk towards its type's."""
+        named, assigned, place = pl.col("named"), pl.col("assigned"), pl.col("place")
+
+        def counted(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
+            counts = self._trials.group_by(*keys).agg(named.sum(), assigned.sum())
+            rows = rows.drop("named", "assigned", strict=False)
+            rows = rows.join(counts, on=keys, how="left", maintain_order="left")
+            return rows.with_columns(named.fill_null(0), assigned.fill_null(0))
+
+        def shrunk(expected: pl.Expr, weight: float) -> pl.Expr:
+            return (assigned + weight * expected) / (named + weight)
+
+        usual = (
+            pl.when(pl.col("type").is_in(_VAGUE)).then(place.replace_strict(_PLACES, _OF_VAGUE))
+            .when(pl.col("type").is_in(_BROAD)).then(place.replace_strict(_PLACES, _OF_BROAD))
+            .otherwise(place.replace_strict(_PLACES, _USUAL))
+        )  # fmt: skip
+        rows = counted(found, "kind", "place").with_columns(agreement=shrunk(usual, _TYPE_WEIGHT))
+        rows = counted(rows, "spelling", "place").with_columns(
+            agreement=shrunk(pl.col("agreement"), _NAME_WEIGHT)
+        )
+        return counted(rows, "spelling").rename({"named": "trials"})

@@ -14,6 +14,7 @@ from foregraph.corpus.vocabulary.spelling import folded, other_number, unordered
 MESH_SOURCE = "MeSH"
 BARE_MESH_ID = r"^[CD](\d{6}|\d{9})$"
 _LISTS = [name for name, dtype in VOCABULARY_SCHEMA.items() if dtype == pl.List]
+_DESCRIBED = ["synonyms", "types", "tree_numbers", "ancestors"]
 _Key = Callable[[pl.Expr], pl.Expr]
 
 
@@ -83,6 +84,8 @@ class Vocabulary:
 
     def identify(self, ids: pl.Series) -> pl.Series:
         """The vocabulary's spelling of each id, which may be bare or retired; null if unknown."""
+        if not len(self):
+            return ids.clear(len(ids))
         known = self.table["id"]
         aliases = flat(self.table, "aliases", "id").unique("aliases", keep="none")
         text = pl.col("text")
@@ -109,6 +112,7 @@ class Vocabulary:
             (folded, folded),
             (lambda text: other_number(folded(text)), folded),
             (_spoken, _spoken),
+            (lambda text: other_number(_spoken(text)), _spoken),
         ]
         if any_order:
             tries.append((unordered, unordered))
@@ -136,10 +140,14 @@ class Vocabulary:
     def describe(self, ids: pl.Series) -> pl.DataFrame:
         """For each of the vocabulary's own ids: name, synonyms, types, tree_numbers, ancestors.
 
-        A MeSH concept's ancestors are those along its tree numbers, and a supplementary concept
-        lies under the headings that it is mapped to. The lists are empty for an unknown id.
+        A MeSH concept's ancestors are those along its tree numbers. A supplementary concept lies
+        under the headings that it is mapped to, and a drug under its pharmacological actions too.
+        The lists are empty for an unknown id.
         """
         wanted = ids.to_frame("id")
+        if not len(self):
+            empty = dict.fromkeys(_DESCRIBED, pl.lit([], pl.List(pl.String)))
+            return wanted.with_columns(name=pl.lit(None, pl.String), **empty)
         rows = self.table.join(wanted, on="id", how="semi", maintain_order="left")
         is_beside = pl.col("mesh").is_not_null()
         if len(atoms := rows.filter(is_beside).select(cui="id", id="mesh")):
@@ -166,14 +174,13 @@ class Vocabulary:
         for name, pairs in lists.items():
             grouped = pairs.unique(maintain_order=True).group_by("id").agg(name)
             found = found.join(grouped, on="id", how="left", maintain_order="left")
-        return found.with_columns(pl.col(list(lists)).fill_null([]))
+        return found.with_columns(pl.col(_DESCRIBED).fill_null([]))
 
     @cached_property
     def narrower(self) -> pl.DataFrame:
-        """For each `id` with concepts below it, their `count`; supplementary ones aside."""
-        is_mapped = (pl.col("source") == MESH_SOURCE) & (pl.col("tree_numbers").list.len() == 0)
-        rows = self.table.filter(~is_mapped)
-        above = self._ancestors(rows, self._tree).unique()
+        """For each `id` with concepts below it, their `count`. In MeSH only the tree counts."""
+        above = self._ancestors(self.table.filter(pl.col("source") != MESH_SOURCE), self._tree)
+        above = above.unique()
         return above.group_by(id="ancestors").len("count").sort("id")
 
     @cached_property
@@ -191,6 +198,8 @@ class Vocabulary:
     def _ancestors(self, rows: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
         found = [ancestors(flat(rows, "parents", "id"), flat(self.table, "parents", "id"))]
         tree = self._tree.rename({"id": "ancestors"})
+        of_parents = found[0].join(tree, on="ancestors", maintain_order="left_right")
+        numbers = pl.concat([numbers, of_parents.select("id", "tree_numbers")])
         while len(numbers):
             above = pl.col("tree_numbers").str.extract(r"^(.*)\.")
             numbers = numbers.with_columns(above).drop_nulls().unique(maintain_order=True)

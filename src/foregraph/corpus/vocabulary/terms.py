@@ -1,0 +1,195 @@
+"""A field's terms, from its titles and abstracts alone.
+
+A term is a phrase that several papers use by itself, and dwell on: it is in their titles, or they
+repeat it. Boilerplate is as frequent as any term, but a paper says it once (Church 2000,
+"Empirical estimates of adaptation").
+"""
+
+import math
+
+import polars as pl
+from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
+
+from foregraph.corpus.formats.keywords import spelling_key
+from foregraph.corpus.vocabulary import english, phrases
+from foregraph.corpus.vocabulary.spelling import BY_SPELLING
+
+MIN_PAPERS = 2  # and one more for each tenfold of a corpus beyond some hundreds of papers
+# The share of its papers that must dwell on a phrase, on a long word for a thing, and on any word
+_OF_PHRASE, _OF_LONG_WORD, _OF_WORD = 0.3, 0.4, 0.5
+# The share of its uses in which a word must stand alone; more, if it looks like an adjective
+_ALONE, _ALONE_ADJECTIVE = 0.12, 0.3
+# A word in this share of the papers is as common as any in the language. A phrase of such words is
+# vague, unless it is the corpus's subject: "long COVID", but not "COVID outcomes".
+_UBIQUITOUS, _SUBJECT = 0.25, 0.03
+_TO_TELL_NAMES = 100  # papers, before a word that has always had a capital is taken for a name
+_USUAL_MEANING = 0.8  # the share of an abbreviation's definitions that must agree
+_MAX_PHRASES = 2_000_000
+# The papers in which it stands alone, is seen at all, is dwelt on, and is in the title; its uses
+# alone, and all its uses
+_COUNTS = ["papers", "seen", "prominent", "titles", "alone", "uses"]
+# COVID-19 or IL-6 is better known than its long form, and has only one meaning.
+_IS_SYMBOL = pl.col("short").str.contains(r"\d")
+_IS_PHRASE = pl.col("key").str.contains(" ", literal=True)
+
+
+class TermFinder:
+    """Learns terms from papers, and finds them in others. It knows only those that it is given."""
+
+    def __init__(self) -> None:
+        self._papers = 0
+        text = dict.fromkeys(["key", "spelling"], pl.String)
+        self._counts = [pl.DataFrame(schema=text | dict.fromkeys(_COUNTS, pl.UInt32))]
+        self._defined = [pl.DataFrame(schema=dict.fromkeys(["short", "long"], pl.String))]
+        self._usual = self._defined[0]
+        self._ids = self._lower_case = pl.Series(dtype=pl.String)
+        self._sizes: list[int] = []  # the papers in which each phrase stands alone; 0 for a word
+        self._automaton = AhoCorasick([])
+
+    def learn(self, papers: pl.DataFrame) -> None:
+        """Count the phrases of some papers (title, abstract). They take effect at `settle`."""
+        texts = phrases.texts_of(papers)
+        own = phrases.defined_in(texts)
+        tokens = phrases.tokens_of(texts, own.filter(~_IS_SYMBOL), self._usual)
+        found = phrases.free_phrases(tokens).group_by("row", "key")
+        free = found.agg(pl.col("spelling").last(), alone=pl.len(), papers=1)
+        uses = [phrases.word_counts(tokens), phrases.phrase_counts(tokens, free.filter(_IS_PHRASE))]
+        counts = pl.concat(uses).join(free, on=["row", "key"], how="left")
+        counts = counts.with_columns(seen=1, prominent=pl.col("titles") | (pl.col("uses") > 1))
+        self._counts.append(_summed(counts.with_columns(pl.col(_COUNTS).cast(pl.UInt32))))
+        self._defined.append(own.drop("row"))
+        self._papers += len(papers)
+        words = pl.concat([self._lower_case, tokens["word"].unique()]).unique()
+        self._lower_case = words.filter(words.str.contains(r"^\p{Ll}+$"))
+
+    def settle(self) -> dict[str, str]:
+        """Choose the terms from all that has been learnt, and give each one's name by its id."""
+        counts = _summed(pl.concat(self._counts))
+        if len(counts) > _MAX_PHRASES:  # most have been seen once, and never will be again
+            counts = counts.filter(pl.col("seen").sum().over("key") > 1)
+        self._counts, self._defined = [counts], [pl.concat(self._defined)]
+        usual = _usual_meanings(self._defined[0])
+        self._usual = usual.filter(~_IS_SYMBOL)
+        symbols = pl.DataFrame(list(map(phrases.key_of, usual.filter(_IS_SYMBOL))))
+        symbols = symbols.sort("short").unique("long", keep="first").rename({"short": "key"})
+        counts = counts.with_columns(pl.col("key").replace(symbols["long"], symbols["key"]))
+        terms = counts.drop_nulls("spelling").join(_chosen(counts, self._papers), on="key")
+        terms = _spelled(terms, self._lower_case if self._papers >= _TO_TELL_NAMES else None)
+        spelled_out = terms.join(symbols, on="key").with_columns(key="long").drop("long")
+        sought = pl.concat([terms, spelled_out])
+        self._ids, self._sizes = sought["id"], sought["size"].to_list()
+        self._automaton = AhoCorasick(
+            " " + sought["key"] + " ", MatchKind.Standard, False, Implementation.ContiguousNFA
+        )
+        return dict(terms.select("id", "spelling").reverse().iter_rows())
+
+    def tag(self, papers: pl.DataFrame) -> pl.DataFrame:
+        """Mentions (paper, concept) of the terms in some papers (id, title, abstract)."""
+        texts = phrases.texts_of(papers)
+        tokens = phrases.tokens_of(
+            texts, phrases.defined_in(texts).filter(~_IS_SYMBOL), self._usual
+        )
+        found = [self._terms_in(text) for text in phrases.keyed_texts(tokens)]
+        mentions = papers.select(paper="id", term=pl.Series(found, dtype=pl.List(pl.UInt32)))
+        paper, term = mentions.explode("term").drop_nulls()
+        return pl.DataFrame([paper, self._ids.gather(term).alias("concept")]).unique(
+            maintain_order=True
+        )
+
+    def _terms_in(self, text: str) -> list[int]:
+        """Within a longer term a phrase counts only if it is the commoner, and a word never does.
+
+        "Direct volume rendering" has "volume rendering"; "body mass index" has no "mass index".
+        """
+        matches = self._automaton.find_matches_as_indexes(text, overlapping=True)
+        terms, reached, outer = [], 0, 0
+        for term, _, end in sorted(matches, key=lambda match: (match[1], -match[2])):
+            if end > reached:
+                reached, outer = end, self._sizes[term]
+            elif self._sizes[term] <= outer:
+                continue
+            terms.append(term)
+        return terms
+
+
+def _summed(counts: pl.DataFrame) -> pl.DataFrame:
+    return counts.group_by("key", "spelling").agg(pl.col(_COUNTS).sum())
+
+
+def _chosen(counts: pl.DataFrame, papers: int) -> pl.DataFrame:
+    """The terms: `key`, `id`, and the `size` that decides which hides which."""
+    least = MIN_PAPERS + int(math.log10(max(papers / 300, 1)))
+    totals = counts.group_by("key").agg(pl.col(_COUNTS).sum())
+    ubiquitous = totals.filter(pl.col("seen") >= _UBIQUITOUS * papers)["key"]
+    words, word = pl.col("key").str.split(" "), pl.element()
+    is_vague = words.list.eval(word.is_in([*phrases.common_keys(), *ubiquitous])).list.all()
+    terms = totals.filter(pl.col("papers") >= least).filter(
+        _is_term(least),
+        ~words.list.last().is_in(english.LIGHT_NOUNS),
+        ~is_vague | (pl.col("seen") >= _SUBJECT * papers),
+    )
+    terms = terms.filter(~_is_padded(terms))
+    # Stop words cut "Food and Drug Administration", whose last part would seem the commoner.
+    is_cut = words.list.eval(word.is_in(english.STOP_WORDS)).list.any()
+    size = pl.when(is_cut).then(papers).when(_IS_PHRASE).then("papers").otherwise(0)
+    return terms.select("key", id=BY_SPELLING + spelling_key(pl.col("key")), size=size)
+
+
+def _is_term(least: int) -> pl.Expr:
+    papers, seen, prominent, titles, alone, uses = map(pl.col, _COUNTS)
+    key = pl.col("key").str
+    is_thing = (key.len_chars() > 6) & ~key.contains(english.ABSTRACT_NOUN)
+    dwelling = pl.when(is_thing).then(_OF_LONG_WORD).otherwise(_OF_WORD)
+    standing = pl.when(key.contains(english.ADJECTIVE)).then(_ALONE_ADJECTIVE).otherwise(_ALONE)
+    as_word = (prominent >= dwelling * seen) & (alone >= standing * uses)
+    as_word &= (titles >= MIN_PAPERS) & (papers > least)
+    as_phrase = _IS_PHRASE & (prominent >= _OF_PHRASE * seen)
+    is_technical = (
+        ~pl.col("key")
+        .str.split(" ")
+        .list.eval(pl.element().is_in(phrases.common_keys()))
+        .list.any()
+    )
+    return as_word | (as_phrase & (is_technical | (prominent >= MIN_PAPERS)))
+
+
+def _is_padded(terms: pl.DataFrame) -> pl.Series:
+    """Whether each only adds common words to a commoner term: "severe heart failure"."""
+    papers, common = dict(terms.select("key", "papers").iter_rows()), set(phrases.common_keys())
+
+    def commonest_within(words: list[str]) -> int:
+        if len(words) < 3:
+            return papers.get(words[0], 0) if len(words) == 2 and words[1] in english.USES else 0
+        inner = [words[1:]] * (words[0] in common) + [words[:-1]] * (words[-1] in common)
+        return max((max(papers.get(" ".join(w), 0), commonest_within(w)) for w in inner), default=0)
+
+    padded = [commonest_within(key.split(" ")) >= count for key, count in papers.items()]
+    return pl.Series(padded, dtype=pl.Boolean)
+
+
+def _spelled(counts: pl.DataFrame, lower_case: pl.Series | None) -> pl.DataFrame:
+    """Each term's commonest spelling. A word keeps its capital only if it always has one."""
+    spelling, word = pl.col("spelling"), pl.element()
+    pieces = spelling.str.extract_all(r"\w+|\W+")
+    is_plain = word.str.contains(r"^\p{Lu}\p{Ll}+$")
+    if lower_case is not None:
+        is_plain &= word.str.to_lowercase().is_in(lower_case.implode())
+    plain = pieces.list.eval(pl.when(is_plain).then(word.str.to_lowercase()).otherwise(word))
+    counts = counts.with_columns(plain.list.join(""))
+    ranked = counts.sort(
+        pl.col("papers").sum().over("key", "spelling"), spelling, "key", descending=True
+    )
+    return ranked.unique("key", keep="first", maintain_order=True).select(
+        "key", "id", "size", spelling
+    )
+
+
+def _usual_meanings(defined: pl.DataFrame) -> pl.DataFrame:
+    """The `long` form of each `short` one that nearly all its definitions agree on."""
+    counts = defined.group_by("short", "long").len()
+    counts = counts.with_columns(key=phrases.key_of(counts["long"]))
+    agreeing, every = pl.col("len").sum().over("short", "key"), pl.col("len").sum().over("short")
+    usual = counts.filter(agreeing >= _USUAL_MEANING * every, agreeing > 1).sort(
+        "len", "long", descending=True
+    )
+    return usual.unique("short", keep="first").select("short", "long")
