@@ -90,8 +90,8 @@ def test_a_comma_is_no_separator_in_a_column_of_semicolons():
 
 def test_a_databases_capitals_give_way_to_the_papers_own():
     text = "The risk of PTSD with AIDS in rats, by fMRI."
-    shouted = split("RISK; RAT; AIDS; FMRI; BRCA1; DNA; COHORT", text=text, capitals=("a",))
-    assert shouted == [["AIDS", "BRCA1", "DNA", "cohort", "fMRI", "rat", "risk"]]
+    shouted = split("RISK; RAT; AIDS; FMRI; BRCA1; DNA; COHORT; AGE", text=text, capitals=("a",))
+    assert shouted == [["AIDS", "BRCA1", "DNA", "age", "cohort", "fMRI", "rat", "risk"]]
     assert split("Ptsd; Risk; RAT", text=text) == [["PTSD", "RAT", "Risk"]]
 
 

@@ -112,6 +112,18 @@ def test_a_paper_keeps_all_that_its_sources_say(write, write_xml, record, out, o
     assert sorted(corpus.concepts["name"]) == ["Fatigue", "Metformin", "colds", "zinc"]
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_of_two_exports_the_fuller_text_is_kept(write, out, step):
+    start = "TY  - JOUR\nDO  - 10.1/a\n"
+    texts = [
+        f"{start}TI  - ZINC\nAB  - {ABSTRACT}\nER  - \n",
+        f"{start}TI  - Zinc\nAB  - We\nER  - \n",
+    ]
+    files = [write(f"{n}.ris", text) for n, text in enumerate(texts)]
+    papers = import_files(files[::step], out, tag=False).read().papers
+    assert papers.select("title", "abstract").rows() == [("Zinc", ABSTRACT)]
+
+
 def test_a_users_ids_still_join_after_their_paper_takes_a_pmid(write_xml, record, out):
     own = pl.DataFrame(
         {"id": ["a", "b", "c"], "pmid": ["7", None, None], "title": TITLE, "year": 2021}

@@ -18,21 +18,9 @@ CORD19, ORNL, UMLS, SEMMEDDB, PUBTATOR = "cord19", "ornl", "umls", "semmeddb", "
 SCOPUS, WOS, IEEE, OPENALEX = "scopus", "wos", "ieee", "openalex"
 ENDNOTE, RIS, BIBTEX = "endnote", "ris", "bibtex"
 VOCABULARY, KEYWORD, TAGGED = "vocabulary", "keyword", "tagged"
+EXPORTS = (SCOPUS, WOS, IEEE, OPENALEX, ENDNOTE, RIS, BIBTEX)
 ORIGINS = (
-    *(
-        PUBMED,
-        MEDLINE,
-        TABLE,
-        VOCABULARY,
-        FILLED,
-        SCOPUS,
-        WOS,
-        IEEE,
-        OPENALEX,
-        ENDNOTE,
-        RIS,
-        BIBTEX,
-    ),
+    *(PUBMED, MEDLINE, TABLE, VOCABULARY, FILLED, *EXPORTS),
     *(CORD19, ORNL, UMLS, SEMMEDDB, PUBTATOR, KEYWORD, TAGGED),
 )
 

@@ -32,6 +32,8 @@ _QUALIFIER = " ".join(_QUALIFIERS.split()).replace("; ", "|")
 _QUALIFIED = rf"\s*/\s*(\*.*|[a-z]{{2}}\b.*\[.*|({_QUALIFIER})\s*(/.*)?)?$"
 _WORD = re.compile(r"[^\W_]+")
 _SYMBOL_LETTERS = 5  # a longer word's capitals never tell it from another: MicroRNA, microRNA
+_SHORT_WORDS = """age air and art bee cat cow dog ear egg eye fat fly for gas gut hip ice job law
+    leg map men oil pig rat sea set sex sun tax tea the use war web"""
 _PLURALS = {
     **{"children": "child", "women": "woman", "men": "man", "mice": "mouse", "teeth": "tooth"},
     **{"bacteria": "bacterium", "criteria": "criterion", "spectra": "spectrum", "fungi": "fungus"},
@@ -148,12 +150,13 @@ class _Usage:
         return word if is_deliberate and word[1:] != acronym[1:] else acronym
 
     def unshouted(self, found: re.Match[str]) -> str:
-        """A word that the text lacks keeps its capitals if it is short, or cannot be spoken."""
+        """A word that the text lacks keeps its capitals unless it looks like an ordinary one."""
         word: str = found[0]
         lower = word.lower()
         if lower in self._acronyms or not word.isalpha():
             return self._acronyms.get(lower, word)
-        is_spoken = len(word) > 3 and not set("aeiouy").isdisjoint(lower)
+        has_vowel = not set("aeiouy").isdisjoint(lower)
+        is_spoken = has_vowel if len(word) > 3 else lower in _SHORT_WORDS.split()
         return lower if is_spoken or self._is_ordinary(lower) else word
 
 

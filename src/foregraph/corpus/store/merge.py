@@ -6,6 +6,7 @@ import polars as pl
 
 from foregraph.corpus.corpus import is_retracted
 from foregraph.corpus.formats.batch import (
+    EXPORTS,
     KEYWORD,
     MEDLINE,
     MERGED,
@@ -23,6 +24,7 @@ Tables = dict[str, pl.DataFrame]
 
 _OWNER = {"papers": "id", "mentions": "paper", "citations": "source", "relations": "paper"}
 _FROM_NLM = pl.col("origin").is_in([PUBMED, MEDLINE])
+_TEXTS = ("title", "abstract", "first_author", "pages")
 _MAX_YEARS_APART = 3
 _MIN_CLASHES = 3
 
@@ -178,6 +180,14 @@ def _distinct_mentions(mentions: pl.DataFrame, dropped: Counter[str]) -> pl.Data
     return _distinct(mentions, {"paper", "concept"}, dropped, "repeated mentions")
 
 
+def _preferred(column: str) -> pl.Expr:
+    """The first record's text or, among exports, the longest, whichever was imported first."""
+    text = pl.col(column)
+    longest = text.sort_by(text.str.len_chars(), text).last()
+    only_exports = pl.col("origin").is_in(EXPORTS).all()
+    return pl.when(only_exports).then(longest).otherwise(text.first(ignore_nulls=True))
+
+
 def _one_row_a_paper(
     records: pl.DataFrame, links: list[pl.DataFrame], dropped: Counter[str]
 ) -> pl.DataFrame:
@@ -190,11 +200,13 @@ def _one_row_a_paper(
         # The earliest date is the one whose period ends first: 2020-03-15 is before 2020-03.
         dates = pl.col("date", "date_elsewhere")
         lists = [name for name in ("other_ids", "source_keywords") if name in papers.columns]
+        texts = [name for name in _TEXTS if name in papers.columns]
         papers = (
             papers.sort(origin_rank(), -pl.col("_order"), maintain_order=True)
             .group_by("id")
             .agg(
-                pl.exclude("date", "date_elsewhere", *lists).first(ignore_nulls=True),
+                pl.exclude("date", "date_elsewhere", *lists, *texts).first(ignore_nulls=True),
+                *map(_preferred, texts),
                 *map(all_items, lists),
                 dates.str.pad_end(10, "~").min(),
             )
