@@ -44,7 +44,7 @@ def read_clinic():
 def unfitted():
     def create(name):
         brief = {"updates": 100} if "updates" in MODELS.create(name).settings else {}
-        return MODELS.create(name, **brief)
+        return MODELS.create(name, **brief | ({"trees": 12} if name == "auto" else {}))
 
     return create
 

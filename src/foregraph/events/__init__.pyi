@@ -7,6 +7,7 @@ from .fitting import Fit as Fit
 from .fitting import fit as fit
 from .forecasting import Forecast as Forecast
 from .forecasting import forecast as forecast
+from .models.auto import Auto as Auto
 from .models.base import EventModel as EventModel
 from .models.classical.andersen_gill import AndersenGill as AndersenGill
 from .models.classical.hawkes import Hawkes as Hawkes

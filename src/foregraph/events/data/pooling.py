@@ -16,7 +16,7 @@ STAR = "*"
 _SEPARATOR = re.compile(r"[/:._\- ]+")
 
 
-def _parent(name: str) -> str:
+def parent_prefix(name: str) -> str:
     """The prefix one level up: "DX//E11.9" gives "DX//E11.", then "DX//", then nothing."""
     ends = [found.end() for found in _SEPARATOR.finditer(name) if found.end() < len(name)]
     return name[: max(ends, default=0)]
@@ -59,7 +59,7 @@ def choose_pools(
         waiting: Counter[str] = Counter()
         for code, count in free.items():
             if count < least:
-                waiting[_parent(code)] += count
+                waiting[parent_prefix(code)] += count
         prefixes = []
         while waiting:
             longest = max(map(len, waiting))
@@ -67,7 +67,7 @@ def choose_pools(
                 if (count := waiting.pop(prefix)) >= least or not prefix:
                     prefixes.append(prefix)
                 else:
-                    waiting[_parent(prefix)] += count
+                    waiting[parent_prefix(prefix)] += count
         return [code for code, count in free.items() if count >= least], prefixes
 
     least = 1.0

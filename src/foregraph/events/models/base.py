@@ -12,6 +12,13 @@ from foregraph.errors import InputError
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Mesh, Step, Steps
+from foregraph.events.models.landmark.ensemble import (
+    Ensemble,
+    fit_ensemble,
+    landmark_incidence,
+    landmark_waits,
+)
+from foregraph.events.models.outdated import refuse_outdated
 from foregraph.events.process.incidence import Incidence, Origins
 from foregraph.events.process.protocol import Memory, concatenate, take
 from foregraph.events.process.risk import (
@@ -51,8 +58,22 @@ class EventModel(Model, ABC):
         """Learn from histories, such as those of `read_histories`."""
         self.check_data(histories)
         encoding = Encoding.learn(histories)
-        self.state = {"encoding": encoding.to_state(), **self._learn(histories, encoding)}
+        state = {"encoding": encoding.to_state(), **self._learn(histories, encoding)}
+        if histories.followed and (landmarks := self._learn_landmarks(histories, encoding)):
+            state["landmarks"] = landmarks
+        self.state = state
         return self
+
+    def _learn_landmarks(self, histories: Histories, encoding: Encoding) -> Ensemble | None:
+        """A simulation would have to hold a changing covariate still, which biases every risk."""
+        if not histories.changing_covariates:
+            return None
+        return fit_ensemble(histories, encoding, self.seed, is_linear=True)
+
+    @property
+    def landmarks(self) -> Ensemble | None:
+        """Where there is such a model, it gives the risks in place of a simulation."""
+        return self.state.get("landmarks")
 
     def check_data(self, histories: Histories) -> None:
         """Refuse histories that this model cannot be fitted to."""
@@ -119,13 +140,26 @@ class EventModel(Model, ABC):
     def incidence(
         self, origins: Origins, windows: Sequence[float], paths: int = PATHS, seed: int = 0
     ) -> Incidence:
-        """The risks within each window after each origin, from so many simulated `paths`."""
+        """The risks within each window after each origin. A simulation has so many `paths`."""
+        if self.landmarks:
+            return landmark_incidence(
+                self.landmarks, self.encoding, origins, np.array(windows, float)
+            )
+        refuse_outdated(self.encoding, origins.histories)
         return simulated_incidence(self, origins, np.array(windows, float), paths, seed)
 
     def next_event(self, origins: Origins, quantiles: Sequence[float]) -> tuple[Floats, Floats]:
         """The next event's chance of each type, and quantiles of the wait; a row an origin."""
-        paths = Paths.at(self, *origins)
-        return next_type_probabilities(self, paths), waiting_times(self, paths, list(quantiles))
+        encoding, landmarks = self.encoding, self.landmarks
+        if not landmarks:
+            refuse_outdated(encoding, origins.histories)
+            paths = Paths.at(self, *origins)
+            return next_type_probabilities(self, paths), waiting_times(self, paths, list(quantiles))
+        waits = landmark_waits(landmarks, encoding, origins, np.array(quantiles))
+        if landmarks["from_entry"]:
+            risk = self.incidence(origins, [encoding.horizon]).risk[:, 0]
+            return risk[:, 1:] / risk[:, :1], waits
+        return next_type_probabilities(self, Paths.at(self, *origins)), waits
 
     def track(self, steps: Steps) -> Iterator[tuple[Ints, Memory]]:
         """Yield some steps' numbers and the memory after each, until all have been given."""

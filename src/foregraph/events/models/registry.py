@@ -7,10 +7,11 @@ from foregraph.learn.model import Registry
 if TYPE_CHECKING:
     from foregraph.events.models.base import EventModel
 
-DEFAULT_MODEL = "jump-hawkes"
+DEFAULT_MODEL = "auto"
 MODELS: "Registry[EventModel]" = Registry(
     "events",
     {
+        "auto": "auto:Auto",
         "jump-hawkes": "neural.jump_hawkes:JumpHawkes",
         "njsde": "neural.njsde:NeuralJumpSDE",
         "rnn": "neural.rnn:RNN",

@@ -1,4 +1,4 @@
-"""The default event model: a jump ODE that learns what a simple statistical model misses."""
+"""A jump ODE that learns what a simple statistical model misses."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -19,6 +19,7 @@ from foregraph.events.process.likelihood import score_tracked, track_at_risk
 from foregraph.events.process.protocol import Memory
 
 _SHRINKAGES = (0.0, 0.5, 1.0)
+_MOST_SLOT_UPDATES = 75_000
 
 
 @dataclass(kw_only=True)
@@ -49,7 +50,9 @@ class JumpHawkes(NeuralModel):
     hidden_size: int = 64
 
     def _default_updates(self, steps: int) -> float:
-        return float(np.clip(10 * np.sqrt(steps), 400, 3000))
+        # An update's cost grows with the types, and all of them teach the weights that they share.
+        most = np.clip(_MOST_SLOT_UPDATES / self.encoding.slots, 600, 3000)
+        return float(np.clip(10 * np.sqrt(steps), 400, most))
 
     def curve(self, memory: Memory) -> Memory:
         curve: Memory = self._call(parts.curve, memory)

@@ -1,0 +1,42 @@
+"""The default event model."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from foregraph.errors import InputError
+from foregraph.events.data.encoding import Encoding
+from foregraph.events.data.histories import Histories
+from foregraph.events.models.landmark.ensemble import Ensemble, fit_ensemble
+from foregraph.events.models.landmark.landmarks import LEAST_CLUSTERS
+from foregraph.events.models.neural.jump_hawkes import JumpHawkes
+
+
+@dataclass(kw_only=True)
+class Auto(JumpHawkes):
+    """A landmark supermodel (van Houwelingen 2007) for risks, and `jump-hawkes` for intensities.
+
+    The risk of type k by the time w after an origin is ∫₀ʷ S(u | x) h_k(u | x) du, where x is what
+    was known at the origin. Each cause-specific hazard h stacks a penalised additive model, which
+    has interactions and time-varying effects, with a random survival forest.
+
+    >>> model = Auto(updates=200)  # for `events.fit(..., model=model)`
+    >>> model.name, model.settings["updates"]
+    ('auto', 200)
+
+    Attributes:
+        trees: in each forest; 0 for none. By default from 240, for small data, down to 60.
+    """
+
+    name: ClassVar[str] = "auto"
+    trees: int | None = None
+
+    def check_data(self, histories: Histories) -> None:
+        super().check_data(histories)
+        if not (self.trees is None or (isinstance(self.trees, int) and 0 <= self.trees <= 10_000)):
+            raise InputError(f"trees must be a whole number, at most 10,000; got {self.trees!r}.")
+
+    def _learn_landmarks(self, histories: Histories, encoding: Encoding) -> Ensemble | None:
+        # A few long sequences say more about what sets off an event than about whole windows.
+        if len(histories) < LEAST_CLUSTERS:
+            return super()._learn_landmarks(histories, encoding)
+        return fit_ensemble(histories, encoding, self.seed, trees=self.trees)

@@ -1,0 +1,188 @@
+"""One cause's hazard after an origin: an additive regression, stacked with a survival forest."""
+
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+
+from foregraph.arrays import Floats, Ints
+from foregraph.events.models.landmark.basis import Basis, expand, learn_basis
+from foregraph.events.models.landmark.features import FEW_COLUMNS, Features
+from foregraph.events.models.landmark.forest import Forest, grow_forest, log_ratios
+from foregraph.events.models.landmark.regression import (
+    Counts,
+    Predictor,
+    Regression,
+    cross_validated,
+    crude_rates,
+    fit_regression,
+)
+
+_MOST_SCREENED = 30
+_STACK_DEVIATIONS = 0.5, 0.1  # of the two weights' difference from 0, and of their sum from 1.05
+
+
+class Effort(NamedTuple):
+    """How much work a hazard is worth."""
+
+    rows: int
+    components: int
+    curved: int
+    interacting: int
+    screens_codes: bool = False
+    trees: int | None = 0  # None for as many as the data's size allows
+
+
+class Stack(TypedDict):
+    """log h = crude + weights · (1, the regression's log ratio to it, the forest's)."""
+
+    crude: Floats
+    weights: Floats
+    forest: Forest
+
+
+class Columns(TypedDict):
+    """The features that a hazard reads."""
+
+    own_type: str | None
+    components: int
+    codes: Ints
+    kept: Ints  # of all those, less any that is constant or repeats another
+
+
+class Hazard(TypedDict):
+    columns: Columns
+    basis: Basis
+    regression: Regression
+    stack: Stack | None
+
+
+class Sample(NamedTuple):
+    """Some rows of the landmark data set, with their outcomes."""
+
+    rows: Ints
+    counts: Counts
+    cluster: Ints
+
+
+def _all_columns(columns: Columns, features: Features, rows: Ints) -> Floats:
+    return np.hstack(
+        [
+            features.covariates[rows],
+            features.summaries[rows],
+            features.of_type(columns["own_type"], rows),
+            features.components[rows, : columns["components"]],
+            features.codes[rows][:, columns["codes"]].toarray(),
+        ]
+    )
+
+
+def _distinct(values: Floats) -> Ints:
+    varies = np.flatnonzero(np.ptp(values, 0) > 1e-6)
+    alike = (
+        abs(np.corrcoef(values[:, varies].T)) > 0.9999
+        if len(varies) > 1
+        else np.zeros((len(varies),) * 2)
+    )
+    return varies[~np.tril(alike, -1).any(1)]
+
+
+def fit_hazard(
+    features: Features, own_type: str | None, sample: Sample, effort: Effort, seed: int
+) -> Hazard:
+    rows, counts, cluster = sample
+    crude = crude_rates(counts)
+    null, width = counts.exposure * crude, features.codes.shape[1]
+    codes = np.arange(width if width <= FEW_COLUMNS else 0)
+    columns = Columns(own_type=own_type, components=effort.components, codes=codes, kept=codes)
+
+    def regress(curved: int, interacting: int) -> tuple[Floats, Basis, Predictor, Regression]:
+        values = _all_columns(columns, features, rows)
+        columns["kept"] = _distinct(values)
+        values = values[:, columns["kept"]]
+        is_covariate = columns["kept"] < features.covariates.shape[1]
+        basis = learn_basis(
+            values, (counts.events - null).sum(1), is_covariate, curved, interacting
+        )
+        design = expand(basis, values)
+        predictor = Predictor(design.fixed, design.varying, len(crude))
+        return values, basis, predictor, fit_regression(design, counts, cluster)
+
+    if effort.screens_codes and width > FEW_COLUMNS:
+        *_, predictor, fitted = regress(0, 0)
+        expected = counts.exposure * np.exp(predictor(fitted["weights"]))
+        columns["codes"] = _screen(
+            features.codes[rows], counts.events.sum(1), expected.sum(1), cluster
+        )
+    values, basis, predictor, fitted = regress(effort.curved, effort.interacting)
+    stack = None
+    if effort.trees != 0 and values.shape[1] and counts.events.any():
+        forest, by_forest = grow_forest(values, counts.events, null, cluster, effort.trees, seed)
+        by_regression = cross_validated(predictor, fitted, counts, cluster) - np.log(crude)
+        weights = _stacking_weights(by_regression, by_forest, counts.events, null, cluster)
+        stack = Stack(crude=crude, weights=weights, forest=forest)
+    return Hazard(columns=columns, basis=basis, regression=fitted, stack=stack)
+
+
+def _screen(codes: sparse.csr_array, observed: Floats, expected: Floats, cluster: Ints) -> Ints:
+    """The columns that explain more of a fit's residuals than is likely by chance."""
+    residuals = observed - expected
+    shares = sparse.csr_array((residuals, (cluster, np.arange(len(cluster))))) @ codes
+    spread = expected @ codes.power(2) - (expected @ codes) ** 2 / expected.sum()
+    # For a rare code the clustered variance is too small if it has no events, else the model's.
+    variance = np.maximum(shares.power(2).sum(0), spread) + 1
+    z = abs(shares.sum(0)) / np.sqrt(variance)
+    best = np.argsort(-z, kind="stable")[:_MOST_SCREENED]
+    return np.sort(best[z[best] > np.sqrt(2 * np.log(len(z))) - 1])
+
+
+def _stacking_weights(
+    by_regression: Floats, by_forest: Floats, observed: Floats, null: Floats, cluster: Ints
+) -> Floats:
+    """By the likelihood of out-of-sample predictions (Wolpert 1992), with a prior on their mean."""
+    at_risk = null > 0
+    inputs = np.column_stack([np.ones(at_risk.sum()), by_regression[at_risk], by_forest[at_risk]])
+    by_cluster = np.bincount(cluster, observed.sum(1))
+    repeats = by_cluster @ by_cluster / by_cluster.sum()
+    observed, null = observed[at_risk] / repeats, null[at_risk] / repeats
+    contrasts = np.array([[0, 1, -1], [0, 1, 1]]) / np.array(_STACK_DEVIATIONS)[:, None]
+    start = np.array([0, 0.525, 0.525])
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        logs, away = inputs @ weights, contrasts @ (weights - start)
+        expected = null * np.exp(np.minimum(logs, 30))
+        value = expected.sum() - observed @ logs + away @ away / 2
+        return value, (expected - observed) @ inputs + away @ contrasts
+
+    return np.asarray(minimize(loss, start, jac=True, bounds=[(-2, 2), (0, 2), (0, 2)]).x)
+
+
+class Rates(NamedTuple):
+    """A hazard at some origins."""
+
+    rates: Floats  # [origins, intervals]
+    predictor: Predictor
+    covariance: Floats
+
+    def variance(self, lengths: Floats) -> Floats:
+        """Of the cumulative hazard over these lengths of each interval, by the delta method."""
+        gradients = self.predictor.gradients(self.rates * lengths)
+        return np.asarray(np.vecdot(gradients @ self.covariance, gradients))
+
+
+def predict_hazard(hazard: Hazard, features: Features, intervals: int) -> Rates:
+    columns, fitted = hazard["columns"], hazard["regression"]
+    values = _all_columns(columns, features, np.arange(len(features.summaries)))[:, columns["kept"]]
+    design = expand(hazard["basis"], values)
+    predictor = Predictor(design.fixed, design.varying, intervals)
+    logs = predictor(fitted["weights"])
+    if stack := hazard["stack"]:
+        (level, regression, forest), crude = stack["weights"], np.log(stack["crude"])
+        logs = (
+            crude
+            + level
+            + regression * (logs - crude)
+            + forest * log_ratios(stack["forest"], values)
+        )
+    return Rates(np.exp(logs), predictor, fitted["covariance"])
