@@ -6,6 +6,7 @@ from pathlib import Path
 from sweeps import Job, Shape
 
 _COUNTIES_PER_CELL = 0.305  # the share of the simulated island's grid that is land
+_STRING = "9606.protein.links.v12.0.txt.gz"
 
 
 def counties(folder: Path, size: int) -> None:
@@ -69,6 +70,35 @@ def wide(folder: Path, size: int) -> None:
     _write(folder, source, target, {f"gene {i}": x for i, x in enumerate(genes)}, outcome, 0.5)
 
 
+def proteins(folder: Path, size: int) -> None:
+    """In STRING's layout, and at 20,000 of its human network's size: 13.7 million rows.
+
+    Proteins fall into modules of 100, whose links score highly. The seeds are from three of them.
+    """
+    import numpy as np
+    import polars as pl
+    from isal import igzip
+
+    rng, count = np.random.default_rng(0), min(342 * size, size * size // 20)
+    source, target = (size * rng.random((2, count)) ** 1.5).astype(int)
+    alike = rng.random(count) < 0.01
+    target = (target + alike * (source - target) % max(size // 100, 3)) % size
+    score = np.where(alike, rng.integers(300, 1000, count), 150 + rng.exponential(110, count) % 849)
+    ids = pl.Series([f"9606.ENSP{number:011}" for number in range(size)])
+    ends = {"protein1": np.r_[source, target], "protein2": np.r_[target, source]}
+    links = pl.DataFrame(ends | {"combined_score": np.tile(score.astype(int), 2)}).sort("protein1")
+    with igzip.open(folder / _STRING, "wb") as file:
+        for number, part in enumerate(links.iter_slices(500_000)):
+            named = part.with_columns(ids.gather(part[end]).alias(end) for end in ends)
+            file.write(named.write_csv(separator=" ", include_header=not number).encode())
+    info = pl.DataFrame({"#string_protein_id": ids})
+    info = info.with_columns(preferred_name=pl.format("GENE{}", pl.int_range(size)))
+    info.write_csv(folder / "9606.protein.info.v12.0.txt", separator="\t")
+    members = np.flatnonzero(np.arange(size) % max(size // 100, 3) < 3)
+    seeds = info["preferred_name"].gather(rng.choice(members, 60, replace=False))
+    (folder / "genes.txt").write_text("\n".join(seeds))
+
+
 def _job(verb: str, graph: str, options: str, keywords: str) -> Job:
     return Job(
         f"nodes {verb} nodes.csv {graph} {options} --out {verb}",
@@ -88,10 +118,15 @@ _CLASSES = _job(
     "--target y --classes --features features.csv",
     "target='y', classes=True, features='features.csv'",
 )
+_RANK = Job(
+    f"nodes rank {_STRING} --seeds genes.txt --out rank",
+    f"foregraph.nodes.rank('{_STRING}', seeds='genes.txt').save('rank')",
+)
 SHAPES = [
     Shape("counties", "counties", 100, 3000, counties, _ON_COUNTIES),
     Shape("districts", "districts", 100, 1000, counties, [_COMPARE]),
     Shape("hubs", "nodes", 300, 5000, hubs, [_CLASSES]),
+    Shape("proteins", "proteins", 500, 2000, proteins, [_RANK]),
     Shape("paths", "nodes", 300, 20_000, paths, [_PREDICT]),
     Shape("wide", "features", 30, 500, wide, [_PREDICT]),
 ]

@@ -236,6 +236,76 @@ def predict(
 
 @app.command()
 @with_groups
+def rank(
+    *,
+    edges: Annotated[
+        Path,
+        typer.Argument(
+            help="A table with source, target and perhaps weight; or a STRING or BioGRID download."
+        ),
+    ],
+    seeds: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE", help="A table with id and perhaps set; an id on each line; or GMT."
+        ),
+    ],
+    out: Out,
+    names: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A table id,name, or STRING's protein.info. Seeds may then be names.",
+            show_default="STRING's, if it is beside EDGES",
+            rich_help_panel=_GRAPH,
+        ),
+    ] = None,
+    weights: Weights = None,
+    min_weight: Annotated[
+        float,
+        typer.Option(
+            metavar="VALUE",
+            help="Leave out weaker edges. STRING's high confidence is 0.7.",
+            rich_help_panel=_GRAPH,
+        ),
+    ] = 0,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN=VALUE",
+            help="Keep only these edges, as in 'Experimental System Type=physical'.",
+            rich_help_panel=_GRAPH,
+        ),
+    ] = None,
+    alpha: Annotated[
+        float | None,
+        typer.Option(
+            help="The chance that the walk goes on at each step.",
+            show_default="chosen on held-out seeds",
+        ),
+    ] = None,
+    seed: Seed = 0,
+    options: Tables,
+) -> None:
+    """Rank candidates from known members alone, such as a disease's genes."""
+    with progress(), writing(out, "nodes rank", nodes.Ranking):
+        result = nodes.rank(
+            edges,
+            seeds=seeds,
+            names=names,
+            weights=weights,
+            min_weight=min_weight,
+            where=assignments("--where", where),
+            alpha=alpha,
+            seed=seed,
+            options=options,
+        )
+        result.save(out)
+    show_result(result, out)
+
+
+@app.command()
+@with_groups
 def compare(
     *,
     table: Nodes,

@@ -20,6 +20,8 @@ from .models.linear import LinearRegression as LinearRegression
 from .models.registry import MODELS as MODELS
 from .models.space_time import SpaceTime as SpaceTime
 from .predicting import predict as predict
+from .ranking import Ranking as Ranking
+from .ranking import rank as rank
 from .results import Prediction as Prediction
 from .simulating import Simulation as Simulation
 from .simulating import simulate as simulate

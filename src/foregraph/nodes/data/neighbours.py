@@ -1,6 +1,7 @@
 """The graph, from an edge table or from a GAL or GWT file of neighbours."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
 from foregraph.graph.adjacency import symmetric_adjacency
+from foregraph.nodes.data.graph_objects import edge_frame, is_graph_object
 from foregraph.nodes.data.matching import IdIndex
 from foregraph.nodes.data.polygons import suffix_of
 from foregraph.tables.content import decode, read_bytes
@@ -22,11 +24,13 @@ WEIGHTS = ("strength", "distance", "none")
 ISLANDS = "are taken to have no neighbours"
 
 
-def read_edges(source: TableSource, options: TableOptions) -> Table:
-    """A table `source,target[,weight]`, whatever the file's format."""
-    if (kind := suffix_of(source)) in (".gal", ".gwt"):
+def read_edges(source: TableSource, options: TableOptions, more: Sequence[str] = ()) -> Table:
+    """A table `source,target[,weight]` with `more` columns, whatever the graph's format."""
+    if (kind := suffix_of(source)) in (".gal", ".gwt") and not more:
         return _read_neighbour_file(Path(source), kind, options)
-    names = ["source", "target"]
+    if is_graph_object(source):
+        source = edge_frame(source, options.columns.get("weight", "weight"))
+    names = ["source", "target", *more]
     return read_table(source, names, ["weight"], options=options, name="the edge table")
 
 
@@ -34,43 +38,50 @@ def endpoints(edges: Table) -> pl.Series:
     return pl.concat([edges.text("source"), edges.text("target")])
 
 
-def edge_adjacency(table: Table, ids: IdIndex, weights: str | None) -> sp.csr_array:
-    """The adjacency among the node table's ids.
+def edge_weights(table: Table, weights: str | None, notes: list[str]) -> pl.Series | None:
+    """Each edge's strength, or None if they all count alike.
 
     `weights` says what the file's values are. By default an edge table's are strengths, and a GWT
     file's are not used, because they are as often distances.
     """
-    values = None
-    if "weight" in table and weights != "none" and table.frame["weight"].count():
-        values = table.numbers("weight")
-        table.reject(values < 0, "weight", "a weight cannot be negative.")
-        if weights == "distance":
-            apart = table.frame["source"] != table.frame["target"]
-            table.reject((values == 0) & apart, "weight", "a distance must be more than zero.")
-            values = 1 / values
-        elif suffix_of(table.name) == ".gwt" and weights is None:
-            if values.n_unique() > 1:
-                ids.notes.append(
-                    f"The values in {table.name} may be distances, so all neighbours count alike. "
-                    "To use them, give --weights distance or --weights strength."
-                )
-            values = None
+    if "weight" not in table or weights == "none" or not table.frame["weight"].count():
+        return None
+    values = table.numbers("weight")
+    table.reject(values < 0, "weight", "a weight cannot be negative.")
+    if weights == "distance":
+        apart = table.frame["source"] != table.frame["target"]
+        table.reject((values == 0) & apart, "weight", "a distance must be more than zero.")
+        return 1 / values
+    if suffix_of(table.name) == ".gwt" and weights is None:
+        if values.n_unique() > 1:
+            notes.append(
+                f"The values in {table.name} may be distances, so all neighbours count alike. "
+                "To use them, give --weights distance or --weights strength."
+            )
+        return None
+    return values
+
+
+def edge_adjacency(table: Table, ids: IdIndex, weights: str | None) -> sp.csr_array:
+    """The adjacency among the node table's ids."""
+    values = edge_weights(table, weights, ids.notes)
     first, second = ids.join(endpoints(table), table.name, ISLANDS).reshape(2, -1)
     keep = (first >= 0) & (second >= 0) & (first != second)
     strengths = None if values is None else values.to_numpy()[keep]
-    return _adjacency(first[keep], second[keep], len(ids.ids), strengths)
+    return mean_adjacency(first[keep], second[keep], len(ids.ids), strengths)
 
 
-def _adjacency(first: Ints, second: Ints, size: int, weights: Floats | None) -> sp.csr_array:
+def mean_adjacency(first: Ints, second: Ints, size: int, weights: Floats | None) -> sp.csr_array:
     """A pair that is listed more than once, in either direction, gets the mean of its weights."""
     if weights is None:
         return symmetric_adjacency(first, second, size)
-    pair = np.minimum(first, second).astype(np.int64) * size + np.maximum(first, second)
-    pairs, which = np.unique(pair, return_inverse=True)
-    means = np.bincount(which, weights) / np.bincount(which)
+    ends = np.minimum(first, second).astype(np.int32), np.maximum(first, second).astype(np.int32)
+    # One pass adds up each pair's weights, in the real part, and counts them, in the imaginary.
+    totals = sp.csr_array((weights + 1j, ends), shape=(size, size)).tocoo()
+    means = totals.data.real / totals.data.imag
     means /= means.max(initial=0) or 1  # only ratios matter, and these are safe in float32
     linked = means > 1e-20
-    return symmetric_adjacency(*np.divmod(pairs[linked], size), size, means[linked])
+    return symmetric_adjacency(totals.row[linked], totals.col[linked], size, means[linked])
 
 
 def _read_neighbour_file(path: Path, kind: str, options: TableOptions) -> Table:

@@ -1,0 +1,144 @@
+"""Sets of seeds: reading them, and finding them in a network."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Set
+from pathlib import Path
+
+import polars as pl
+
+from foregraph.errors import InputError
+from foregraph.nodes.data.matching import without_zeros
+from foregraph.nodes.data.network import Network
+from foregraph.nodes.data.polygons import suffix_of
+from foregraph.tables.content import decode, read_bytes
+from foregraph.tables.header import MissingColumnError
+from foregraph.tables.options import TableOptions
+from foregraph.tables.read import TableSource, read_table
+from foregraph.tables.spelling import abridged, lookalike_notes
+
+ONE_SET = "seeds"  # the name of a set that was given none
+_HEADING = re.compile(r"(?i)(hgnc|gene|protein)?[ _.]?(symbol|name|id)?s?|seeds?|x")
+
+
+def read_seeds(source: TableSource, options: TableOptions) -> tuple[pl.DataFrame, dict[str, str]]:
+    """`set,seed` and the file's checksum, from a table, a bare list, a GMT file or Python's own."""
+    if isinstance(source, Mapping):
+        return _frame({str(name): _listed(ids) for name, ids in source.items()}), {}
+    if isinstance(source, list | tuple | range | Set) or len(getattr(source, "shape", ())) == 1:
+        return _frame({ONE_SET: _listed(source)}), {}
+    if suffix_of(source) == ".gmt":
+        lines, checksums = _lines(Path(source), options)
+        return _frame({cells[0]: cells[2:] for cells in (n.split("\t") for n in lines)}), checksums
+    try:
+        table = read_table(source, ["id"], ["set"], options=options, name="the seeds")
+    except MissingColumnError:
+        if not isinstance(source, str | Path) or suffix_of(source) in (".xlsx", ".parquet"):
+            raise
+        lines, checksums = _lines(Path(source), options)
+        if "id" in options.columns or any(re.search(r"[,;\t|]", line) for line in lines):
+            raise
+        lines = [line.strip('"') for line in lines if not line.startswith("#")]
+        has_heading = bool(lines and _HEADING.fullmatch(lines[0]))
+        return _frame({ONE_SET: lines[has_heading:]}), checksums
+    if "set" in options.columns and "set" not in table:
+        raise InputError(f"{table.name} has no column named {options.columns['set']}.")
+    sets = table.text("set") if "set" in table else pl.lit(ONE_SET)
+    seeds = table.frame.select(set=sets, seed=table.text("id"))
+    return seeds.unique(maintain_order=True), table.checksums
+
+
+def _listed(ids: TableSource) -> list[str]:
+    return [ids] if isinstance(ids, str) else [str(node) for node in ids]
+
+
+def _lines(path: Path, options: TableOptions) -> tuple[list[str], dict[str, str]]:
+    content = read_bytes(path)
+    lines = map(str.strip, decode(content, str(path), options.encoding).splitlines())
+    return [line for line in lines if line], {str(path): hashlib.sha256(content).hexdigest()}
+
+
+def _frame(sets: Mapping[str, list[str]]) -> pl.DataFrame:
+    rows = [(name, seed.strip()) for name, seeds in sets.items() for seed in seeds if seed.strip()]
+    if not rows:
+        raise InputError("There are no seeds. List their ids under a column named id.")
+    return pl.DataFrame(rows, ["set", "seed"], orient="row").unique(maintain_order=True)
+
+
+def match_seeds(seeds: pl.DataFrame, network: Network) -> tuple[pl.DataFrame, list[str]]:
+    """Add each seed's `row` in the network, null if it has none, and its `status`; with notes.
+
+    The first kind of name that fits decides. If it fits two nodes, the seed is left out.
+    """
+    rows = network.ids.to_frame().with_row_index("row")
+    named = pl.concat([rows, rows.with_columns(id=network.labels)]).rename({"id": "key"})
+    # 9606.ENSP00000269305 is STRING's id for Ensembl's ENSP00000269305.
+    loose = named.with_columns(_loose(named["key"].str.replace(r"^\d+\.([A-Za-z])", "$1")))
+    kinds = [("used", named, False), ("used, spelt otherwise", loose, True)]
+    if network.aliases is not None:
+        aliases = network.aliases.join(rows, "id")
+        kinds.append(
+            ("used, as an alias", aliases.select("row", key=_loose(aliases["alias"])), True)
+        )
+    found = seeds.with_columns(row=pl.lit(None, pl.UInt32), status=pl.lit(None, pl.String))
+    for status, keys, is_loose in kinds:
+        is_one = pl.col("row").n_unique() == 1
+        nodes = keys.group_by("key").agg(
+            node=pl.when(is_one).then(pl.col("row").first()),
+            how=pl.when(is_one).then(pl.lit(status)).otherwise(pl.lit("names several nodes")),
+        )
+        keyed = found.with_columns(key=_loose(found["seed"]) if is_loose else "seed")
+        found = keyed.join(nodes, "key", "left", maintain_order="left").select(
+            "set",
+            "seed",
+            row=pl.when(pl.col("status").is_null()).then("node").otherwise("row"),
+            status=pl.coalesce("status", "how"),
+        )
+    found = found.with_columns(pl.col("status").fill_null("not in the graph"))
+    _refuse_strangers(found, network)
+    return found, _notes(found, network) + lookalike_notes(seeds["set"], "set")
+
+
+def _loose(names: pl.Series) -> pl.Series:
+    return without_zeros(names).str.to_lowercase()
+
+
+def _refuse_strangers(seeds: pl.DataFrame, network: Network) -> None:
+    distinct = seeds.unique("seed", maintain_order=True)
+    absent = distinct.filter(pl.col("row").is_null())["seed"]
+    if len(absent) < len(distinct):
+        return
+    advice = "Use the same kind of id in both, or give --names FILE, a table id,name."
+    if network.names is None and network.ids.str.contains(r"^\d+\.[A-Za-z]").all():
+        species = network.ids[0].partition(".")[0]
+        advice = (
+            f"To use gene symbols, download STRING's {species}.protein.info file too, and put it "
+            "in the same folder or name it with --names."
+        )
+    raise InputError(
+        f"None of the {len(absent):,} seeds is in the graph. The seeds include "
+        f"{', '.join(repr(seed[:40]) for seed in absent[:3])}, and the graph's nodes "
+        f"{', '.join(repr(node[:40]) for node in network.labels[:3])}. {advice}"
+    )
+
+
+def _notes(seeds: pl.DataFrame, network: Network) -> list[str]:
+    distinct, notes = seeds.unique("seed", maintain_order=True), []
+    for status, words in [
+        ("not in the graph", "are not in the graph"),
+        ("names several nodes", "could each be several nodes"),
+    ]:
+        if absent := distinct.filter(status=status)["seed"].to_list():
+            notes.append(
+                f"Seeds that {words} are left out: {len(absent):,} of {len(distinct):,} "
+                f"({abridged(absent)})."
+            )
+    others = distinct.filter(pl.col("status").str.starts_with("used, "))
+    if len(others):
+        pairs = zip(others["seed"], network.labels.gather(others["row"]), strict=True)
+        taken = abridged([f"{seed} as {node}" for seed, node in pairs])
+        notes.append(
+            f"Seeds found under another name or spelling: {len(others):,} ({taken}). "
+            "Check them in seeds.csv."
+        )
+    return notes

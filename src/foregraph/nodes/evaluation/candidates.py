@@ -1,0 +1,132 @@
+"""How far to trust a ranking from seeds: held-out scores, significance, and the seeds behind it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from foregraph.arrays import Floats, Ints
+from foregraph.nodes.models.diffusion import Diffusion, Graphs, Tuning, indicators, outranked_by
+
+BEHIND = 3  # seeds named for each candidate
+_COLUMNS_AT_ONCE = 64
+_FIRST_DRAWS = 255
+_FEW_EXCEEDANCES = 10
+_MAX_REFINED = 320
+_DRAWS_AT_ONCE = 2000
+
+
+def held_out_scores(graphs: Graphs, seeds: Ints, tuning: Tuning) -> pl.DataFrame:
+    """How well the diffusion and two simple rules tell held-out seeds from all other nodes."""
+    folds, others = tuning.folds, np.delete(np.arange(graphs.size), seeds)
+    rest = indicators(graphs.size, seeds, folds)
+    neighbours = graphs.adjacency @ (rest.sum(axis=1, keepdims=True) - rest)
+    by_neighbours = np.empty(len(seeds))
+    for fold, scores in enumerate(neighbours.T):
+        by_neighbours[folds == fold] = outranked_by(scores[others], scores[seeds[folds == fold]])
+    degree = graphs.to_the(1.0).degree
+    methods = {
+        "diffusion": tuning.outranked,
+        "seed neighbours": by_neighbours,
+        "degree": outranked_by(degree[others], degree[seeds]),
+    }
+    return pl.DataFrame([{"method": m} | _scores(o, len(others)) for m, o in methods.items()])
+
+
+def _scores(outranked: Floats, candidates: int) -> dict[str, float]:
+    """The folds' seeds are pooled, as if all stood in one list at their held-out places."""
+    beaten, found = 1 - outranked / candidates, np.arange(1, len(outranked) + 1)
+    return {
+        "auroc": float(beaten.mean()),
+        "auroc_std_error": float(beaten.std(ddof=1) / np.sqrt(len(beaten))),
+        "average_precision": float(np.mean(found / (found + np.sort(outranked)))),
+        "in_top_100": float(np.mean(outranked < 100)),
+    }
+
+
+def seeds_behind(graphs: Graphs, diffusion: Diffusion, seeds: Ints) -> tuple[Ints, Floats]:
+    """(nodes, up to `BEHIND`): the seeds that give each node most, and how much each gives."""
+    who, given = np.empty((graphs.size, 0), int), np.empty((graphs.size, 0), np.float32)
+    for part in _in_parts(seeds):
+        spread = diffusion.spread(graphs, indicators(graphs.size, part, np.arange(len(part))))
+        who = np.hstack([who, np.broadcast_to(part, spread.shape)])
+        given = np.hstack([given, spread])
+        best = np.argsort(-given, axis=1, kind="stable")[:, :BEHIND]
+        who, given = np.take_along_axis(who, best, 1), np.take_along_axis(given, best, 1)
+    return who, given
+
+
+def _in_parts(nodes: Ints) -> list[Ints]:
+    return [nodes[i : i + _COLUMNS_AT_ONCE] for i in range(0, len(nodes), _COLUMNS_AT_ONCE)]
+
+
+def p_values(
+    graphs: Graphs, diffusion: Diffusion, seeds: Ints, scores: Floats, rng: np.random.Generator
+) -> Floats:
+    """The chance of so high a score, if the seeds were random nodes of like degree.
+
+    A permutation test in two stages. A few hundred random sets are spread over the whole graph.
+    A node that hardly any of them beat is then spread backwards, after which a set costs one sum,
+    and it meets enough new sets for its p-value to survive a correction for multiple tests.
+    """
+    bins = degree_bins(graphs.to_the(diffusion.weight_power).degree)
+    reached = scores * (1 - 1e-3)  # the solver's error must not break a tie
+    exceeded, drawn = np.zeros(graphs.size), np.zeros(graphs.size)
+    for sets in _random_sets(bins, seeds, _FIRST_DRAWS, _COLUMNS_AT_ONCE, rng):
+        marks = sets.T.toarray()
+        is_fair = marks == 0  # a set that holds a node is no test of it
+        exceeded += (is_fair & (diffusion.spread(graphs, marks) >= reached[:, None])).sum(axis=1)
+        drawn += is_fair.sum(axis=1)
+    close = np.setdiff1d(np.flatnonzero(exceeded < _FEW_EXCEEDANCES), seeds)
+    close = close[np.argsort(-scores[close], kind="stable")[:_MAX_REFINED]]
+    if len(close):
+        marks = indicators(graphs.size, close, np.arange(len(close)))
+        gifts = diffusion.spread(graphs, marks, backwards=True)
+        gifts[close, np.arange(len(close))] = np.nan  # marks the sets that hold the node
+        exceeded[close] = drawn[close] = 0
+        draws = int(np.clip(5 * graphs.size, 2000, 100_000))
+        for sets in _random_sets(bins, seeds, draws, _DRAWS_AT_ONCE, rng):
+            null = sets @ gifts
+            exceeded[close] += (null >= reached[close]).sum(axis=0)
+            drawn[close] += (~np.isnan(null)).sum(axis=0)
+    return (exceeded + 1) / (drawn + 1)
+
+
+def degree_bins(degree: Floats) -> Ints:
+    """Groups of like degree, filled from the hubs down. Equal degrees are never parted."""
+    least = np.clip(len(degree) // 100, 10, 100)
+    _, which, counts = np.unique(-degree, return_inverse=True, return_counts=True)
+    bins, number, filled = [], 0, 0
+    for count in counts.tolist():
+        if filled >= least:
+            number, filled = number + 1, 0
+        bins.append(number)
+        filled += count
+    merged: Ints = np.minimum(bins, max(number - (filled < least), 0))[which]
+    return merged
+
+
+def _random_sets(
+    bins: Ints, seeds: Ints, count: int, at_once: int, rng: np.random.Generator
+) -> Iterator[sp.csr_array]:
+    """Rows that each mark as many different nodes of every bin as the seeds do."""
+    used, needed = np.unique(bins[seeds], return_counts=True)
+    for start in range(0, count, at_once):
+        rows = min(at_once, count - start)
+        pools = (np.flatnonzero(bins == number) for number in used)
+        nodes = np.hstack([_sample(*pool, rows, rng) for pool in zip(pools, needed, strict=True)])
+        starts = np.arange(rows + 1) * len(seeds)
+        ones = np.ones(nodes.size, np.float32)
+        yield sp.csr_array((ones, nodes.ravel(), starts), shape=(rows, len(bins)))
+
+
+def _sample(pool: Ints, size: int, rows: int, rng: np.random.Generator) -> Ints:
+    """Robert Floyd's sampling without replacement, for many rows at once."""
+    taken, every = np.zeros((rows, len(pool)), bool), np.arange(rows)
+    chosen = np.empty((rows, size), int)
+    for column, last in enumerate(range(len(pool) - size, len(pool))):
+        pick = rng.integers(0, last + 1, rows)
+        chosen[:, column] = pick = np.where(taken[every, pick], last, pick)
+        taken[every, pick] = True
+    return pool[chosen]
