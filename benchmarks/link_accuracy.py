@@ -1,7 +1,9 @@
-"""The default forecast against the best heuristic, at several cutoffs of three public data sets.
+"""The default forecast against the best baseline, at several cutoffs of five public data sets.
 
 Each list is the top 100,000 of all unlinked pairs, generic concepts included, for the next year.
 """
+
+from datetime import date
 
 import numpy as np
 from harness import public_data
@@ -10,22 +12,24 @@ from foregraph.learn.metrics import average_precision
 from foregraph.links import Hazard
 from foregraph.links.data.history import History, read_history
 from foregraph.links.data.pairs import Pairs
-from foregraph.links.models.heuristics import HEURISTICS
+from foregraph.links.models.baselines import baselines
 from foregraph.links.ranking.candidates import Candidates, best_pairs
 from foregraph.links.ranking.survival import Predictor, probability
+from foregraph.tables.dates import day_number
 
 CUTOFFS = {
     "drug-reviews": range(1999, 2003),
     "long-covid": range(2022, 2025),
+    "tags-ask-ubuntu": range(2013, 2016),
     "ndc-substances": range(2012, 2016),
+    "hpo": range(2021, 2024),
 }
 TOP = 100_000
 
 
 def row(name: str, cutoff: int, whole: History) -> list[str]:
-    past = read_history(public_data("links", name), as_of=cutoff)
+    past = whole.until(day_number(date(cutoff, 12, 31)))
     years = max(n for n in (1, 2, 3) if n <= past.span and cutoff + n <= CUTOFFS[name].stop)
-    # The past's numbering of concepts is a prefix of the whole corpus's.
     made = [whole.new_links(past.origin, past.origin, past.day(-n)) for n in (1, years)]
     soon, later = (Pairs(links.source, links.target) for links in made)
     candidates, predictor = (
@@ -34,13 +38,11 @@ def row(name: str, cutoff: int, whole: History) -> list[str]:
     )
     ranking = predictor.rank(candidates, TOP, 1)
     hits = ranking.pairs.isin(soon)
-    rivals = (
-        best_pairs(kind().block_scores(past.present), candidates, TOP)[0] for kind in HEURISTICS
-    )
-    ours, best = (
-        average_precision(hits, len(soon)),
-        max(average_precision(pairs.isin(soon), len(soon)) for pairs in rivals),
-    )
+    rivals = {
+        rival: average_precision(best_pairs(scores, candidates, TOP)[0].isin(soon), len(soon))
+        for rival, scores in baselines(past.present).items()
+    }
+    ours, rival = average_precision(hits, len(soon)), max(rivals, key=rivals.get)
     ratios = [
         probability(ranking.hazards[:10_000], n).sum() / ranking.pairs[:10_000].isin(truth).sum()
         for n, truth in ((1, soon), (years, later))
@@ -49,8 +51,8 @@ def row(name: str, cutoff: int, whole: History) -> list[str]:
     return [
         f"{name}, {cutoff}",
         f"{ours:.4f}",
-        f"{best:.4f}",
-        f"{ours / best:.2f}",
+        f"{rivals[rival]:.4f} `{rival}`",
+        f"{ours / rivals[rival]:.2f}",
         f"{hits[:1000].mean():.2f}",
         f"{ratios[0]:.2f}",
         f"{ratios[1]:.2f} ({years}y)" if years > 1 else "",
@@ -60,7 +62,7 @@ def row(name: str, cutoff: int, whole: History) -> list[str]:
 
 def shortlist_loss() -> None:
     """Against a ranking that scores every pair in full."""
-    past = read_history(public_data("links", "drug-reviews"), as_of=2002)
+    past = read_history(public_data("links", "long-covid"), as_of=2024)
     model, candidates = Hazard().fit(past), Candidates.among(past.present.adjacency)
     predictor = Predictor(model, past, 1)
 

@@ -185,7 +185,7 @@ class NeuralModel(ScoreModel, Generic[Params, Inputs]):
     ) -> jax.Array:
         """A batch is one day's inputs, its pairs' first ends and then their second, and labels."""
         inputs, ends, labels = batch
-        first, second = jnp.split(self._encode(params, inputs, ends), 2)
+        first, second = jnp.split(self._encode(params, inputs, jnp.asarray(ends)), 2)
         outputs = pair_outputs(self._head, symmetric, params, first, second, self.dropout, key)
         return joint_loss(outputs, labels, beta, self.lead_time)
 

@@ -104,7 +104,7 @@ class Hazard(LinkModel):
             for batch in rng.permutation(draws).reshape(self.updates, _BATCH):
                 x, start = features.take(rows[batch], axis=0), rng.integers(len(noise) - _BATCH)
                 x += noise[start : start + _BATCH]
-                yield x, labels.take(batch, axis=0)
+                yield x, labels[batch]
 
         optimiser, step = network.updater(self.learning_rate, self.updates, self.weight_decay)
         trained = train(
