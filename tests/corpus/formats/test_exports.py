@@ -140,7 +140,21 @@ OPENALEX_CSV = _csv(
     [WORKS[0]["id"], WORKS[0]["doi"], TITLE, "2019-04-01", ABSTRACT, "insomnia|shift work"],
     [WORKS[1]["id"], "", "Zinc", "2020-01-01", "", ""],
 )
+WOS_EXCEL = _csv(
+    [
+        "ID",
+        "Article Title",
+        "Abstract",
+        "Keywords Plus",
+        "Publication Date",
+        "Publication Year",
+        "DOI",
+    ],
+    ["r1", TITLE, ABSTRACT, "INSOMNIA; SHIFT WORK", "APR", 2019, "10.1/abc"],
+    ["r2", "Zinc", "", "", "", 2020, ""],
+)
 SAMPLES = {
+    "wos excel": WOS_EXCEL,
     "ris": RIS,
     "bibtex": BIBTEX,
     "wos": WOS,

@@ -133,7 +133,7 @@ class _Usage:
     """How a paper's title and abstract write their words."""
 
     def __init__(self, text: str) -> None:
-        self._words = set() if text.isupper() else set(_WORD.findall(text))
+        self._words: set[str] = set() if text.isupper() else set(_WORD.findall(text))
         acronyms = filter(_has_inner_capital, filterfalse(str.islower, self._words))
         self._acronyms = {word.lower(): word for word in sorted(acronyms)}
 
@@ -142,7 +142,7 @@ class _Usage:
 
     def as_acronym(self, found: re.Match[str]) -> str:
         """PTSD for Ptsd and fMRI for FMRI, if the text has only those. cAMP is left as it is."""
-        word: str = found[0]
+        word = found[0]
         acronym = self._acronyms.get(word.lower())
         if acronym is None or word in self._words or self._is_ordinary(word.lower()):
             return word
@@ -151,7 +151,7 @@ class _Usage:
 
     def unshouted(self, found: re.Match[str]) -> str:
         """A word that the text lacks keeps its capitals unless it looks like an ordinary one."""
-        word: str = found[0]
+        word = found[0]
         lower = word.lower()
         if lower in self._acronyms or not word.isalpha():
             return self._acronyms.get(lower, word)

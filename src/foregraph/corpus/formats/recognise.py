@@ -29,7 +29,6 @@ _SIGNATURES = {
     "openalex": rb'(\[\s*)*\{\s*"|\[\s*\]\s*$',
     "wos": rb"FN .*\s+VR |PT [A-Z]\s*[\r\n]",
     "wos tabs": rb"PT\t(\w\w\t)*TI\b",
-    "mrconso": rb"C\d{7}\|[A-Z]{3}\|",
     "predications": rb'(?i)"?PREDICATION_ID"?,|("?\d+"?,){3}"?[a-z_]+"?,'.replace(b",", _NEXT_CELL),
     "citations": (
         rb'(?i)"?PMID"?,"?ISSN"?,"?DP|"?\d+"?,("?[\dX-]*"?|\\N),.*,"?\d{4}"?(\r|\n|$)'

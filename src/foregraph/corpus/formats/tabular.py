@@ -19,6 +19,7 @@ from foregraph.corpus.formats.exports import (
     OWN_TABLE,
     SCOPUS,
     WEB_OF_SCIENCE,
+    WEB_OF_SCIENCE_EXCEL,
     Export,
 )
 from foregraph.corpus.formats.identifiers import doi_in, is_same_title, plain_words
@@ -158,22 +159,17 @@ def _papers(table: Table) -> Batch:
         "Delete the column, or name a better one: --column id=NAME.",
     )
     is_unshared = plain_words(pl.col("title")).drop_nulls().n_unique().over("doi") < 2
-    doi = rows.select(
-        pl.when(is_unshared & pl.col("doi").str.contains("/")).then("doi")
-    ).to_series()
-    known = {"id": own.fill_null(pmid).fill_null(doi), "pmid": pmid}
-    return papers_batch(
-        _with_chosen_keywords(OWN_TABLE, table),
-        table.frame,
-        date=absent if dates is None else dates,
-        **known,
-    )
+    typed_doi = rows.select(pl.when(is_unshared & pl.col("doi").str.contains("/")).then("doi"))
+    ids = own.fill_null(pmid).fill_null(typed_doi.to_series())
+    export = _with_chosen_keywords(OWN_TABLE, table)
+    dates = absent if dates is None else dates
+    return papers_batch(export, table.frame, id=ids, pmid=pmid, date=dates)
 
 
 def _exported(export: Export, table: Table) -> Batch:
     """A database's table, which may have been through a spreadsheet."""
-    if export is SCOPUS and "id" in table:  # the user has numbered its rows
-        return _papers(table)
+    if export is SCOPUS and any(name in table for name in ("id", "pmid", "date")):
+        return _papers(table)  # the user has made it their own
     for column in export.year:
         if column in table:
             is_year = table.frame[column].str.contains(r"\b[12]\d{3}\b") | table.is_missing(column)
@@ -219,22 +215,15 @@ _EXPORTS = [
     (["title", "eid"], SCOPUS),
     (["document title", "publication year"], IEEE),
     (["ti", "py"], WEB_OF_SCIENCE),
-    (["article title", "publication year"], WEB_OF_SCIENCE),
+    (["article title", "publication year"], WEB_OF_SCIENCE_EXCEL),
     (["display_name", "publication_year"], OPENALEX),
     (["title", "keywords.display_name"], OPENALEX),
     (["title", "work id"], OPENALEX),
 ]
-# The required columns, the optional ones and the reader, in the order in which they are tried.
-_KINDS: list[tuple[list[str], list[str], Callable[[Table], Batch]]] = [
+# The required columns, the optional ones and the reader
+_Kind = tuple[list[str], list[str], Callable[[Table], Batch]]
+_KINDS: list[_Kind] = [
     (["cord_uid", "publish_time"], ["pubmed_id", "title", "abstract", "doi"], _cord19),
-    *(
-        (
-            required,
-            [*export.names, "keywords", *_PAPER_COLUMNS * (export is SCOPUS)],
-            partial(_exported, export),
-        )
-        for required, export in _EXPORTS
-    ),
     (["src", "dst"], [], _ornl_edges),
     (["paper", "concept"], _DATE_COLUMNS, _mentions),
     (*COLUMNS["relations"], _edges),
@@ -250,6 +239,15 @@ _KINDS: list[tuple[list[str], list[str], Callable[[Table], Batch]]] = [
 ]
 
 
+def _kinds(options: TableOptions | None) -> Iterator[_Kind]:
+    """In the order of trial. A table whose title or id the user names is no database's."""
+    if options is None or not {"title", "id"} & set(options.columns):
+        for required, export in _EXPORTS:
+            others = _PAPER_COLUMNS if export is SCOPUS else ["keywords"]
+            yield required, [*export.names, *others], partial(_exported, export)
+    yield from _KINDS
+
+
 def read(source: TableSource, options: TableOptions | None) -> Iterator[Batch]:
     """Read a file or a data frame as the first kind of table whose columns it has."""
     name = str(source) if isinstance(source, Path) else "the data frame"
@@ -260,7 +258,7 @@ def read(source: TableSource, options: TableOptions | None) -> Iterator[Batch]:
         else:
             yield read_table(source, required, optional, options=options, name=name)
 
-    for required, optional, convert in _KINDS:
+    for required, optional, convert in _kinds(options):
         tables = parts(required, [n for n in dict.fromkeys(optional) if n not in required])
         try:
             first = next(tables)

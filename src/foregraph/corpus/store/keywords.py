@@ -58,14 +58,10 @@ class Keywords:
         concepts: pl.DataFrame,
         vocabulary: Vocabulary,
     ) -> None:
-        self._choices = text_frame(choices.items(), "keyword", "choice").with_columns(
-            is_chosen=True
-        )
-        uses = _uses(papers, self._choices["keyword"])
-        rows = _suggested(uses, concepts, vocabulary)
-        self._rows = _overruled(
-            rows.join(self._choices, on="keyword", how="left", maintain_order="left"), vocabulary
-        )
+        chosen = text_frame(choices.items(), "keyword", "choice").with_columns(is_chosen=True)
+        rows = _suggested(_uses(papers, chosen["keyword"]), concepts, vocabulary)
+        rows = rows.join(chosen, on="keyword", how="left", maintain_order="left")
+        self._rows = _overruled(rows, vocabulary)
 
     @property
     def concepts(self) -> pl.DataFrame:
@@ -99,15 +95,15 @@ class Keywords:
 
     def write(self, folder: Path) -> None:
         """Merged spellings come first, those of the commonest concepts before the rest."""
-        if len(self._rows):
-            is_merged = pl.col("id").is_duplicated() | pl.col("concept").ne_missing(
-                pl.col("keyword")
-            )
-            size = pl.col("papers").sum().over("id")
-            rows = self._rows.sort(~is_merged, -size, "id", -pl.col("papers"), "keyword")
-            write_csv(
-                rows.select("keyword", "concept", "suggested", "papers"), folder / KEYWORDS_FILE
-            )
+        if not len(self._rows):
+            return
+        is_renamed = pl.col("concept").ne_missing(pl.col("keyword"))
+        is_merged, size = (
+            pl.col("id").is_duplicated() | is_renamed,
+            pl.col("papers").sum().over("id"),
+        )
+        rows = self._rows.sort(~is_merged, -size, "id", -pl.col("papers"), "keyword")
+        write_csv(rows.select("keyword", "concept", "suggested", "papers"), folder / KEYWORDS_FILE)
 
 
 def _exploded(papers: pl.DataFrame) -> pl.DataFrame:
@@ -133,9 +129,7 @@ def _uses(papers: pl.DataFrame, chosen: pl.Series) -> pl.DataFrame:
     )
     keyword = pl.col("keyword")
     capitals = keyword.str.count_matches(r"\p{Lu}")
-    return uses.sort("first", keyword.str.len_chars(), capitals, "keyword", nulls_last=True).drop(
-        "first"
-    )
+    return uses.sort("first", keyword.str.len_chars(), capitals, "keyword", nulls_last=True)
 
 
 def _suggested(uses: pl.DataFrame, concepts: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
@@ -150,7 +144,7 @@ def _suggested(uses: pl.DataFrame, concepts: pl.DataFrame, vocabulary: Vocabular
         others.unique("key", keep="first"), on="key", how="left", maintain_order="left"
     )
     # The vocabulary may know only one spelling of a keyword, and the rest must follow it.
-    by_key = _by_key(rows, vocabulary)
+    by_key = _by_key(rows, vocabulary) if len(rows) else listed
     rows = rows.with_columns(id=pl.coalesce("listed", by_key, "id", BY_SPELLING + pl.col("key")))
     names = pl.concat(
         [vocabulary.table.select("id", "name").drop_nulls(), others.select("id", "name")]
@@ -164,15 +158,9 @@ def _suggested(uses: pl.DataFrame, concepts: pl.DataFrame, vocabulary: Vocabular
 
 def _by_key(rows: pl.DataFrame, vocabulary: Vocabulary) -> pl.Series:
     """The one concept of the vocabulary, if any, that has a name with each row's key."""
-    names = vocabulary.names if len(rows) else vocabulary.table.clear().with_columns(priority=0)
-    keyed = names.select(
-        key=spelling_key(pl.col("name")), id=pl.coalesce("mesh", "id"), rank="priority"
-    )
-    keyed = (
-        keyed.filter(pl.col("rank") == pl.col("rank").min().over("key"))
-        .unique()
-        .unique("key", keep="none")
-    )
+    key, priority = spelling_key(pl.col("name")), pl.col("priority")
+    keyed = vocabulary.names.select(priority, key=key, id=pl.coalesce("mesh", "id"))
+    keyed = keyed.filter(priority == priority.min().over("key")).unique().unique("key", keep="none")
     return rows.select("key").join(keyed, on="key", how="left", maintain_order="left")["id"]
 
 
