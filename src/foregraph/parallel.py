@@ -17,6 +17,7 @@ from concurrent.futures import (
     FIRST_EXCEPTION,
     BrokenExecutor,
     CancelledError,
+    Executor,
     ThreadPoolExecutor,
     wait,
 )
@@ -71,12 +72,19 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def thread_pool() -> Iterator[Executor]:
+    """A thread a core. Starting them takes a millisecond, so a tight loop keeps one pool."""
+    # BLAS would start threads of its own under each of these.
+    with one_blas_thread(), ThreadPoolExecutor(cores()) as pool:
+        yield pool
+
+
 def thread_map(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on all cores. Only a few results exist at a time, so they may be large."""
-    remaining, workers = iter(items), cores()
-    # BLAS would start threads of its own under each of these.
-    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
-        running = [pool.submit(work, item) for item in islice(remaining, 2 * workers)]
+    remaining = iter(items)
+    with thread_pool() as pool:
+        running = [pool.submit(work, item) for item in islice(remaining, 2 * cores())]
         while running:
             yield running.pop(0).result()
             running += [pool.submit(work, item) for item in islice(remaining, 1)]

@@ -1,6 +1,7 @@
 """The one sparse solver: conjugate gradients on diag(d) - cA, run to a tolerance."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +12,7 @@ from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError
 from foregraph.graph.compiled import kernel
 from foregraph.graph.simd import LINE_BYTES, empty_rows, load, prefetch, store
-from foregraph.parallel import cores, thread_map
+from foregraph.parallel import cores, thread_pool
 
 # The relative residual at which a solve stops, by the size of its numbers in bytes.
 TOLERANCE = {4: 1e-5, 8: 1e-9}
@@ -56,13 +57,14 @@ def solve(
     # Threads share the rows of a large graph, and the blocks of columns of a middling one.
     is_middling = size <= _RUN and adjacency.nnz + 8 * size >= _WORTH_A_THREAD
     shares = min(cores(), len(blocks)) if is_middling else 1
+    with thread_pool() as pool:
 
-    def solve_share(share: int) -> None:
-        system = _System(adjacency, diagonal, coupling, fixed, columns)
-        for block in blocks[share::shares]:
-            system.solve(block, tolerance or TOLERANCE[values.itemsize], max_steps)
+        def solve_share(share: int) -> None:
+            system = _System(adjacency, diagonal, coupling, fixed, columns, pool)
+            for block in blocks[share::shares]:
+                system.solve(block, tolerance or TOLERANCE[values.itemsize], max_steps)
 
-    list((thread_map if shares > 1 else map)(solve_share, range(shares)))
+        list((pool.map if shares > 1 else map)(solve_share, range(shares)))
     return solution
 
 
@@ -76,9 +78,10 @@ class _System:
         coupling: float,
         fixed: Bools | None,
         columns: Floats,
+        pool: Executor,
     ) -> None:
         size, dtype, wide = len(columns), columns.dtype, columns.shape[1] > 1
-        self.fixed = fixed
+        self.fixed, self.pool = fixed, pool
         # The Jacobi preconditioner. A zero marks a fixed row, which no step then changes.
         self.inverse = (1 / diagonal if fixed is None else ~fixed / diagonal).astype(dtype)
         edges = adjacency.indptr, adjacency.indices, adjacency.data
@@ -102,7 +105,7 @@ class _System:
         def work(run: int) -> None:
             loop(*self.runs[run], run, self.sums, *arrays)
 
-        list(thread_map(work, range(len(self.runs))))
+        list(self.pool.map(work, range(len(self.runs))))
         total: Floats = np.add.reduce(self.sums, axis=0, dtype=np.float64, keepdims=True)
         return total
 
