@@ -32,7 +32,10 @@ def test_fit_score_forecast_and_simulate(command, files, tmp_path, open_report):
     assert coefficients.columns[:3] == ["term", "estimate", "std_error"]
     assert coefficients.filter(term="decay")["estimate"][0] == 0.05
     assert json.loads((model / "run.json").read_text())["settings"]["terminal"] == ["death"]
-    assert open_report(model / "report.html").locator("figure svg").count() == 6
+    page = open_report(model / "report.html")
+    assert "held-out patients" in page.inner_text(".verdict")
+    assert page.locator("figure svg").count() > 6
+    assert pl.read_csv(model / "risks.csv")["sequence"].n_unique() == 40
 
     scored = run("score", model, *files, "--grid", "1w")
     scores, given = pl.read_csv(scored / "scores.csv"), pl.read_csv(files[0])
@@ -95,7 +98,7 @@ def test_the_demo(command, monkeypatch, tmp_path, clinic, open_report):
     done = command("demo", "events", "--out", tmp_path)
     assert done.status == 0, done.err
     assert "simulated" in done.out
-    assert "Latent state" in open_report(tmp_path / "report.html").content()
+    assert "What follows what" in open_report(tmp_path / "report.html").content()
     assert pl.read_csv(tmp_path / "forecast" / "forecast.csv")["risk"].is_between(0, 1).all()
 
 

@@ -121,3 +121,41 @@ def test_simulation_errors_average_out_over_patients():
     rows = pl.DataFrame({"sequence": range(3000), "time": 3})
     counts = events.forecast(model, rows, end=3, within=5, paths=4).table["expected_events"]
     assert counts.mean() == pytest.approx(1.25 * 5 + 0.45 * (1 - np.exp(-4)) / 0.8, rel=0.02)
+
+
+def test_curves_drivers_and_changes_have_closed_forms(fitted, table):
+    model, types = fitted("poisson"), fitted("poisson").encoding.types
+    subjects = table("sequence,end,age,treatment", ("a", 9, 85, "control"), ("b", 9, 50, "drug"))
+    rows = table("sequence,time,type", ("a", 5, "infection"))
+    asked = {"within": ["1y", "90d"], "outcomes": "any event", "paths": 4}
+    result = events.forecast(model, rows, subjects, what_if={"treatment": "drug"}, **asked)
+
+    def risk(days, *values):
+        terms = zip(values, model.encoding.terms, strict=True)
+        design = np.array([(value - term.centre) / term.scale for value, term in terms])
+        rates = np.exp(model.state["log_rate"] + design @ model.state["effects"])
+        return -np.expm1(-np.asarray(days) * (rates / model.encoding.sizes[: len(types)]).sum())
+
+    curve = result.curves.filter(sequence="a")
+    assert len(curve) == 11
+    np.testing.assert_allclose(curve["risk"], risk(curve["within"], 85, 0))
+    assert result.table["risk_within_90d"][0] == pytest.approx(risk(90, 85, 0))
+    changed = result.what_if.filter(window="90d")
+    np.testing.assert_allclose(changed["risk_if"], [risk(90, 85, 1), risk(90, 50, 1)])
+    assert changed["difference"][1] == pytest.approx(0)
+    assert "only if that covariate was randomised" in result.summary()
+    age = result.drivers.filter(sequence="a", driver="age").row(0, named=True)
+    typical = float(age["compared_with"])
+    assert age["effect"] == pytest.approx(risk(365.25, 85, 0) - risk(365.25, typical, 0))
+    for change, message in ({"age": 660}, "as in the fit"), ({"treatment": "Drug"}, "control"):
+        with pytest.raises(InputError, match=message):
+            events.forecast(model, rows, subjects, what_if=change, **asked)
+
+
+def test_an_earlier_event_drives_a_risk_by_what_it_adds(table):
+    model = events.Hawkes().with_parameters(rate=[0.1, 0.1], excitation=[0.5, 0, 0, 0], decay=1)
+    rows = table("sequence,time,type", ("a", 3, 1), ("a", 3.5, 2), ("b", 2, 2), ("b", 6, 1))
+    found = events.forecast(model, rows, end=9, as_of=4, within=2, outcomes="any event").drivers
+    added = 0.5 * (np.exp(-1) - np.exp(-3))
+    effect = pytest.approx(np.exp(-0.4) - np.exp(-0.4 - added))
+    assert found.rows() == [("a", "any event", "earlier 1", "1", "0", effect)]

@@ -19,12 +19,14 @@ from foregraph.cli.options import (
 )
 from foregraph.cli.results import show_result, writing
 from foregraph.cli.terminal import progress, show
+from foregraph.errors import InputError
 from foregraph.events.models.registry import DEFAULT_MODEL, MODELS
 from foregraph.parallel import cluster
 
 app = typer.Typer(help="What happens to this patient next, and when?", no_args_is_help=True)
 
 _RATIOS_SHOWN = 20
+_TRIALS = "For --model andersen-gill"
 
 EventsFile = Annotated[
     Path,
@@ -41,6 +43,22 @@ Subjects = Annotated[
 CheckWindow = Annotated[
     str | None, typer.Option(metavar="90d", help="The window whose risk is checked.")
 ]
+Windows = Annotated[list[str], typer.Option(metavar="90d", help="A window. May be repeated.")]
+Outcomes = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TYPE",
+        help="A type whose risk matters, or 'any event'. May be repeated.",
+        show_default="those named in the fit",
+    ),
+]
+By = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="A,B", help="Columns, such as a trial's arm, whose groups are shown apart."
+    ),
+]
+SimulatedPaths = Annotated[int, typer.Option(help="Futures simulated for each sequence.")]
 
 
 def _timing(
@@ -98,6 +116,31 @@ def _roles(
     }
 
 
+def _trial(
+    strata: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="A,B",
+            help="Columns whose values have baselines of their own, or event-number.",
+            rich_help_panel=_TRIALS,
+        ),
+    ] = None,
+    interaction: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A:B", help="Two covariates that interact.", rich_help_panel=_TRIALS),
+    ] = None,
+    frailty: Annotated[
+        bool,
+        typer.Option(
+            "--frailty", help="Give each patient a gamma frailty.", rich_help_panel=_TRIALS
+        ),
+    ] = False,
+) -> dict[str, Any]:
+    settings = {"strata": listed(strata), "interactions": listed(interaction), "frailty": frailty}
+    return {name: value for name, value in settings.items() if value}
+
+
+Trial = Annotated[dict[str, Any], Group(_trial)]
 Timing = Annotated[dict[str, Any], Group(_timing)]
 Roles = Annotated[dict[str, Any], Group(_roles)]
 
@@ -105,7 +148,7 @@ Roles = Annotated[dict[str, Any], Group(_roles)]
 def _show_fit(result: "events.Fit", out: Path) -> None:
     from foregraph.events.evaluation.scores import for_reading
 
-    tables = [for_reading(result.table, result.source.histories.types)]
+    tables = [] if result.verdict else [for_reading(result.table, result.source.histories.types)]
     if (coefficients := result.coefficients) is not None:
         columns = "term", "type", "rate_ratio", "ratio_lower", "ratio_upper", "p_value"
         tables.append(coefficients.drop_nulls("rate_ratio").select(columns).head(_RATIOS_SHOWN))
@@ -123,23 +166,72 @@ def fit(
         str, typer.Option(metavar="NAME", help=f"One of: {', '.join(MODELS)}.")
     ] = DEFAULT_MODEL,
     roles: Roles,
-    within: CheckWindow = None,
+    within: Annotated[
+        list[str] | None,
+        typer.Option(metavar="90d", help="A window whose risks are checked. May be repeated."),
+    ] = None,
+    by: By = None,
+    trial: Trial,
     settings: Settings,
     seed: Seed = 0,
     timing: Timing,
 ) -> None:
     """Fit a model, and check it beside the baselines on held-out histories."""
+    if trial and model != "andersen-gill":
+        raise InputError("--strata, --interaction and --frailty need --model andersen-gill.")
     with progress(), writing(out, "events fit", events.Fit):
         result = events.fit(
             table,
             subjects,
-            model=MODELS.create(model, **{"seed": seed} | settings),
+            model=MODELS.create(model, **{"seed": seed} | trial | settings),
             within=within,
+            by=listed(by),
             **roles,
             **timing,
         )
         result.save(out)
     _show_fit(result, out)
+
+
+@app.command()
+@with_groups
+def validate(
+    *,
+    model: ModelFolder,
+    table: EventsFile,
+    within: Windows,
+    out: Out,
+    subjects: Subjects = None,
+    outcome: Outcomes = None,
+    as_of: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TIME",
+            help="Check the risks forecast at this time. May be repeated.",
+            show_default="entry, and one later time if more is learnt of patients",
+        ),
+    ] = None,
+    by: By = None,
+    paths: SimulatedPaths = 128,
+    seed: Seed = 0,
+    timing: Timing,
+) -> None:
+    """Check a saved model's risks on another cohort: discrimination, calibration, net benefit."""
+    with progress(), writing(out, "events validate", events.Validated):
+        result = events.validate(
+            model,
+            table,
+            subjects,
+            within=within,
+            outcomes=outcome or [],
+            as_of=as_of,
+            by=listed(by),
+            paths=paths,
+            seed=seed,
+            **timing,
+        )
+        result.save(out)
+    show_result(result, out)
 
 
 @app.command()
@@ -178,31 +270,47 @@ def forecast(
     *,
     model: ModelFolder,
     table: EventsFile,
-    within: Annotated[str, typer.Option(metavar="90d", help="The window.")],
+    within: Windows,
     out: Out,
     subjects: Subjects = None,
+    outcome: Outcomes = None,
+    what_if: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE",
+            help="Also give the risks with this covariate changed; join several with ';'. "
+            "May be repeated.",
+        ),
+    ] = None,
+    explain: Annotated[int, typer.Option(help="How many of the highest risks get drivers.")] = 1000,
     as_of: Annotated[
         str | None, typer.Option(metavar="TIME", help="Forecast from here, ignoring what follows.")
     ] = None,
-    paths: Annotated[int, typer.Option(help="Futures simulated for each sequence.")] = 128,
+    paths: SimulatedPaths = 128,
     seed: Seed = 0,
     timing: Timing,
 ) -> None:
-    """Give each patient's risks within a window, likeliest next type and waiting time."""
+    """Give each patient's risks within some windows, what drives them, and the next event."""
     with progress(), writing(out, "events forecast", events.Forecast):
         result = events.forecast(
             model,
             table,
             subjects,
             within=within,
+            outcomes=outcome or [],
+            what_if=[assignments("--what-if", change.split(";")) for change in what_if or []],
+            explain=explain,
             as_of=as_of,
             paths=paths,
             seed=seed,
             **timing,
         )
         result.save(out)
-    shown = {"sequence", "risk", "expected_events", "next_type", "wait_median"}
-    show_result(result, out, result.at_risk[:5, [c for c in result.table.columns if c in shown]])
+    from foregraph.events.evaluation.questions import risk_column
+
+    risks = [risk_column(result.outcomes[0], window) for window in result.windows[:2]]
+    shown = ["sequence", *(risks or ["wait_median"]), "next_type"]
+    show_result(result, out, result.at_risk[:5, shown])
 
 
 @app.command()
@@ -299,10 +407,12 @@ def run_demo(out: Path, seed: int) -> None:
             covariates=COVARIATES,
             terminal=["death"],
             time_unit="d",
-            within="90d",
+            outcomes=["admission"],
+            within="1y",
+            by="treatment",
             seed=seed,
         )
-        ahead = events.forecast(fitted.model, *tables, within="90d", seed=seed)
+        ahead = events.forecast(fitted.model, *tables, within="90d", explain=100, seed=seed)
         note = "This clinic is simulated: every patient and visit is made up."
         fitted.caption = ahead.caption = note
         fitted.save(out)

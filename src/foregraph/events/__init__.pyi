@@ -21,3 +21,5 @@ from .scoring import Scored as Scored
 from .scoring import score as score
 from .simulating import Simulation as Simulation
 from .simulating import simulate as simulate
+from .validating import Validated as Validated
+from .validating import validate as validate

@@ -1,24 +1,46 @@
 """`fit`: a model, and the grounds to believe it."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import polars as pl
 
+from foregraph.errors import FitError
+from foregraph.events.data.groups import Groups, covariate_groups, read_groups
 from foregraph.events.data.reading import Modelling, read_source
 from foregraph.events.data.source import NO_FOLLOW_UP, Source
-from foregraph.events.evaluation.coefficients import coefficient_table
-from foregraph.events.evaluation.held_out import Validation, validate_fit
+from foregraph.events.evaluation import validation as validation_tables
+from foregraph.events.evaluation.coefficients import (
+    DRIFT_FILE,
+    coefficient_table,
+    cox_notes,
+    drift_table,
+)
+from foregraph.events.evaluation.explanations import EFFECTS_FILE, Explainer
+from foregraph.events.evaluation.held_out import HeldOut, validate_fit
+from foregraph.events.evaluation.mean_cumulative import MEAN_CUMULATIVE_FILE, mean_cumulative_table
+from foregraph.events.evaluation.questions import (
+    Window,
+    default_outcomes,
+    read_landmarks,
+    read_windows,
+    several,
+)
 from foregraph.events.evaluation.scores import choose_window, score_table
+from foregraph.events.evaluation.validation import Validation, validate_risks
+from foregraph.events.evaluation.verdict import Verdict
 from foregraph.events.models.base import ClassicalModel, EventModel
+from foregraph.events.models.classical.andersen_gill import AndersenGill
 from foregraph.events.models.registry import DEFAULT_MODEL, MODELS
 from foregraph.learn.coefficients import COEFFICIENTS_FILE
 from foregraph.learn.model_file import MODEL_FILE
 from foregraph.parallel import job_map
 from foregraph.report.result import REPORT_FILE, Result
-from foregraph.run import RunRecord
+from foregraph.run import RunRecord, log
 from foregraph.tables.read import TableSource
 from foregraph.tables.write import write_csv
 
@@ -29,27 +51,73 @@ if TYPE_CHECKING:
 _LARGE = 20_000
 _MOST_HELD_OUT = 10_000
 _TOLERANCE = 0.01  # log-likelihood per event
+_FEW_PATIENTS = 10
+_PATHS = 32
+_MOST_CURVES = 6
 
 
 @dataclass(kw_only=True, repr=False)
 class Fit(Result):
-    """A fitted `model`. The table sets it beside the baselines, on held-out data."""
+    """A fitted `model`. The table sets it beside the baselines, on held-out data.
+
+    Attributes:
+        validation: of the held-out patients' risks, as `validate` gives it.
+    """
 
     table_file: ClassVar[str] = "held_out.csv"
-    files: ClassVar[tuple[str, ...]] = (table_file, MODEL_FILE, COEFFICIENTS_FILE, REPORT_FILE)
+    files: ClassVar[tuple[str, ...]] = (
+        *(table_file, MODEL_FILE, COEFFICIENTS_FILE, DRIFT_FILE, EFFECTS_FILE),
+        *(MEAN_CUMULATIVE_FILE, *validation_tables.FILES, REPORT_FILE),
+    )
     model: EventModel
     source: Source
-    check: Validation | None
+    check: HeldOut | None
+    windows: list[Window]
+    groups: Groups
+    validation: Validation | None = None
+    verdict: Verdict | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def outcomes(self) -> list[str]:
+        return default_outcomes(self.model.encoding, self.source.histories)
 
     @property
     def coefficients(self) -> pl.DataFrame | None:
         """Estimates with 95% intervals. A covariate's is a log rate ratio."""
         return coefficient_table(self.model)
 
+    @property
+    def proportional_hazards(self) -> pl.DataFrame | None:
+        """For andersen-gill, a test of whether each effect changes with time."""
+        return drift_table(self.model)
+
+    @cached_property
+    def mean_cumulative(self) -> pl.DataFrame:
+        """The observed mean count of each outcome by each time, for all and in each group."""
+        outcomes, source = self.outcomes[:_MOST_CURVES], self.source
+        return mean_cumulative_table(source.histories, source.timescale, outcomes, self.groups)
+
+    @cached_property
+    def covariate_effects(self) -> pl.DataFrame | None:
+        """The mean risk from entry within the first window, had all one value of a covariate."""
+        histories, scale = self.source.histories, self.source.timescale
+        if not (self.validation and self.model.encoding.terms):
+            return None
+        origins = read_landmarks(None, histories, scale, self.windows[0])[0].origins(histories)
+        explainer = Explainer(self.model, self.outcomes, self.windows[0].length, self.run.seed)
+        try:
+            effects = explainer.covariate_effects(origins)
+        except FitError as error:
+            log.warning(f"The covariates' effects on risk are left out. {error}")
+            return None
+        return effects if len(effects) else None
+
     def summary(self) -> str:
         lines = [self.source.counted, f"Fitted {self.model.name}."]
-        if check := self.check:
+        if self.verdict:
+            lines += self.verdict.lines()
+        elif check := self.check:
             own = self.table.row(0, named=True)
             lines.append(
                 f"On {own['events']:,} held-out events: log-likelihood {own['log_likelihood']:.3f} "
@@ -58,12 +126,12 @@ class Fit(Result):
         return "\n".join(lines + self.notes)
 
     def plot(self) -> "Chart":
-        from foregraph.events.report.charts import mean_cumulative_chart
+        from foregraph.events.report.pages import cumulative_charts
 
-        return mean_cumulative_chart(self.source)
+        return cumulative_charts(self.source, self.mean_cumulative)[0][1]
 
     def report(self) -> str:
-        from foregraph.events.report.pages import fit_report
+        from foregraph.events.report.fit_page import fit_report
 
         return fit_report(
             self.run,
@@ -72,14 +140,27 @@ class Fit(Result):
             model=self.model,
             check=self.check,
             table=self.table,
-            coefficients=self.coefficients,
+            validation=self.validation,
+            verdict=self.verdict,
+            covariate_effects=self.covariate_effects,
+            window=self.windows[0].label if self.windows else None,
+            mean_cumulative=self.mean_cumulative,
             notes=self.notes,
         )
 
     def write_extras(self, folder: Path) -> None:
         self.model.save(folder / MODEL_FILE)
-        if (coefficients := self.coefficients) is not None:
-            write_csv(coefficients, folder / COEFFICIENTS_FILE)
+        tables = {
+            COEFFICIENTS_FILE: self.coefficients,
+            DRIFT_FILE: self.proportional_hazards,
+            EFFECTS_FILE: self.covariate_effects,
+            MEAN_CUMULATIVE_FILE: self.mean_cumulative,
+        }
+        for name, table in tables.items():
+            if table is not None:
+                write_csv(table, folder / name)
+        if self.validation:
+            self.validation.write(folder)
 
 
 def fit(
@@ -87,27 +168,35 @@ def fit(
     subjects: TableSource | None = None,
     *,
     model: str | EventModel = DEFAULT_MODEL,
-    within: str | float | None = None,
+    within: str | float | Sequence[str | float] | None = None,
+    by: str | Sequence[str] = (),
     seed: int = 0,
     **reading: Unpack[Modelling],
 ) -> Fit:
     """Fit a model to event histories, and check it on held-out ones.
 
-    The data's arguments are those of `read_histories`. Risks are checked `within` a window.
+    The data's arguments are those of `read_histories`.
+
+    Args:
+        within: the window whose risks are checked, or several.
+        by: columns, such as a trial's arm, whose groups get curves and checks of their own.
     """
     chosen = replace(MODELS.resolve(model, seed=seed))
     run = RunRecord("events fit", chosen.seed)
+    if isinstance(chosen, AndersenGill):
+        reading["covariates"] = [*several(reading.get("covariates")), *chosen.needed_covariates]
     with run.stage("Reading the histories"):
         source = read_source(events, subjects, None, **reading)
-    histories = source.histories
+    histories, groups = source.histories, read_groups(source, several(by))
     chosen.check_data(histories)
-    window = choose_window(within, histories, source.timescale)
-    source.record(run, model=chosen.name, **chosen.settings, within=window)
+    windows = _windows(within, source)
+    window = windows[0].length if windows else None
+    source.record(run, model=chosen.name, **chosen.settings, within=window, by=list(groups))
     is_large = histories.scored.sum() >= _LARGE
     notes = source.notes + ([] if histories.followed else [NO_FOLLOW_UP])
     parts = histories.hold_out(0.1 if is_large else 0.2, _MOST_HELD_OUT, run.seed)
 
-    def checking() -> Validation | None:
+    def checking() -> HeldOut | None:
         with run.stage("Checking on held-out data"):
             return validate_fit(chosen, *parts, window)
 
@@ -128,13 +217,53 @@ def fit(
         fitting()
     table = score_table(check.fold_scores if check else [], source.timescale)
     notes += _caveats(chosen, check, table)
-    return Fit(table=table, run=run, model=chosen, source=source, check=check, notes=notes)
+    found = {"model": chosen, "source": source, "check": check, "windows": windows, "notes": notes}
+    result = Fit(table=table, run=run, groups=groups, **found)  # type: ignore[arg-type]
+    if check and windows and len(histories) >= _FEW_PATIENTS:
+        with run.stage("Checking the held-out patients' risks"):
+            _check_risks(result, check)
+    return result
 
 
-def _caveats(model: EventModel, check: Validation | None, table: pl.DataFrame) -> list[str]:
+def _windows(within: str | float | Sequence[str | float] | None, source: Source) -> list[Window]:
+    histories, scale = source.histories, source.timescale
+    lengths = [choose_window(value, histories, scale) for value in several(within) or [None]]
+    if lengths[0] is None:
+        return []
+    return read_windows(several(within) or f"{lengths[0] / scale.factor:g}", scale)
+
+
+def _check_risks(result: Fit, check: HeldOut) -> None:
+    """Add the validation and its verdict, which the model remembers for its forecasts."""
+    source, known = result.source, check.model.encoding.types
+    try:
+        result.validation = validate_risks(
+            check.model,
+            source,
+            result.groups or covariate_groups(source),
+            outcomes=[name for name in result.outcomes if name in known],
+            windows=result.windows,
+            landmarks=read_landmarks(None, source.histories, source.timescale, result.windows[0]),
+            split=(check.training, check.held),
+            paths=_PATHS,
+            seed=result.run.seed,
+        )
+    except FitError as error:
+        result.notes.append(f"The risks could not be checked. {error}")
+    if result.validation:
+        result.verdict = verdict = Verdict.of(
+            result.validation, "held-out patients", "Cox regression"
+        )
+        result.model.state["held_out"] = verdict.remembered
+        result.run.summary["calibration"] = verdict.calibration
+        for warning in verdict.warnings:
+            log.warning(warning)
+
+
+def _caveats(model: EventModel, check: HeldOut | None, table: pl.DataFrame) -> list[str]:
     """What a reader should know before trusting the fit."""
     encoding = model.encoding
-    notes = encoding.reference_notes()
+    notes = encoding.reference_notes() + cox_notes(model)
     if constant := set(encoding.levels) - {term.covariate for term in encoding.terms}:
         notes.append(f"Left out, because they never vary: {', '.join(sorted(constant))}.")
     if unfixed := {c.term for c in model.coefficients if c.is_log_ratio and c.std_error is None}:

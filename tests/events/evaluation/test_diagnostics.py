@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from foregraph import events
 from foregraph.events.data.timescale import Timescale
 from foregraph.events.evaluation.baselines import rules
-from foregraph.events.evaluation.diagnostics import Rescaling, Windows, mean_cumulative
+from foregraph.events.evaluation.censoring import Outcomes
+from foregraph.events.evaluation.diagnostics import Rescaling, Windows
+from foregraph.events.evaluation.mean_cumulative import mean_cumulative
 from foregraph.events.evaluation.scores import evaluate, score_table
 from foregraph.events.process.likelihood import score_histories
 
@@ -48,7 +50,15 @@ def test_a_model_that_explodes_keeps_its_other_scores(table, caplog):
 def test_the_dead_have_no_more_events(censored):
     ages = np.array([2.0, 6.0])
     expected = np.outer(1 - np.exp(-0.1 * ages), [3, 1])
-    np.testing.assert_allclose(mean_cumulative(censored[1], ages), expected, rtol=0.06)
+    histories = censored[1]
+    curves = [mean_cumulative(histories, histories.events.type == k, ages) for k in range(2)]
+    found = [[estimate.value for estimate in curve] for curve in curves]
+    np.testing.assert_allclose(np.transpose(found), expected, rtol=0.06)
+    # The terminal type's curve is the cumulative incidence, and so is its error.
+    start = np.arange(len(histories)), histories.entry
+    dying = Outcomes.of(histories, *start, histories.terminal[0], ages[-1]).incidence
+    own = curves[histories.types.index(histories.terminal[0])][-1]
+    assert (own.value, own.error) == pytest.approx((dying.value, dying.error))
 
 
 def test_rescaling_accepts_the_truth_despite_censoring_and_rejects_another_rate(censored):

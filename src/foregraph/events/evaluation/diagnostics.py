@@ -1,4 +1,4 @@
-"""Statistics that check a fit, or describe the data, under censoring and terminal events."""
+"""Statistics that check a fit, under censoring and terminal events."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,9 +9,7 @@ from scipy.stats import kstest, poisson
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.histories import Histories
-from foregraph.events.models.base import EventModel
 from foregraph.events.process.likelihood import Scores
-from foregraph.events.process.simulation import Paths, type_shares, wait
 
 MOST_WINDOWS = 20_000
 _LANDMARKS, _MOST_LANDMARKS, _WANTED_WINDOWS = 3, 200, 400
@@ -56,21 +54,6 @@ def _survival_before(times: Floats, at_risk: Ints, query: Floats) -> Floats:
     distinct, first, failures = np.unique(times, return_index=True, return_counts=True)
     curve: Floats = np.append(1.0, 1 - failures / at_risk[first]).cumprod()
     return curve[np.searchsorted(distinct, query)]
-
-
-def mean_cumulative(histories: Histories, ages: Floats) -> Floats:
-    """[ages, types]: the mean count so far. The dead have no more events (Ghosh and Lin 2000)."""
-    events, spans, origin = histories.events, histories.spans, histories.origin
-    age = events.time - origin[events.sequence]
-    order = np.flatnonzero(histories.scored)[np.argsort(age[histories.scored])]
-    age = age[order]
-    start, stop = (np.sort(edge - origin[spans.sequence]) for edge in (spans.start, spans.stop))
-    at_risk = np.searchsorted(start, age) - np.searchsorted(stop, age)
-    fatal = histories.is_terminal[order]
-    increments = np.zeros((len(ages) + 1, len(histories.types)))
-    weight = _survival_before(age[fatal], at_risk[fatal], age) / at_risk
-    np.add.at(increments, (np.searchsorted(ages, age), events.type[order]), weight)
-    return np.cumsum(increments, 0)[:-1]
 
 
 @dataclass(frozen=True)
@@ -149,6 +132,9 @@ class _Cohort:
         happened = first <= np.minimum(followed, length * (1 + 2e-9))[:, None]
         settled = np.where(happened, first, np.minimum(followed, length)[:, None])
         known = happened | (self.died[rows] | (followed >= length))[:, None]
+        for name in histories.once:  # whoever has had it is not at risk
+            code = histories.types.index(name)
+            known[:, 1 + code] &= histories.first_time(code)[sequence] > time
         return sequence, time, happened, known / self.uncensored(settled)
 
 
@@ -163,26 +149,3 @@ def calibration(risk: Floats, happened: Bools, weight: Floats) -> Floats:
         error = np.sqrt(observed * (1 - observed) * (share @ share))
         rows.append([risk[members].mean(), observed, error])
     return np.array(rows)
-
-
-def event_effects(model: EventModel, histories: Histories, slots: Ints, lag: float) -> Floats:
-    """[affected, causing]: by what ratio one more event changes each type's rate, a lag later.
-
-    The event is added midway through the follow-up of up to 200 sequences.
-    """
-    chosen = np.flatnonzero(histories.end > histories.entry)[:200]
-    midway = (histories.entry + histories.end)[chosen] / 2
-    paths, encoding = Paths.at(model, histories, chosen, midway), model.encoding
-    rows = np.arange(len(paths))
-
-    def rates(slot: int | None) -> Floats:
-        changed = paths[rows]
-        if slot is not None:
-            counts = np.tile(np.eye(encoding.slots)[slot], (len(rows), 1))
-            changed.step(model, rows, 0 * rows, counts, np.zeros((len(rows), len(encoding.marks))))
-        wait(model, changed, np.full(len(rows), np.inf), changed.now + lag)
-        total = model.total(model.curve(changed.memory), changed.waited, changed.waited)[1]
-        summed: Floats = total @ type_shares(model, changed)[:, slots]
-        return summed
-
-    return np.column_stack([rates(slot) for slot in slots]) / rates(None)[:, None]

@@ -19,10 +19,11 @@ _BASELINE_SHRINKAGE = 5.0
 
 
 @dataclass(frozen=True)
-class Validation:
+class HeldOut:
     """A fit to most of the data, evaluated on the rest. The first fold score is the model's."""
 
     model: EventModel
+    training: Histories
     held: Histories
     window: float | None
     fold_scores: list[FoldScore]
@@ -32,7 +33,7 @@ class Validation:
 
 def validate_fit(
     model: EventModel, training: Histories, held: Histories, window: float | None
-) -> Validation | None:
+) -> HeldOut | None:
     """None where there are too few events."""
     if training.scored.sum() < max(model.least_events, 10) or held.scored.sum() < 5:
         return None
@@ -46,7 +47,7 @@ def validate_fit(
         change = score_histories(finer, held).log_likelihood - scores.log_likelihood
         change /= fold_scores[0].events
     fold_scores += evaluate_rules(rules(training, held), held)
-    return Validation(fitted, held, window, fold_scores, Rescaling.of(scores), change)
+    return HeldOut(fitted, training, held, window, fold_scores, Rescaling.of(scores), change)
 
 
 def _poisson_baseline(

@@ -76,6 +76,11 @@ def outcome_column(encoding: Encoding, outcome: str) -> int:
     return 1 + encoding.types.index(outcome) if outcome in encoding.types else 0
 
 
+def risk_column(outcome: str, window: Window) -> str:
+    """Its name in forecast.csv."""
+    return "risk" + f"_of_{outcome}" * (outcome != ANY_EVENT) + f"_within_{window.typed}"
+
+
 class Landmark(NamedTuple):
     """A moment to forecast from: one time for all, or so long after each sequence's entry."""
 

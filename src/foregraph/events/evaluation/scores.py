@@ -10,6 +10,7 @@ from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError, InputError
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.timescale import Timescale
+from foregraph.events.evaluation.censoring import ANY_EVENT
 from foregraph.events.evaluation.diagnostics import MOST_WINDOWS, Windows, calibration
 from foregraph.events.models.base import EventModel
 from foregraph.events.process.incidence import Origins
@@ -18,7 +19,6 @@ from foregraph.events.process.risk import risk_of_any
 from foregraph.events.process.simulation import Paths
 from foregraph.run import log
 
-ANY_EVENT = "any event"
 _COPIES = 32  # of each window; their noise adds little to a mean over many windows
 
 
@@ -34,8 +34,12 @@ class Risks:
 
     @property
     def brier(self) -> Floats:
-        scores: Floats = np.average((self.happened - self.risk) ** 2, 0, self.weight)
-        return scores
+        return self.mean((self.happened - self.risk) ** 2)
+
+    def mean(self, values: Floats | Bools) -> Floats:
+        """For each outcome; 0 for one that nobody is at risk of."""
+        means: Floats = (self.weight * values).sum(0) / np.maximum(self.weight.sum(0), 1e-300)
+        return means
 
 
 @dataclass(frozen=True)
@@ -138,7 +142,7 @@ def brier_table(fold_scores: Sequence[FoldScore], types: Sequence[str]) -> pl.Da
     if not found:
         return None
     some = next(iter(found.values()))
-    observed = (some.weight * some.happened).sum(0) / some.weight.sum(0)
+    observed = some.mean(some.happened)
     columns = {name: risks.brier for name, risks in found.items()}
     outcomes = {"outcome": [ANY_EVENT, *types], "observed_risk": observed}
     return pl.DataFrame(outcomes | columns).fill_nan(None)

@@ -98,6 +98,7 @@ class Check:
         yield "scaled_brier", name, None, Estimate(1 - ratio.value, -ratio.influence), "plain"
 
 
+Subgroups = dict[tuple[str, str], Check]  # by column and label
 # The scale of each one's interval. Brier's comes last.
 _MEASURES = {
     "observed_over_expected": "log",
@@ -123,12 +124,12 @@ class Validation:
     """The tables of `FILES`. Intervals are 95%, and take the model as given.
 
     Attributes:
-        checks: each question's, with those of its subgroups by column and label.
+        checks: each question's, with those of its subgroups.
         skipped: the questions that follow-up is too short for.
     """
 
     model: str
-    checks: list[tuple[Check, dict[tuple[str, str], Check]]]
+    checks: list[tuple[Check, Subgroups]]
     risks: pl.DataFrame
     skipped: list[dict[str, str]]
 
@@ -272,7 +273,7 @@ def _cox_risks(
     return CauseSpecificCox.fit(design, known).risk(predictors(model.encoding, tested, training))
 
 
-def _subgroups(check: Check, groups: Groups, sequence: Ints) -> dict[tuple[str, str], Check]:
+def _subgroups(check: Check, groups: Groups, sequence: Ints) -> Subgroups:
     found = {}
     for name, labels in groups.items():
         own = labels.gather(sequence)

@@ -1,26 +1,33 @@
 """What a validation shows, in plain words."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
 from scipy.special import chdtrc, chdtri, ndtr
 
 from foregraph.events.evaluation.censoring import Estimate
-from foregraph.events.evaluation.validation import Check, Validation
+from foregraph.events.evaluation.validation import Check, Subgroups, Validation
+from foregraph.tables.spelling import abridged
 
 _ALPHA = 0.05  # the chance of any false alarm, shared among all the tests of one validation
 # A fault must also be large enough to matter: a ratio beyond these, or beyond their inverses.
 _OVERALL, _IN_PART = 1.1, 1.25
 _LEAST_GAP = 0.02  # between observed and expected, in a group of like risk
 _RANKING = {0.8: "well", 0.7: "fairly well", 0.6: "modestly", 0.0: "poorly"}
-FAILS, HOLDS, OPEN = "fails", "holds", "open"
+FAILS, FAILS_IN_PART, OPEN, HOLDS = "fails", "fails in a subgroup", "open", "holds"
+_HEADLINES = {  # the worst first
+    FAILS: "Calibration fails on {patients}{share}: do not take those risks at face value.",
+    FAILS_IN_PART: "Calibration fails in a subgroup of {patients}{share}, though not overall.",
+    OPEN: "No calibration fault shows on {patients}, but{share} events are too few to be sure.",
+    HOLDS: "On {patients} the risks are right on average, and no calibration fault shows.",
+}
 
 
 def percent(share: float) -> str:
-    return (
-        f"{share:.0%}" if share >= 0.095 else f"{share:.1%}" if share >= 0.001 else f"{share:.2%}"
-    )
+    if share >= 0.995 or 0 < share < 0.0001:
+        return ">99%" if share > 0.5 else "<0.01%"
+    return f"{share:.{0 if share >= 0.095 or not share else 1 if share >= 0.001 else 2}%}"
 
 
 def asked(question: dict[str, str]) -> str:
@@ -69,10 +76,12 @@ def _curve_fault(check: Check, alpha: float) -> str | None:
     return None
 
 
-def _faults(check: Check, subgroups: dict[tuple[str, str], Check], alpha: float) -> list[str]:
+def _faults(check: Check, alpha: float) -> list[str]:
     whole = [_level_fault(check, _OVERALL, alpha), _shape_fault(check, alpha)]
-    if found := list(filter(None, whole)) or list(filter(None, [_curve_fault(check, alpha)])):
-        return found
+    return list(filter(None, whole)) or list(filter(None, [_curve_fault(check, alpha)]))
+
+
+def _subgroup_faults(subgroups: Subgroups, alpha: float) -> list[str]:
     return [
         f"{fault} where {by} is {label}"
         for (by, label), own in sorted(subgroups.items(), key=lambda item: item[1].p_value)
@@ -83,10 +92,10 @@ def _faults(check: Check, subgroups: dict[tuple[str, str], Check], alpha: float)
 def _ranking(check: Check) -> str:
     auc = check.measure("auc")
     if not auc.interval("logit")[1] > 0.5 and auc.value < 1:
-        words = "They do not clearly tell who will have it from who will not"
+        words = "They rank patients no better than chance might"
     else:
         how = next(word for least, word in _RANKING.items() if auc.value >= least)
-        words = f"They tell who will have it from who will not {how}"
+        words = f"They rank patients {how}"
     return f"{words} (AUC {_with_limits(auc, 'logit')})."
 
 
@@ -104,7 +113,7 @@ def _rivals(check: Check, cox: str) -> str:
 
 @dataclass(frozen=True)
 class Finding:
-    """On one outcome, window and landmark. Its calibration `FAILS`, `HOLDS` or is left `OPEN`."""
+    """On one outcome, window and landmark. `calibration` is a key of `_HEADLINES`."""
 
     asked: str
     calibration: str
@@ -112,17 +121,21 @@ class Finding:
     text: str
 
     @classmethod
-    def of(cls, check: Check, faults: list[str], cox: str) -> Self:
+    def of(cls, check: Check, subgroups: Subgroups, alpha: float, cox: str) -> Self:
+        faults, failure = _faults(check, alpha), FAILS
+        if not faults:
+            faults, failure = _subgroup_faults(subgroups, alpha), FAILS_IN_PART
         ratio = check.measure("observed_over_expected")
         _, low, high = ratio.interval("log")
         counts = "{events:,} events in {patients:,} patients".format(**check.counts)
         wrong = f"The risks are {', and '.join(faults)}." if faults else ""
         if not check.has_enough:
             text = f"{wrong} With {counts}, little can be judged ({_level(check)})."
-            return cls(asked(check.question), FAILS if faults else OPEN, wrong, text.strip())
+            return cls(asked(check.question), failure if faults else OPEN, wrong, text.strip())
         figures = f"({_level(check)}; {counts})"
         if faults:
-            state, level = FAILS, f"{wrong} There were {counts}."
+            overall = f"There were {counts}" if failure == FAILS else f"Overall: {figures[1:-1]}"
+            state, level = failure, f"{wrong} {overall}."
         elif low > 1 / _IN_PART and high < _IN_PART:
             state, level = HOLDS, f"On average the risks are about right {figures}."
         else:
@@ -132,39 +145,49 @@ class Finding:
         return cls(asked(check.question), state, wrong, text)
 
 
+class Remembered(TypedDict):
+    """What a model keeps of its held-out verdict, as state["held_out"]."""
+
+    calibration: str
+    headline: str
+    warnings: list[str]
+
+
 @dataclass(frozen=True)
 class Verdict:
+    patients: str
     findings: list[Finding]
     skipped: list[str]
 
     @classmethod
-    def of(cls, validation: Validation, cox: str) -> Self:
-        """`cox` says what the Cox model was fitted to."""
+    def of(cls, validation: Validation, patients: str, cox: str) -> Self:
+        """With the words for the patients, and for the Cox model."""
         alpha = _ALPHA / (4 * len(validation.checks))
         findings = [
-            Finding.of(check, _faults(check, subgroups, alpha), cox)
-            for check, subgroups in validation.checks
+            Finding.of(check, subgroups, alpha, cox) for check, subgroups in validation.checks
         ]
-        return cls(findings, [asked(question) for question in validation.skipped])
+        return cls(patients, findings, [asked(question) for question in validation.skipped])
 
     @property
     def calibration(self) -> str:
         states = {finding.calibration for finding in self.findings}
-        return next(state for state in (FAILS, OPEN, HOLDS) if state in states)
+        return next(state for state in _HEADLINES if state in states)
 
     @property
     def headline(self) -> str:
         count = sum(finding.calibration == self.calibration for finding in self.findings)
         share = f" in {count} of {len(self.findings)} checks" * (count < len(self.findings))
-        return {
-            FAILS: f"Calibration fails{share}: do not take those risks at face value.",
-            OPEN: f"No calibration fault shows, but there are too few events{share} to be sure.",
-            HOLDS: "The risks are calibrated on these patients.",
-        }[self.calibration]
+        return _HEADLINES[self.calibration].format(patients=self.patients, share=share)
 
     @property
     def warnings(self) -> list[str]:
         return [f"Calibration fails for {f.asked}. {f.faults}" for f in self.findings if f.faults]
+
+    @property
+    def remembered(self) -> Remembered:
+        checked = abridged([finding.asked for finding in self.findings], "; ", most=3)
+        headline = f"{self.headline} (The fit checked {checked}.)"
+        return Remembered(calibration=self.calibration, headline=headline, warnings=self.warnings)
 
     @property
     def notes(self) -> list[str]:

@@ -9,7 +9,7 @@ from foregraph.arrays import Floats, Ints
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.source import Source
 from foregraph.events.data.timescale import Timescale
-from foregraph.events.evaluation.diagnostics import Rescaling, mean_cumulative
+from foregraph.events.evaluation.diagnostics import Rescaling
 from foregraph.events.models.base import EventModel
 from foregraph.events.process.likelihood import trace
 from foregraph.report.charts import (
@@ -23,11 +23,13 @@ from foregraph.report.charts import (
     log_scale,
     panels,
 )
+from foregraph.tables.durations import unit_days
 
 _COLOURED, _OTHER = 6, "(other types)"
 _SEQUENCES_SHOWN, _EVENTS_SHOWN, _EVENTS_TRACED = 30, 1500, 40
 _LATENT_SHOWN = 5
 _LONGEST_LABEL = 28
+_YEAR = unit_days("y")
 
 
 def commonest_types(histories: Histories, most: int) -> Ints:
@@ -35,14 +37,14 @@ def commonest_types(histories: Histories, most: int) -> Ints:
     return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
 
 
-def _short(labels: list[str]) -> list[str]:
-    return [x if len(x) <= _LONGEST_LABEL else x[: _LONGEST_LABEL - 1] + "…" for x in labels]
+def short(labels: list[str], most: int = _LONGEST_LABEL) -> list[str]:
+    return [x if len(x) <= most else x[: most - 1] + "…" for x in labels]
 
 
-def _legend(chart: Chart, labels: list[str]) -> None:
+def legend(chart: Chart, labels: list[str]) -> None:
     """Of series coloured in the palette's order."""
     handles = [Line2D([], [], color=colour, marker="o") for colour in PALETTE[: len(labels)]]
-    chart.legend(handles, _short(labels), loc="outside lower center", ncols=min(len(labels), 3))
+    chart.legend(handles, short(labels), loc="outside lower center", ncols=min(len(labels), 3))
 
 
 def _series(histories: Histories) -> tuple[Ints, list[str]]:
@@ -53,22 +55,24 @@ def _series(histories: Histories) -> tuple[Ints, list[str]]:
     return series, [histories.types[code] for code in shown] + [_OTHER] * (len(shown) < len(series))
 
 
-def _clock(histories: Histories, scale: Timescale) -> tuple[float, str]:
+def clock(histories: Histories, scale: Timescale) -> tuple[float, str]:
     """The size of the unit in which charts count time, and its name."""
     span = (histories.end - histories.entry).max() / scale.factor * (scale.unit_days or 0)
+    if scale.unit_days and scale.unit_days <= 1 and span > 4 * _YEAR:
+        return scale.factor / scale.unit_days * _YEAR, "y"
     if scale.unit_days and scale.unit_days < 1 < span / 20:
         return scale.factor / scale.unit_days, "d"
     return scale.factor, scale.unit or "unit of time"
 
 
-def _time_title(histories: Histories, scale: Timescale) -> str:
+def time_title(histories: Histories, scale: Timescale) -> str:
     title = "Time since entry" if histories.calendar else "Time"
-    return title + (f" ({_clock(histories, scale)[1]})" if scale.unit else "")
+    return title + (f" ({clock(histories, scale)[1]})" if scale.unit else "")
 
 
 def event_chart(source: Source) -> Chart:
     """Some sequences, evenly chosen by length of follow-up, with their events."""
-    histories, unit = source.histories, _clock(source.histories, source.timescale)[0]
+    histories, unit = source.histories, clock(source.histories, source.timescale)[0]
     series, labels = _series(histories)
     by_length = np.argsort(histories.origin - histories.end, kind="stable")
     chosen = by_length[np.unique(np.linspace(0, len(histories) - 1, _SEQUENCES_SHOWN).astype(int))]
@@ -76,7 +80,7 @@ def event_chart(source: Source) -> Chart:
     events, spans, origin, place = some.events, some.spans, some.origin, np.argsort(chosen)
     rows = np.flatnonzero(events.time >= some.entry[events.sequence])
     rows = rows[:: len(rows) // _EVENTS_SHOWN + 1]
-    title, height = _time_title(histories, source.timescale), 110 + 10 * len(chosen)
+    title, height = time_title(histories, source.timescale), 110 + 10 * len(chosen)
     with drawing(title, height=height) as (chart, axes):
         low, high = ((edge - origin[spans.sequence]) / unit for edge in (spans.start, spans.stop))
         axes.hlines(place[spans.sequence], low, high, color="#c5ccd4", linewidth=1, zorder=1)
@@ -85,31 +89,17 @@ def event_chart(source: Source) -> Chart:
             colours = np.take(PALETTE, series[events.type[rows[own]]]).tolist()
             age = (time - origin[sequence]) / unit
             axes.scatter(age, place[sequence], s=14, c=colours, marker=marker)
-        axes.set_yticks(place, _short(some.ids.tolist()), fontsize=6.5)
+        axes.set_yticks(place, short(some.ids.tolist()), fontsize=6.5)
         axes.invert_yaxis()
         axes.grid(False, axis="y")
-        _legend(chart, labels)
-    return chart
-
-
-def mean_cumulative_chart(source: Source) -> Chart:
-    histories, scale = source.histories, source.timescale
-    # The last tenth of follow-up rests on too few sequences to draw.
-    last = np.quantile(histories.end - histories.origin, 0.9)
-    ages = np.linspace((histories.entry - histories.origin).min(), last, 150)
-    series, labels = _series(histories)
-    means = mean_cumulative(histories, ages) @ np.eye(len(labels))[series]
-    titles = _time_title(histories, scale), "Mean events so far, per sequence"
-    with drawing(*titles, width=420, height=410) as (chart, axes):
-        axes.plot(ages / _clock(histories, scale)[0], means)
-        _legend(chart, labels)
+        legend(chart, labels)
     return chart
 
 
 def sequence_chart(model: EventModel, histories: Histories, scale: Timescale) -> tuple[str, Chart]:
     """One fairly busy sequence's id, and its fitted intensity and latent state."""
     series, labels = _series(histories)
-    unit, unit_name = _clock(histories, scale)
+    unit, unit_name = clock(histories, scale)
     sizes = np.bincount(histories.events.sequence[histories.scored], minlength=len(histories))
     one = histories.select(
         np.arange(len(sizes)) == np.argmin(abs(sizes - 12.1) + 99 * (sizes == 0))
@@ -132,8 +122,8 @@ def sequence_chart(model: EventModel, histories: Histories, scale: Timescale) ->
             most_varied = 1 + np.argsort(-values[:, 1:].std(0))[:_LATENT_SHOWN]
             each[1].plot(ages, values[:, most_varied], color="#5b6673", linewidth=1)
             each[1].set(ylabel="Latent state")
-        each[-1].set(xlabel=_time_title(histories, scale))
-        _legend(chart, labels)
+        each[-1].set(xlabel=time_title(histories, scale))
+        legend(chart, labels)
     return one.ids[0], chart
 
 
@@ -157,13 +147,13 @@ def calibration_chart(groups: pl.DataFrame) -> Chart:
             axes.vlines(predicted, low, high, color=colour, alpha=0.5)
             axes.plot(predicted, observed, "o", color=colour)
         identity_line(axes)
-        _legend(chart, [own["outcome"][0] for own in outcomes])
+        legend(chart, [own["outcome"][0] for own in outcomes])
     return chart
 
 
-def matrix_chart(values: Floats, affected: list[str], causing: list[str], ratios: bool) -> Chart:
-    """What one type does to another: counts of events set off, or ratios of rates."""
-    shades = np.log10(values) if ratios else values / max(values.max(), 1e-9)
+def matrix_chart(values: Floats, affected: list[str], causing: list[str]) -> Chart:
+    """How many events of each type one event sets off."""
+    shades = values / max(values.max(), 1e-9)
     colours = LinearSegmentedColormap.from_list("", ["#e69f00", "#ffffff", "#6fa8dc"])
     size = 200 + 56 * len(causing), 120 + 30 * len(affected)
     with drawing("After an event of this type", "Effect on this type", *size) as (chart, axes):
@@ -171,8 +161,8 @@ def matrix_chart(values: Floats, affected: list[str], causing: list[str], ratios
         for (row, column), value in np.ndenumerate(values):
             text = "–" if np.isnan(value) else f"{value:.2f}"
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center")
-        axes.set_xticks(np.arange(len(causing)) + 0.5, _short(causing), rotation=35, ha="right")
-        axes.set_yticks(np.arange(len(affected)) + 0.5, _short(affected))
+        axes.set_xticks(np.arange(len(causing)) + 0.5, short(causing), rotation=35, ha="right")
+        axes.set_yticks(np.arange(len(affected)) + 0.5, short(affected))
         axes.invert_yaxis()
     return chart
 
@@ -184,10 +174,4 @@ def score_chart(pooled: pl.DataFrame, folds: pl.DataFrame, measure: str) -> Char
     with drawing(title, width=440, height=60 + 26 * len(names)) as (chart, axes):
         axes.plot(folds[measure], [names.index(name) for name in folds["model"]], "|", color=MUTED)
         intervals(axes, names, pooled[measure])
-    return chart
-
-
-def histogram(values: pl.Series, title: str) -> Chart:
-    with drawing(title, "Sequences", 560, 260) as (chart, axes):
-        axes.hist(values.to_numpy(), 30, range=(0, max(values.to_numpy().max(), 1e-6)), rwidth=0.92)
     return chart

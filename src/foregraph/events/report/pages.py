@@ -1,13 +1,12 @@
-"""What each event report shows."""
+"""The frame of every event report, and the shorter ones."""
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from foregraph.events.data.source import Source
-from foregraph.events.evaluation.diagnostics import Rescaling, event_effects
-from foregraph.events.evaluation.held_out import Validation
+from foregraph.events.evaluation.diagnostics import Rescaling
+from foregraph.events.evaluation.mean_cumulative import mean_cumulative_table
 from foregraph.events.evaluation.scores import (
     FoldScore,
     brier_table,
@@ -15,110 +14,55 @@ from foregraph.events.evaluation.scores import (
     for_reading,
     pooled_risks,
 )
-from foregraph.events.models.base import ClassicalModel, EventModel
+from foregraph.events.evaluation.validation import Validation
+from foregraph.events.evaluation.verdict import Verdict
+from foregraph.events.models.base import EventModel
 from foregraph.events.report import charts
+from foregraph.events.report.risk_charts import mean_cumulative_chart
+from foregraph.events.report.validation_sections import sections
 from foregraph.learn.comparison import leads
 from foregraph.report.charts import Chart
 from foregraph.report.page import render
 from foregraph.run import RunRecord
 
-_MATRIX_TYPES, _TABLE_ROWS = 10, 25
-_MOST_COEFFICIENTS = 120
+TABLE_ROWS = 25
+_CURVES = 6
 
 
-def _page(name: str, run: RunRecord, caption: str, source: Source, **context: Any) -> str:
+def page(name: str, run: RunRecord, caption: str, source: Source, **context: Any) -> str:
     frame = {"run": run, "result": {"caption": caption}, "counted": source.counted}
     return render(f"events/report/templates/{name}.html", source=source, **frame, **context)
 
 
-def _data(source: Source) -> dict[str, Any]:
-    return {
-        "events": charts.event_chart(source),
-        "cumulative": charts.mean_cumulative_chart(source),
-    }
+def cumulative_charts(source: Source, curves: pl.DataFrame) -> list[tuple[str | None, Chart]]:
+    """One for each column of groups, or else one for all."""
+    histories, scale = source.histories, source.timescale
+    time = pl.col("time") * scale.factor / charts.clock(histories, scale)[0]
+    grouped = curves.drop_nulls("by")
+    return [
+        (own["by"][0], mean_cumulative_chart(own, time, charts.time_title(histories, scale)))
+        for own in (grouped if len(grouped) else curves).partition_by("by")
+        if len(own)
+    ]
 
 
 def _commonest_outcomes(brier: pl.DataFrame | None) -> pl.DataFrame | None:
     if brier is None:
         return None
-    rows = _TABLE_ROWS if len(brier) > 2 else 1
+    rows = TABLE_ROWS if len(brier) > 2 else 1
     return brier.sort("observed_risk", descending=True, maintain_order=True).head(rows)
 
 
-def _effects(model: EventModel, source: Source, check: Validation | None) -> dict[str, Any] | None:
-    """What one type does to another: a Hawkes model's own matrix, or a probe of a network."""
-    histories, encoding = source.histories, model.encoding
-    shown = [histories.types[code] for code in charts.commonest_types(histories, _MATRIX_TYPES)]
-    shown = [name for name in shown if name in encoding.types]
-    slots = np.array([encoding.types.index(name) for name in shown])
-    lag = None
-    if "excitation" in model.state:
-        values = model.state["excitation"][np.ix_(slots, slots)]
-    elif isinstance(model, ClassicalModel):
-        return None
-    else:
-        usual = float(np.quantile(model.steps(histories).gaps(), 0.25))
-        probed = check.held if check else histories
-        values, lag = event_effects(model, probed, slots, usual), source.timescale.length(usual)
-    causing = ~np.isin(shown, encoding.terminal)
-    if not causing.any():
-        return None
-    causes = [name for name in shown if name not in encoding.terminal]
-    return {"chart": charts.matrix_chart(values[:, causing], shown, causes, bool(lag)), "lag": lag}
-
-
-def _coefficients(model: EventModel, table: pl.DataFrame | None) -> list[pl.DataFrame]:
-    """Rate ratios, then the other parameters; the excitations have their matrix."""
-    if table is None:
-        return []
-    is_ratio = pl.Series([row.is_log_ratio for row in model.coefficients])
-    ratios = table.filter(is_ratio).select(
-        "term", "type", "rate_ratio", "p_value", lower="ratio_lower", upper="ratio_upper"
-    )
-    others = table.filter(~is_ratio & ~pl.col("term").str.starts_with("excitation by "))
-    tables = [
-        ratios.select("term", "type", "rate_ratio", "lower", "upper", "p_value"),
-        others.select("term", "type", "estimate", "std_error", "lower", "upper"),
-    ]
-    return [part.head(_MOST_COEFFICIENTS) for part in tables if len(part)]
-
-
-def fit_report(
+def validation_report(
     run: RunRecord,
     caption: str,
     source: Source,
-    *,
-    model: EventModel,
-    check: Validation | None,
-    table: pl.DataFrame,
-    coefficients: pl.DataFrame | None,
+    validation: Validation,
+    verdict: Verdict,
     notes: list[str],
 ) -> str:
-    held_out = None
-    types, scale = source.histories.types, source.timescale
-    if check:
-        risks = check.fold_scores[0].risks
-        held_out = {
-            "summary_scores": for_reading(table, types),
-            "rescaling": charts.rescaling_chart(check.rescaling),
-            "window": scale.length(check.window) if check.window else None,
-            "calibration": risks and charts.calibration_chart(calibration_table(risks, types)),
-            "brier": _commonest_outcomes(brier_table(check.fold_scores, types)),
-        }
-    return _page(
-        "fit",
-        run,
-        caption,
-        source,
-        model=model.name,
-        check=check,
-        notes=notes,
-        data=_data(source),
-        held_out=held_out,
-        sequence=charts.sequence_chart(model, source.histories, scale),
-        effects=_effects(model, source, check),
-        coefficients=_coefficients(model, coefficients),
-    )
+    context = {"model": validation.model, "verdict": verdict, "checks": sections(validation)}
+    return page("validate", run, caption, source, notes=notes, **context)
 
 
 def score_report(
@@ -130,7 +74,7 @@ def score_report(
     summary_scores: pl.DataFrame,
     rescaling: Rescaling,
 ) -> str:
-    return _page(
+    return page(
         "score",
         run,
         caption,
@@ -140,51 +84,6 @@ def score_report(
         summary_scores=for_reading(summary_scores, model.encoding.types),
         rescaling=charts.rescaling_chart(rescaling),
         sequence=charts.sequence_chart(model, source.histories, source.timescale),
-    )
-
-
-def forecast_report(
-    run: RunRecord,
-    caption: str,
-    source: Source,
-    *,
-    model: EventModel,
-    rows: pl.DataFrame,
-    window: str | None,
-    chart: Chart,
-    notes: list[str],
-) -> str:
-    types, by_type = model.encoding.types, None
-    if window:
-        risks, counts = (
-            rows.select(rows[f"{p}_of_{name}"] for name in types).to_numpy()
-            for p in ("risk", "count")
-        )
-        columns = {
-            "mean_risk": risks.mean(0),
-            "highest_risk": risks.max(0),
-            "expected_events": counts.sum(0),
-        }
-        by_type = (
-            pl.DataFrame({"type": types, **columns})
-            .sort("mean_risk", descending=True)
-            .head(_TABLE_ROWS)
-        )
-    shown = [
-        name for name in rows.columns if not name.startswith(("risk_of_", "count_of_", "status"))
-    ]
-    return _page(
-        "forecast",
-        run,
-        caption,
-        source,
-        model=model.name,
-        rows=rows,
-        window=window,
-        notes=notes,
-        chart=chart,
-        by_type=by_type,
-        top=rows[:_TABLE_ROWS, shown],
     )
 
 
@@ -207,7 +106,7 @@ def comparison_report(
         pooled_risks(fold_scores, first),
     )
     measures = [name for name in ("accuracy", "log_likelihood") if name in summary_scores.columns]
-    return _page(
+    return page(
         "compare",
         run,
         caption,
@@ -224,4 +123,10 @@ def comparison_report(
 
 
 def simulation_report(run: RunRecord, caption: str, source: Source, model: str) -> str:
-    return _page("simulate", run, caption, source, model=model, data=_data(source))
+    histories = source.histories
+    shown = [histories.types[code] for code in charts.commonest_types(histories, _CURVES)]
+    curves = cumulative_charts(
+        source, mean_cumulative_table(histories, source.timescale, shown, {})
+    )
+    drawn = {"events": charts.event_chart(source), "cumulative": curves and curves[0][1]}
+    return page("simulate", run, caption, source, model=model, **drawn)

@@ -33,7 +33,7 @@ class ChiSquareTest(TypedDict):
 
 @dataclass(frozen=True)
 class CoxRegression:
-    """The covariance of the effects is influence.T @ influence + added.
+    """The sequences' `influence` gives the effects' covariance, with some `added`.
 
     Attributes:
         is_open: the terms that the data do not fix.
@@ -67,6 +67,10 @@ class CoxRegression:
         shortfall = np.maximum(np.diag(naive) - (influence**2).sum(0), 0) * (is_thin | is_open)
         return cls(likelihood, effects, influence, np.diag(shortfall), is_open, is_thin, None)
 
+    @property
+    def covariance(self) -> Floats:
+        return self.influence.T @ self.influence + self.added
+
     def deviations(self, weights: Floats, rng: np.random.Generator) -> Floats:
         """[terms, draws] from the effects' sampling distribution."""
         values, vectors = np.linalg.eigh(self.added)
@@ -76,7 +80,7 @@ class CoxRegression:
 
     def coefficients(self, terms: CoxTerms, kind: str) -> list[Coefficient]:
         matrix, encoding = terms.to_units, terms.encoding
-        variances = np.diag(matrix @ (self.influence.T @ self.influence + self.added) @ matrix.T)
+        variances = np.diag(matrix @ self.covariance @ matrix.T)
         errors = np.where((matrix != 0) @ self.is_open, np.nan, np.sqrt(abs(variances)))
         rows = [
             Coefficient(label, kind, float(value), None if np.isnan(error) else float(error), True)
