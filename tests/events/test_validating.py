@@ -16,7 +16,9 @@ def cohort(size, seed, level=1.0, slope=0.8, in_north=1.0):
     rate = 0.1 * level * np.exp(slope * marker) * np.where(is_north, in_north, 1)
     times = rng.exponential(1 / np.array([rate, 0.05 + 0 * rate, 0.1 + 0 * rate]))
     site = np.where(is_north, HOSTILE, "south")
-    subjects = pl.DataFrame({"sequence": range(size), "end": times.min(0), "marker": marker, "site": site})
+    subjects = pl.DataFrame(
+        {"sequence": range(size), "end": times.min(0), "marker": marker, "site": site}
+    )
     kinds = pl.Series(["relapse", "death", None])[times.argmin(0)]
     return subjects.select("sequence", time="end", type=kinds).drop_nulls(), subjects
 

@@ -100,7 +100,9 @@ def test_a_saved_trial_model_forecasts_alike_however_rows_are_cut(clock, trial, 
     halves = [trial.with_columns(stop=middle, event=0), trial.with_columns(start=middle)]
     asked = {"within": 20, "as_of": 40, "paths": 8, "outcomes": "event", "explain": 0}
     assert_frame_equal(
-        events.forecast(foregraph.load(tmp_path), pl.concat(halves, how="vertical_relaxed"), **asked).curves,
+        events.forecast(
+            foregraph.load(tmp_path), pl.concat(halves, how="vertical_relaxed"), **asked
+        ).curves,
         events.forecast(model, trial, **asked).curves,
     )
     histories = events.read_histories(trial.filter(sequence=4), covariates=COVARIATES)
@@ -113,9 +115,13 @@ def test_a_frailty_is_learnt_from_a_patient_s_own_time_under_observation(trial, 
     model = fitted_to(trial, ["age"], frailty=True, pieces=1)
     variance, effect = model.fitted["frailty"][0], model.fitted["effects"][0, 0]
     (term,) = model.encoding.terms
-    young, old = model.fitted["baseline"].item() * np.exp(effect * (np.r_[45, 65] - term.centre) / term.scale)
+    young, old = model.fitted["baseline"].item() * np.exp(
+        effect * (np.r_[45, 65] - term.centre) / term.scale
+    )
     rows = [("a", 0, 5, 1, 45), ("a", 5, 10, 0, 45), ("a", 10, 12, 1, 65), ("a", 30, 38, 0, 65)]
-    histories = events.read_histories(table("sequence,start,stop,event,age", *rows), covariates="age")
+    histories = events.read_histories(
+        table("sequence,start,stop,event,age", *rows), covariates="age"
+    )
     found = model.incidence(Origins(histories, np.array([0]), np.array([38.0])), [20], 1024)
     # The posterior is a gamma, so the count is negative binomial.
     shape, rate = 1 / variance + 2, 1 / variance + 10 * young + 10 * old
@@ -133,7 +139,7 @@ def test_forecasts_follow_the_strata_and_a_new_stratum_is_named(caplog):
     subjects = pl.DataFrame({"sequence": range(3000), "end": 3, "site": site})
     model = events.AndersenGill(strata=["site", "event-number"], max_event_number=2, pieces=3)
     model.fit(events.read_histories(rows, subjects, covariates="site"))
-    new = pl.DataFrame({"sequence": list("abcd"), "end": 1, "site": [1, 2, 2, 1.5]})
+    new = pl.DataFrame({"sequence": list("abcd"), "end": 1, "site": [1.0, 2.0, 2.0, 1.5]})
     result = events.forecast(model, pl.DataFrame({"sequence": "c", "time": 0.5}), new, within=1)
     risks = result.table.sort("sequence")["risk"]
     np.testing.assert_allclose(-np.log1p(-risks), [0.2, 0.4, 1.2, 0.28], rtol=0.12)
@@ -150,7 +156,9 @@ def test_a_risk_s_error_is_its_spread_over_repeated_trials():
     whole = events.read_histories(rows, subjects, covariates="x", terminal=["relapse", "death"])
     one = Origins(whole, np.array([whole.covariates["x"].value.argsort()[5000]]), np.zeros(1))
     found = [
-        events.AndersenGill(seed=k).fit(whole.select(np.arange(len(x)) % 40 == k)).incidence(one, [1])
+        events.AndersenGill(seed=k)
+        .fit(whole.select(np.arange(len(x)) % 40 == k))
+        .incidence(one, [1])
         for k in range(40)
     ]
     spread = np.std([np.log(-np.log1p(-each.risk)) for each in found], 0, ddof=1)

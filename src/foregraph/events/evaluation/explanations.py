@@ -96,7 +96,9 @@ def _typical(encoding: Encoding, name: str) -> Value:
     ends = encoding.ranges.get(name, [0.0, 1.0])
     centre, scale = (terms[0].centre, terms[0].scale) if terms else (ends[0], 1)
     has_two_values = np.isclose(scale**2, (centre - ends[0]) * (ends[1] - centre))
-    return min(ends, key=lambda end: abs(end - centre)) if has_two_values else _rounded(centre, scale)
+    return (
+        min(ends, key=lambda end: abs(end - centre)) if has_two_values else _rounded(centre, scale)
+    )
 
 
 def _rounded(value: float, deviation: float) -> float:
