@@ -217,8 +217,16 @@ def fit(
         fitting()
     table = score_table(check.fold_scores if check else [], source.timescale)
     notes += _caveats(chosen, check, table)
-    found = {"model": chosen, "source": source, "check": check, "windows": windows, "notes": notes}
-    result = Fit(table=table, run=run, groups=groups, **found)  # type: ignore[arg-type]
+    result = Fit(
+        table=table,
+        run=run,
+        model=chosen,
+        source=source,
+        check=check,
+        windows=windows,
+        groups=groups,
+        notes=notes,
+    )
     if check and windows and len(histories) >= _FEW_PATIENTS:
         with run.stage("Checking the held-out patients' risks"):
             _check_risks(result, check)

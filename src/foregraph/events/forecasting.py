@@ -75,7 +75,8 @@ class Forecast(Result):
         return self.table.filter(pl.col("status") == AT_RISK)
 
     @property
-    def _held_out(self) -> Remembered:
+    def held_out(self) -> Remembered:
+        """The verdict of the fit on its held-out patients."""
         found: Remembered = self.model.state.get("held_out", _UNCHECKED)
         return found
 
@@ -91,7 +92,7 @@ class Forecast(Result):
                     + f" Eight in ten have a risk from {low} to {high}."
                     * (low != high)
                 )
-        return [*lines, self._held_out["headline"]] if lines else ["This model gives no risks."]
+        return [*lines, self.held_out["headline"]] if lines else ["This model gives no risks."]
 
     def _mean_changes(self) -> pl.DataFrame | None:
         if self.what_if is None:
@@ -135,8 +136,8 @@ class Forecast(Result):
             drivers=self.drivers,
             what_if=self._mean_changes(),
             chart=self.plot(),
-            opening=[*self._opening(), *self._held_out["warnings"]],
-            calibration=self._held_out["calibration"],
+            opening=[*self._opening(), *self.held_out["warnings"]],
+            calibration=self.held_out["calibration"],
             notes=self.source.notes + self.notes,
         )
 
@@ -216,7 +217,7 @@ def forecast(
         if changes:
             with run.stage("Forecasting under the changes"):
                 result.what_if = pl.concat(curves.under(change, windows) for change in changes)
-        for warning in result._held_out["warnings"]:
+        for warning in result.held_out["warnings"]:
             log.warning(f"On the fit's held-out patients: {warning}")
     else:
         result.notes.append(NO_FOLLOW_UP + " The waiting times assume that there is a next event.")

@@ -93,11 +93,11 @@ class Outcomes:
 
     @property
     def is_case(self) -> Bools:
-        return self.status == CASE
+        return np.asarray(self.status == CASE)
 
     @property
     def is_lost(self) -> Bools:
-        return (self.status == CENSORED) & (self.wait < self.window)
+        return np.asarray((self.status == CENSORED) & (self.wait < self.window))
 
     @cached_property
     def moment(self) -> Ints:
@@ -106,7 +106,7 @@ class Outcomes:
 
     def _later(self, values: Floats) -> Floats:
         """For each moment, a sum over those who wait longer."""
-        each = np.bincount(self.moment, values)
+        each = np.bincount(self.moment, values).astype(float)
         sums: Floats = np.cumsum(each[::-1])[::-1] - each
         return sums
 

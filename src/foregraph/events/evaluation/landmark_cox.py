@@ -40,7 +40,11 @@ def _penalised(
 ) -> tuple[float, Floats, Floats]:
     value, gradient, information = likelihood(effects)
     pull = shrinkage * effects
-    return value - pull @ effects / 2, gradient - pull, information + shrinkage * np.eye(len(pull))
+    return (
+        value - float(pull @ effects) / 2,
+        gradient - pull,
+        information + shrinkage * np.eye(len(pull)),
+    )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Which risks are asked for: of what outcomes, within what windows, and from when."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,17 +13,15 @@ from foregraph.events.evaluation.censoring import ANY_EVENT, under_observation
 from foregraph.events.process.incidence import Origins
 from foregraph.tables.spelling import abridged
 
-T = TypeVar("T")
-
 _MOST_WINDOWS = 20
 _OUTCOMES_BY_DEFAULT = 3
 
 
-def several(value: T | Sequence[T] | None) -> list[T]:
+def several(value: object) -> list[Any]:
     """Nothing, one value or many, without repeats."""
     if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
         return list(dict.fromkeys(value))
-    return [] if value is None else [value]  # type: ignore[list-item]
+    return [] if value is None else [value]
 
 
 class Window(NamedTuple):

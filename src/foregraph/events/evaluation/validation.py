@@ -73,7 +73,7 @@ class Check:
     def p_value(self) -> float:
         """Of observed against expected. Few events must not make their own error look small."""
         excess = self.outcomes.incidence - mean(self.risk)
-        binomial = np.sqrt(self.risk @ (1 - self.risk)) / len(self.risk)
+        binomial = float(np.sqrt(self.risk @ (1 - self.risk))) / len(self.risk)
         return float(2 * ndtr(-abs(excess.value) / max(excess.error, binomial, 1e-12)))
 
     def risk_groups(self) -> list[Self]:
@@ -230,7 +230,7 @@ def validate_risks(
                 skipped.append(question)
                 continue
             cell = rows, index, outcome_column(model.encoding, outcome)
-            fitted_to = training and landmark.origins(training)
+            fitted_to = landmark.origins(training) if training else None
             cox = _cox_risks(model, outcome, own, happened, fitted_to, seed)
             check = Check(question, ahead.risk[cell], happened, cox)
             checks.append((check, _subgroups(check, groups, place[own.sequence])))
@@ -246,7 +246,7 @@ def _can_have(model: EventModel, origins: Origins, outcome: str) -> Bools:
     """Those who have had a once-only outcome are no longer at risk of it."""
     column = outcome_column(model.encoding, outcome)
     eligible = model.encoding.eligible(*origins)
-    return eligible[:, column - 1] if column else eligible.any(1)
+    return eligible[:, column - 1] if column else np.ones(len(eligible), bool)
 
 
 def _cox_risks(

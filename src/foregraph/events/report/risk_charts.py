@@ -1,6 +1,7 @@
 """Charts of risks and effects, in the terms that a clinician reads them."""
 
 import math
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,9 @@ def _in_percent(*axes: Any) -> None:
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def _grid(count: int, most: int, width: int, height: int, **shared: Any) -> Any:
+def _grid(
+    count: int, most: int, width: int, height: int, **shared: Any
+) -> AbstractContextManager[tuple[Chart, list[Axes]]]:
     columns = min(count, most)
     rows = math.ceil(count / columns)
     return panels(rows, columns, 60 + width * columns, 30 + height * rows, **shared)

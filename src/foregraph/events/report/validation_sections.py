@@ -53,7 +53,9 @@ def sections(validation: Validation) -> list[dict[str, Any]]:
             benefit, top = rows_of(validation.net_benefit, question), np.quantile(check.risk, 0.97)
             curve = rows_of(validation.calibration, question)
             section["calibration"] = risk_charts.calibration_curve(curve)
-            section["benefit"] = risk_charts.decision_curve(benefit, validation.model, 1.2 * top)
+            section["benefit"] = risk_charts.decision_curve(
+                benefit, validation.model, 1.2 * float(top)
+            )
             parts = rows_of(validation.subgroups, question).drop_nulls(["by", "ratio_lower"])
             if len(parts := parts.head(_MOST_SUBGROUPS)):
                 labels = [f"{by}: {group}" for by, group in parts["by", "group"].rows()]

@@ -51,7 +51,8 @@ class CoxRegression:
     @classmethod
     def fit(cls, likelihood: PartialLikelihood, sequence: Ints, with_frailty: bool) -> Self:
         design, length = likelihood.design, likelihood.stop - likelihood.start
-        effects, information = np.zeros(design.shape[1]), np.zeros((0, 0))
+        effects: Floats = np.zeros(design.shape[1])
+        information: Floats = np.zeros((0, 0))
         if len(effects):
             effects, _, information = maximise(likelihood, effects)
         naive = covariance(information)
