@@ -14,7 +14,7 @@ from foregraph.errors import InputError, check_range
 from foregraph.nodes.data.graph_objects import in_own_type, own_type
 from foregraph.nodes.data.network import Network, read_network
 from foregraph.nodes.data.seeds import ONE_SET, match_seeds, read_seeds
-from foregraph.nodes.evaluation.candidates import held_out_scores, p_values, seeds_behind
+from foregraph.nodes.evaluation.candidates import held_out_scores, p_values
 from foregraph.nodes.models.diffusion import MIN_TO_TUNE, Graphs, tune
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from foregraph.report.charts import Chart
 
 MAX_ROWS = 20_000_000  # seed sets × nodes
+MAX_CELLS = 200_000_000  # one set's seeds × nodes
 _SETS_IN_SUMMARY = 10
+_SEEDS_BEHIND = 3
 _LEAST_SHARE = 0.005
 
 
@@ -213,6 +215,10 @@ def _usable(
             f"A run on this graph can take {MAX_ROWS // len(network.ids):,} seed sets; got "
             f"{len(sets):,}. Split the seeds' file."
         )
+    if (most := max(map(len, sets.values()))) * len(network.ids) > MAX_CELLS:
+        raise InputError(
+            f"On this graph a set can have {MAX_CELLS // len(network.ids):,} seeds; got {most:,}."
+        )
     if empty := [name for name in matched["set"].unique(maintain_order=True) if name not in sets]:
         notes.append(f"Sets with no usable seed are not ranked: {abridged(empty)}.")
     return matched, sets
@@ -223,13 +229,12 @@ def _rank(
 ) -> _RankedSet:
     rng = np.random.default_rng(seed)  # anew, so that no set's result depends on the others
     tuning = tune(graphs, seeds, alpha, rng)
-    scores = tuning.chosen.scores(graphs, seeds)
+    given = tuning.chosen.contributions(graphs, seeds)
+    scores = given.sum(axis=1, dtype=float)
     log.info("Testing against random seeds of like degree")
-    chances = p_values(graphs, tuning.chosen, seeds, scores, rng)
+    chances = p_values(graphs, tuning.chosen, seeds, rng)
     order = np.delete(np.arange(graphs.size), seeds)
     order = order[np.argsort(-scores[order], kind="stable")]
-    who, given = (each[order] for each in seeds_behind(graphs, tuning.chosen, seeds))
-    shares = np.minimum(given / np.where(scores > 0, scores, np.inf)[order, None], 1)
     links = graphs.to_the(0.0).adjacency
     names = {} if network.names is None else {"name": network.names.gather(order)}
     table = pl.DataFrame(
@@ -242,15 +247,18 @@ def _rank(
             "q_value": false_discovery_control(chances[order]),
             "degree": np.diff(links.indptr)[order],
             "seed_neighbours": links[seeds].sum(axis=0)[order].astype(int),
-            "seeds_behind": _in_words(network.labels, who, shares),
+            "seeds_behind": _seeds_behind(network.labels.gather(seeds), given)[order],
         }
     )
     checks = held_out_scores(graphs, seeds, tuning) if len(seeds) >= MIN_TO_TUNE else None
     return _RankedSet(seeds, order, table, tuning.outranked, checks, asdict(tuning.chosen))
 
 
-def _in_words(labels: pl.Series, who: Ints, shares: Floats) -> pl.Series:
-    """As in "TP53 41%; ATM 12%"."""
+def _seeds_behind(labels: pl.Series, given: Floats) -> pl.Series:
+    """Those that give each node most of its score, as in "TP53 41%; ATM 12%"."""
+    who = np.argsort(-given, axis=1, kind="stable")[:, :_SEEDS_BEHIND]
+    totals = given.sum(axis=1, keepdims=True)
+    shares = np.take_along_axis(given, who, 1) / np.where(totals > 0, totals, 1)
     each = [
         pl.when(pl.Series(share >= _LEAST_SHARE)).then(
             pl.format("{} {}%", labels.gather(rows), pl.Series(np.rint(100 * share).astype(int)))

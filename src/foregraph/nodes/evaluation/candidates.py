@@ -1,4 +1,4 @@
-"""How far to trust a ranking from seeds: held-out scores, significance, and the seeds behind it."""
+"""How far to trust a ranking from seeds: its scores on held-out seeds, and its significance."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,6 @@ import scipy.sparse as sp
 from foregraph.arrays import Floats, Ints
 from foregraph.nodes.models.diffusion import Diffusion, Graphs, Tuning, indicators, outranked_by
 
-BEHIND = 3  # seeds named for each candidate
 _COLUMNS_AT_ONCE = 64
 _FIRST_DRAWS = 255
 _FEW_EXCEEDANCES = 10
@@ -45,32 +44,17 @@ def _scores(outranked: Floats, candidates: int) -> dict[str, float]:
     }
 
 
-def seeds_behind(graphs: Graphs, diffusion: Diffusion, seeds: Ints) -> tuple[Ints, Floats]:
-    """(nodes, up to `BEHIND`): the seeds that give each node most, and how much each gives."""
-    who, given = np.empty((graphs.size, 0), int), np.empty((graphs.size, 0), np.float32)
-    for part in _in_parts(seeds):
-        spread = diffusion.spread(graphs, indicators(graphs.size, part, np.arange(len(part))))
-        who = np.hstack([who, np.broadcast_to(part, spread.shape)])
-        given = np.hstack([given, spread])
-        best = np.argsort(-given, axis=1, kind="stable")[:, :BEHIND]
-        who, given = np.take_along_axis(who, best, 1), np.take_along_axis(given, best, 1)
-    return who, given
+def p_values(graphs: Graphs, diffusion: Diffusion, seeds: Ints, rng: np.random.Generator) -> Floats:
+    """The chance that so much would reach a node, if the seeds were random nodes of like degree.
 
-
-def _in_parts(nodes: Ints) -> list[Ints]:
-    return [nodes[i : i + _COLUMNS_AT_ONCE] for i in range(0, len(nodes), _COLUMNS_AT_ONCE)]
-
-
-def p_values(
-    graphs: Graphs, diffusion: Diffusion, seeds: Ints, scores: Floats, rng: np.random.Generator
-) -> Floats:
-    """The chance of so high a score, if the seeds were random nodes of like degree.
+    All seeds count alike here, since weights learnt from them would not fit the random sets.
 
     A permutation test in two stages. A few hundred random sets are spread over the whole graph.
-    A node that hardly any of them beat is then spread backwards, after which a set costs one sum,
+    A node that hardly any of them beat is then spread itself, after which a set costs one sum,
     and it meets enough new sets for its p-value to survive a correction for multiple tests.
     """
     bins = degree_bins(graphs.to_the(diffusion.weight_power).degree)
+    scores = diffusion.spread(graphs, indicators(graphs.size, seeds, 0 * seeds))[:, 0]
     reached = scores * (1 - 1e-3)  # the solver's error must not break a tie
     exceeded, drawn = np.zeros(graphs.size), np.zeros(graphs.size)
     for sets in _random_sets(bins, seeds, _FIRST_DRAWS, _COLUMNS_AT_ONCE, rng):
@@ -81,8 +65,7 @@ def p_values(
     close = np.setdiff1d(np.flatnonzero(exceeded < _FEW_EXCEEDANCES), seeds)
     close = close[np.argsort(-scores[close], kind="stable")[:_MAX_REFINED]]
     if len(close):
-        marks = indicators(graphs.size, close, np.arange(len(close)))
-        gifts = diffusion.spread(graphs, marks, backwards=True)
+        gifts = diffusion.from_each(graphs, close)
         gifts[close, np.arange(len(close))] = np.nan  # marks the sets that hold the node
         exceeded[close] = drawn[close] = 0
         draws = int(np.clip(5 * graphs.size, 2000, 100_000))

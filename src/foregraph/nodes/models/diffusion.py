@@ -1,7 +1,7 @@
 """Network propagation from seeds, and its settings chosen on seeds that are held out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations_with_replacement, product
 
@@ -16,11 +16,11 @@ FOLDS = 10
 MIN_TO_TUNE = 5  # seeds
 # In each, the default comes first.
 _ALPHAS = (0.9, 0.3, 0.6, 0.8, 0.97)
-_CANDIDATE_POWERS = (0.0, -0.5, -0.25, 0.25, 0.5)
-_SEED_POWERS = (0.0, -0.5, 0.5)
+_DEGREE_POWERS = (0.0, -0.5, -0.25, 0.25, 0.5)
 _WEIGHT_POWERS = (1.0, 0.0, 3.0)
 _TOP = 0.002  # the share of a list within which rising further counts for little
-_TOLERANCE = 1e-5
+_LEAST_SUPPORT = 0.1  # what a seed far from all others is granted, of the mean support
+_COLUMNS_AT_ONCE = 64
 
 
 class Graphs:
@@ -42,9 +42,10 @@ class Graphs:
 class Diffusion:
     """A random walk with restart, or network propagation (Zhou et al. 2004; Vanunu et al. 2010).
 
-    score = (1 - α) D^b (I - α D^-½ A D^-½)⁻¹ D^c s, where s marks the seeds, A holds the weights
-    raised to `weight_power`, and D the degrees. b is `candidate_power` and c is `seed_power`;
-    b = ½ and c = -½ give personalised PageRank.
+    score = D^b K w, with K = (1 - α)(I - α D^-½ A D^-½)⁻¹. A holds the weights raised to
+    `weight_power`, D the degrees, and b is `degree_power`. w is zero except on the seeds, where
+    it is √(0.1 + support / mean support). A seed's support is what K brings it from the other
+    seeds, so a stray one in the list counts for less.
 
     >>> from foregraph.graph.adjacency import symmetric_adjacency
     >>> path = Graphs(symmetric_adjacency(np.array([0, 1]), np.array([1, 2]), 3))
@@ -53,29 +54,45 @@ class Diffusion:
     """
 
     alpha: float = _ALPHAS[0]
-    candidate_power: float = 0.0
-    seed_power: float = 0.0
+    degree_power: float = 0.0
     weight_power: float = 1.0
 
-    def spread(self, graphs: Graphs, marks: Floats, *, backwards: bool = False) -> Floats:
-        """Every node's score from each column of seeds.
-
-        `backwards`, a column marks a candidate, and gets what each node would give it as a seed.
-        """
-        graph = graphs.to_the(self.weight_power)
-        inward, outward = (self.seed_power, self.candidate_power)[:: -1 if backwards else 1]
-        marks = (marks * _degrees(graph, inward)[:, None]).astype(np.float32)
-        spread = graph.smooth(marks, self.alpha, tolerance=_TOLERANCE, overwrite=True)
-        spread *= _degrees(graph, outward)[:, None]
+    def spread(self, graphs: Graphs, marks: Floats) -> Floats:
+        """K marks. K is symmetric, so a column also says what each seed would give its node."""
+        spread = graphs.to_the(self.weight_power).smooth(marks.astype(np.float32), self.alpha)
         return np.maximum(spread, 0, out=spread)
 
+    def from_each(self, graphs: Graphs, seeds: Ints) -> Floats:
+        """(nodes, seeds), the seeds' columns of K."""
+        starts = range(_COLUMNS_AT_ONCE, len(seeds), _COLUMNS_AT_ONCE)
+        marks = (indicators(graphs.size, p, np.arange(len(p))) for p in np.split(seeds, starts))
+        return np.hstack([self.spread(graphs, part) for part in marks])
+
+    def degree_factors(self, graphs: Graphs) -> Floats:
+        degree = graphs.to_the(self.weight_power).degree
+        factors: Floats = (np.where(degree > 0, degree, 1) ** self.degree_power).astype(np.float32)
+        return factors
+
+    def contributions(self, graphs: Graphs, seeds: Ints) -> Floats:
+        """(nodes, seeds), what each seed adds to each node's score."""
+        given = self.from_each(graphs, seeds)
+        given *= _seed_weights(given[seeds], np.ones(len(seeds), bool))
+        given *= self.degree_factors(graphs)[:, None]
+        return given
+
     def scores(self, graphs: Graphs, seeds: Ints) -> Floats:
-        return self.spread(graphs, indicators(graphs.size, seeds, 0 * seeds))[:, 0].astype(float)
+        scores: Floats = self.contributions(graphs, seeds).sum(axis=1, dtype=float)
+        return scores
 
 
-def _degrees(graph: Graph, power: float) -> Floats:
-    powers: Floats = (np.where(graph.degree > 0, graph.degree, 1) ** power).astype(np.float32)
-    return powers
+def _seed_weights(among: Floats, is_used: Bools) -> Floats:
+    """From K among the seeds. Those that are not used neither get weight nor give support."""
+    support = (among - np.diag(np.diag(among))) @ is_used
+    usual = support[is_used].mean() if is_used.any() else 0
+    weights: Floats = (
+        np.sqrt(_LEAST_SUPPORT + support / usual) * is_used if usual else 1.0 * is_used
+    )
+    return weights.astype(np.float32)
 
 
 def indicators(size: int, nodes: Ints, columns: Ints) -> Floats:
@@ -107,7 +124,11 @@ class Tuning:
 
 
 def tune(graphs: Graphs, seeds: Ints, alpha: float | None, rng: np.random.Generator) -> Tuning:
-    """Nested cross-validation. Scores add up over seeds, so one solve a fold serves every split."""
+    """Nested cross-validation.
+
+    While settings are compared, all seeds count alike. Scores then add up over seeds, and one
+    solve a fold serves every split.
+    """
     folds = rng.permutation(len(seeds)) % FOLDS
     is_candidate = np.ones(graphs.size, bool)
     is_candidate[seeds] = False
@@ -118,9 +139,23 @@ def tune(graphs: Graphs, seeds: Ints, alpha: float | None, rng: np.random.Genera
     settings, outranked = list(tried), np.stack(list(tried.values()))
     losses = np.log(outranked / is_candidate.sum() + _TOP)
     each = np.arange(len(seeds))
-    without = np.array([_best(losses[:, f, folds != f]) for f in range(folds.max() + 1)])
-    chosen = settings[_best(losses[:, folds, each])]
-    return Tuning(chosen, folds, outranked[without[folds], folds, each])
+    without = [settings[_best(losses[:, f, folds != f])] for f in range(folds.max() + 1)]
+    held_out = _held_out(graphs, seeds, folds, without, is_candidate)
+    return Tuning(settings[_best(losses[:, folds, each])], folds, held_out)
+
+
+def _held_out(
+    graphs: Graphs, seeds: Ints, folds: Ints, settings: list[Diffusion], is_candidate: Bools
+) -> Floats:
+    """The candidates above each seed, from the other folds and with its fold's settings."""
+    outranked, walks = np.empty(len(seeds)), [replace(d, degree_power=0.0) for d in settings]
+    for walk in dict.fromkeys(walks):
+        given = walk.from_each(graphs, seeds)
+        for fold in (fold for fold, own in enumerate(walks) if own == walk):
+            hidden, factors = folds == fold, settings[fold].degree_factors(graphs)
+            scores = factors * (given @ _seed_weights(given[seeds], ~hidden))
+            outranked[hidden] = outranked_by(scores[is_candidate], scores[seeds[hidden]])
+    return outranked
 
 
 def _spread_by_fold(
@@ -132,12 +167,10 @@ def _spread_by_fold(
     walks = list(product(weight_powers, _ALPHAS if alpha is None else [alpha]))
     for number, (weight_power, reach) in enumerate(walks, 1):
         log.info(f"Tuning the diffusion: {number} of {len(walks)}")
-        graph = graphs.to_the(weight_power)
-        sources = np.hstack([marks * _degrees(graph, power)[:, None] for power in _SEED_POWERS])
-        spread = Diffusion(reach, weight_power=weight_power).spread(graphs, sources)
-        blocks = np.split(np.ascontiguousarray(spread.T), len(_SEED_POWERS))
-        for (c, block), b in product(zip(_SEED_POWERS, blocks, strict=True), _CANDIDATE_POWERS):
-            yield Diffusion(reach, b, c, weight_power), block * _degrees(graph, b)
+        spread = Diffusion(reach, 0.0, weight_power).spread(graphs, marks).T
+        for degree_power in _DEGREE_POWERS:
+            diffusion = Diffusion(reach, degree_power, weight_power)
+            yield diffusion, spread * diffusion.degree_factors(graphs)
             if len(seeds) < MIN_TO_TUNE:
                 return
 
