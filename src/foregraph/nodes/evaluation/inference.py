@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtrit
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.solver import solve
@@ -34,7 +34,7 @@ from foregraph.nodes.models.regression import has_labels_for_least_squares, inde
 from foregraph.nodes.validation.folds import spatial_blocks
 
 WITHIN = ", within an area"  # ends the name of a term for change over time
-_REGIONS = 20
+_REGIONS = (20, 8, 5)
 _PENALTIES = (100, 10, 2, 0.4, 0.05)  # on the roughness of f
 _SHRINKAGE = 1e-3  # of f towards zero, relative to that
 _PROBES = 7
@@ -87,14 +87,21 @@ def partial_regression(problem: Problem, seed: int) -> PartialRegression:
     centre, y = x.mean(axis=0), y - (level := y.mean(dtype=float))
     x -= centre
     kept = independent_columns(x.T @ x)
+    # Any two values that have diffused over a graph are both high at its hubs.
+    root_degree = np.sqrt(problem.graph.degree[rows])
     x = np.column_stack([x[:, kept], np.ones(len(y))])
     residuals = y - x @ np.linalg.lstsq(x, y)[0]
     if penalty := _best_penalty(problem, residuals, rng):
+        x = np.column_stack([x, root_degree - root_degree.mean()])
         x, y = np.hsplit(_without_smooth_part(problem, np.hstack([x, y]), penalty), [-1])
-    beta, errors, freedom = _jackknife(x, y[:, 0], _regions(problem, rng))
+    # With no noise to speak of, even the differences between neighbours are alike over a long way.
+    counts = _REGIONS if penalty == _PENALTIES[-1] else _REGIONS[:1]
+    each = np.array([_jackknife(x, y[:, 0], _regions(problem, count, rng)) for count in counts])
+    widest = np.nan_to_num(each[:, 1] * stdtrit(each[:, 2], 0.975)).argmax(axis=0)
+    beta, errors, freedom = each[widest, :, np.arange(x.shape[1])].T[:, : len(kept)]
     figures = np.full((3, 1 + len(centre)), np.nan)
-    figures[:, 1:][:, kept] = beta[:-1], errors[:-1], freedom[:-1]
-    figures[0, 0] = level - centre[kept] @ beta[:-1]
+    figures[:, 1:][:, kept] = beta, errors, freedom
+    figures[0, 0] = level - centre[kept] @ beta
     moran = morans_i(problem.graph.adjacency, rows, residuals[:, 0])
     return PartialRegression(figures[0], figures[1], figures[2], moran)
 
@@ -118,13 +125,13 @@ def _best_penalty(problem: Problem, residuals: Floats, rng: np.random.Generator)
     return min(losses, key=losses.__getitem__)
 
 
-def _regions(problem: Problem, rng: np.random.Generator) -> Ints:
+def _regions(problem: Problem, count: int, rng: np.random.Generator) -> Ints:
     """Of the known nodes."""
     graph, known = problem.graph, problem.known
-    groups = spatial_blocks(graph, _REGIONS, rng)[known]
-    if len(np.unique(groups)) < _REGIONS // 2:  # the labels lie close together
-        groups = spatial_blocks(graph, _REGIONS * graph.size // known.sum(), rng)[known]
-    numbers: Ints = np.unique(groups, return_inverse=True)[1] % (10 * _REGIONS)
+    groups = spatial_blocks(graph, count, rng)[known]
+    if len(np.unique(groups)) <= count // 2:  # the labels lie close together
+        groups = spatial_blocks(graph, count * graph.size // known.sum(), rng)[known]
+    numbers: Ints = np.unique(groups, return_inverse=True)[1] % (10 * count)
     return numbers
 
 
