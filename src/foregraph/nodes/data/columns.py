@@ -23,7 +23,6 @@ from foregraph.tables.table import Table
 
 MAX_CLASSES = 1000
 MAX_LEVELS = 1000
-_MAX_AUTOMATIC_LEVELS = 100  # a category with more is a feature only if it is named
 _LEAST_GAPS = 5  # fewer can agree by chance
 _PLACEHOLDERS = (0, -1, -9, -99, -999, -9999, 999, 9999)
 _ROW_NUMBERS = re.compile(r"column_1|Unnamed: 0")
@@ -93,13 +92,14 @@ class ColumnReader:
         return {name: as_values(values) for name, values in found.items()}
 
     def usable_features(
-        self, candidates: Sequence[str], gaps: pl.Series, *, for_gaps: bool
+        self, candidates: Sequence[str], gaps: pl.Series, *, for_gaps: bool, max_levels: int
     ) -> dict[str, Values]:
         """The candidates that can serve as features.
 
         Args:
             gaps: where the target is unknown.
             for_gaps: whether the gaps will be predicted.
+            max_levels: a category with more is a feature only if it is named.
         """
         found, names, many = {}, [], []
         for column in candidates:
@@ -112,7 +112,7 @@ class ColumnReader:
                 self.notes += code_notes(self.table, column)
             if is_key or (not is_numeric and _is_name(text)):
                 names += [column] * (column.casefold() != "name")
-            elif not is_numeric and text.drop_nulls().n_unique() > _MAX_AUTOMATIC_LEVELS:
+            elif not is_numeric and text.drop_nulls().n_unique() > max_levels:
                 many.append(column)
             else:
                 found[column] = self._numbers(column) if is_numeric else self._category(column)
@@ -120,7 +120,7 @@ class ColumnReader:
             self.notes.append(f"Taken for names, not features: {abridged(names)}.")
         if many:
             self.notes.append(
-                f"A category with more than {_MAX_AUTOMATIC_LEVELS} levels is used only if "
+                f"A category with more than {max_levels} levels is used only if "
                 f"--covariates names it: {abridged(many)}."
             )
         leaky = (

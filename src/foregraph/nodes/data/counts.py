@@ -8,6 +8,7 @@ import polars as pl
 
 from foregraph.arrays import Floats
 from foregraph.errors import InputError
+from foregraph.nodes.data.derived import numerators
 from foregraph.tables.table import Table
 
 _WORD = r"(?i)^[(\[]?suppressed[)\]]?$"
@@ -46,7 +47,7 @@ def read_counts(
     table.reject(
         counts % 1 != 0,
         target,
-        f"with --exposure the target is a count, a whole number, and not a rate. Give {advice}.",
+        f"with --exposure the target is a count, a whole number, and not a rate. Give `{advice}`.",
     )
     sizes = _numbers(table, exposure, is_suppressed(table.frame[exposure]))
     table.reject(sizes < 0, exposure, "an exposure cannot be negative.")
@@ -155,20 +156,25 @@ def _quoted(name: str) -> str:
 
 def refuse_suppressed_target(table: Table, target: str) -> None:
     """A value withheld for being small would be filled in, from the others, as a large one."""
-    text = table.frame[target]
-    is_hidden = text.str.contains(f"{_WORD}|^(?i:unreliable)$|{_BELOW}")
-    numbers = table.numbers_or_null(target).drop_nulls()
-    if len(numbers):
+    text, numbers = table.frame[target], table.numbers_or_null(target)
+    is_hidden = text.str.contains(f"{_WORD}|^(?i:unreliable)$").fill_null(False)
+    if numbers.count():  # else the ranges are classes, such as age groups
         is_hidden |= is_suppressed(text)
-    if is_hidden.any():
-        is_count = bool((numbers % 1 == 0).all()) and "rate" not in target.lower()
-        table.reject(
-            is_hidden,
-            target,
-            "this value was withheld because its count is small, so it is not missing at random, "
-            "and filling it in from the others would make it far too large. Model the counts: "
-            f"{count_options(table, target, is_count=is_count)}.",
-        )
+    is_count = bool((numbers % 1 == 0).all()) and "rate" not in target.lower()
+    advice = count_options(table, target, is_count=is_count and bool(numbers.count()))
+    # A rate may also be left blank where the count beside it is marked.
+    gaps = table.frame.drop("id", target).filter(numbers.is_null())
+    if marked := [column for column in gaps if column.str.contains(f"{_WORD}|{_BELOW}").any()]:
+        others = {name: table.numbers_or_null(name).to_numpy() for name in gaps.columns}
+        for name in {column.name for column in marked} & {*numerators(others, numbers.to_numpy())}:
+            is_hidden |= numbers.is_null() & is_suppressed(table.frame[name])
+            advice = count_options(table, name, is_count=True)
+    table.reject(
+        is_hidden,
+        target,
+        "this value was withheld because its count is small. It is not missing at random, and "
+        f"filled in from the others it would be far too large. Model the counts with `{advice}`.",
+    )
 
 
 def refuse_hidden_rows(table: Table, counts: Counts) -> None:

@@ -15,7 +15,6 @@ from foregraph.nodes.data.counts import (
     is_suppressed,
     read_counts,
     refuse_hidden_rows,
-    refuse_suppressed_target,
 )
 from foregraph.nodes.data.target import Target
 from foregraph.tables.covariates import CovariateEncoder, Values
@@ -81,7 +80,7 @@ def chosen_columns(encoder: CovariateEncoder | None, reading: Reading) -> list[s
     return list(encoder.levels)
 
 
-def with_gaps(table: Table, target: str, missing: Sequence[str], is_class: bool) -> Table:
+def with_gaps(table: Table, target: str, missing: Sequence[str], is_count: bool) -> Table:
     """Blank the cells that are marked as `missing`, and add the target if the table lacks it."""
     frame, cells = table.frame, pl.exclude("id")
     if marks := [mark.strip().lower() for mark in missing]:
@@ -96,10 +95,9 @@ def with_gaps(table: Table, target: str, missing: Sequence[str], is_class: bool)
                 frame = frame.with_columns(column.set(is_code, None))
     if target not in table:
         frame = frame.with_columns(pl.lit(None, pl.String).alias(target))
-    elif missing and not is_class:  # a suppressed count is no gap, even if it is called one
+    elif missing and is_count:  # a suppressed count is no gap, even if it is called one
         text = table.frame[target]
-        is_kept = is_suppressed(text) | (text.str.to_lowercase() == "unreliable")
-        frame = frame.with_columns(pl.when(is_kept).then(text).otherwise(target).alias(target))
+        frame = frame.with_columns(frame[target].zip_with(~is_suppressed(text), text))
     return replace(table, frame=frame)
 
 
@@ -120,7 +118,6 @@ def read_target(
         return Target(name, counts.values, counts=counts)
     if reading.get("suppressed"):
         raise InputError("--suppressed is for counts. Name their population too: --exposure COLUMN")
-    refuse_suppressed_target(table, name)
     values = columns.numeric_target(name)
     return Target(name, values, bounds=target_bounds(table, name, values, stated, columns.notes))
 
@@ -137,7 +134,6 @@ def read_features(
     table, time, gaps = columns.table, reading.get("time"), pl.Series(np.isnan(target.values))
     unused = {"id", target.name, *listed(reading.get("ignore", ()))}
     candidates = [column for column in table.frame.columns if column not in unused]
-    target.refuse_suppressed_numerator(table, list(set(table.frame.columns) - {"id", target.name}))
     if chosen is None:
         leaks = target.beside_counts(table, [c for c in candidates if c != reading.get("exposure")])
         unused |= {*leaks, reading.get("exposure") or ""}
@@ -145,7 +141,9 @@ def read_features(
             unused |= {time, f"{time} Code", time.removesuffix(" Code")}  # CDC WONDER gives both
             unused.update(columns.node_names(candidates))
         usable = [column for column in candidates if column not in unused]
-        features = columns.usable_features(usable, gaps, for_gaps=for_gaps)
+        # The spatial field stands in for states and the like, and needs no term for each.
+        levels = 10 if time or target.counts else 100
+        features = columns.usable_features(usable, gaps, for_gaps=for_gaps, max_levels=levels)
     else:
         leaks, wanted = [], [column for column in candidates if column in chosen]
         features = columns.features(wanted, encoder.levels if encoder else {}, gaps)

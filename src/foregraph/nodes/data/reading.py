@@ -15,6 +15,7 @@ from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.learn.model import Model
 from foregraph.nodes.data.columns import ColumnReader, within_float_range
 from foregraph.nodes.data.contiguity import touching
+from foregraph.nodes.data.counts import refuse_suppressed_target
 from foregraph.nodes.data.encoding import covariate_encoder
 from foregraph.nodes.data.matching import IdIndex, without_zeros
 from foregraph.nodes.data.neighbours import ISLANDS, WEIGHTS, edge_adjacency, endpoints, read_edges
@@ -123,7 +124,10 @@ def read_nodes(
     table, notes = node_rows(table, target, reading.get("where", {}), others.names, time)
     known_classes = fitted.state.get("classes", []) if fitted else []
     is_class = bool(reading.get("classes") or known_classes)
-    table = with_gaps(table, target, listed(reading.get("missing", ())), is_class)
+    is_count = bool(reading.get("exposure"))
+    if target in table and not (is_class or is_count):
+        refuse_suppressed_target(table, target)
+    table = with_gaps(table, target, listed(reading.get("missing", ())), is_count)
     is_total = is_state_total(table.frame["id"])
     if is_total.any():
         is_total &= ~others.names(table.frame["id"])

@@ -4,13 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
 from foregraph.arrays import Bools, Floats
 from foregraph.errors import InputError
 from foregraph.nodes.data import derived
 from foregraph.nodes.data.bounds import UNBOUNDED, Bounds
-from foregraph.nodes.data.counts import Counts, count_options, is_suppressed
+from foregraph.nodes.data.counts import Counts, count_options
 from foregraph.tables.covariates import Values
 from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
@@ -54,22 +53,6 @@ class Target:
         if self.counts:
             return derived.made_from_counts(features, self.values, self.counts.exposure)
         return [] if self.classes else derived.numerators(features, self.values)
-
-    def refuse_suppressed_numerator(self, table: Table, candidates: Sequence[str]) -> None:
-        """A rate may be left blank where the count beside it says Suppressed."""
-        gaps = pl.Series(~self.has_value)
-        for name in candidates if not (self.counts or self.classes) and gaps.any() else ():
-            is_hidden = is_suppressed(table.frame[name].filter(gaps))
-            if is_hidden.any():
-                others = {
-                    c: table.frame[c].cast(float, strict=False).to_numpy() for c in candidates
-                }
-                if name in derived.numerators(others, self.values):
-                    raise InputError(
-                        f"{self.name} is blank where its count, {name}, is suppressed, so it is "
-                        "not missing at random. Model the counts: "
-                        f"{count_options(table, name, is_count=True)}."
-                    )
 
     def leak_note(self, table: Table, leaks: Sequence[str], chosen: Collection[str]) -> str:
         """Say that these are left out, unless the user asked for one."""

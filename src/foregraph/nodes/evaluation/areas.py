@@ -14,6 +14,7 @@ from foregraph.nodes.evaluation.baselines import LEVELS
 from foregraph.nodes.models.areal.base import ArealModel, Check
 from foregraph.nodes.models.counts.estimate import RateEstimate
 from foregraph.nodes.validation.estimate import skill
+from foregraph.nodes.validation.folds import MIN_HELD_OUT
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class AreaChecks:
     """Attributes:
 
     left_out: each value, predicted from all the others.
+    leads: by baseline, whether the model is clearly better (1), clearly worse (-1) or not (0).
     by_size: for counts, coverage in the smallest and the largest fifth of areas.
     backtest: the last period, forecast by a new fit to the earlier ones.
     """
@@ -28,6 +30,7 @@ class AreaChecks:
     left_out: Check
     scores: pl.DataFrame
     coverage: pl.DataFrame
+    leads: dict[str, int]
     by_size: tuple[float, float] | None
     backtest: pl.DataFrame | None
 
@@ -56,9 +59,24 @@ def check_areas(model: ArealModel[Any], data: NodeData, level: float) -> AreaChe
         left_out,
         pl.DataFrame(scores).fill_nan(None),
         pl.DataFrame({"promised": levels, "achieved": achieved, "labels": len(rows)}),
+        {name: _lead(data, left_out, other) for name, other in [*checks.items()][1:]},
         by_size,
         _backtest(model, data, level),
     )
+
+
+def _lead(data: NodeData, own: Check, other: Check) -> int:
+    """By the paired differences in log score, or in squared error."""
+    if own.log_score is not None and other.log_score is not None:
+        gains = own.log_score - other.log_score
+    else:
+        gains = (data.target[own.rows] - other.value) ** 2 - (
+            data.target[own.rows] - own.value
+        ) ** 2
+    is_clear = (
+        abs(gains.mean()) > 2 * gains.std() / np.sqrt(len(gains)) and len(gains) >= MIN_HELD_OUT
+    )
+    return int(np.sign(gains.mean()) * is_clear)
 
 
 def _figures(data: NodeData, check: Check) -> dict[str, float]:

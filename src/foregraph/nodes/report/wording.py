@@ -16,6 +16,12 @@ from foregraph.nodes.evaluation.inference import WITHIN
 from foregraph.report.page import number
 
 _VERY_LIKELY = 0.95
+_LEADS = {1: "better than", 0: "about as well as", -1: "worse than"}
+_BASELINES = {
+    "no neighbours": "it does without neighbours or covariates",
+    "one rate": "one rate for all areas does",
+    "two-way mean": "the area's mean plus the period's does",
+}
 
 
 @dataclass(frozen=True)
@@ -124,15 +130,8 @@ class AreaWording:
                 *checked.by_size
             )
         lines = [f"{line}."]
-        if "mae" in checked.scores.columns:
-            own, alone, simple = (number(error) for error in checked.scores["mae"])
-            rule = (
-                "one rate for all areas" if self.has_counts else "the area's mean plus the period's"
-            )
-            lines.append(
-                f"Those predictions missed by {own} on average, against {alone} with no neighbours "
-                f"or covariates, and {simple} from {rule}."
-            )
+        verdicts = (f"{_LEADS[lead]} {_BASELINES[name]}" for name, lead in checked.leads.items())
+        lines.append(f"The model predicted them {', and '.join(verdicts)}.")
         if checked.backtest is not None:
             own, last = (number(error) for error in checked.backtest["mae"])
             lines.append(

@@ -9,7 +9,13 @@ import numpy as np
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
 from foregraph.learn.model import Model
-from foregraph.nodes.data.encoding import FeatureEncoding, encode, learn_encoding, term_names
+from foregraph.nodes.data.encoding import (
+    FeatureEncoding,
+    covariate_encoder,
+    encode,
+    learn_encoding,
+    term_names,
+)
 from foregraph.nodes.data.graph import Graph
 from foregraph.nodes.data.node_data import NodeData
 from foregraph.nodes.models.areal.posterior import Field
@@ -102,6 +108,7 @@ class ArealModel(Model, ABC, Generic[E]):
 def build_field(data: NodeData, encoding: FeatureEncoding, rate: float) -> Field:
     """With zeros for any term that the others determine among the rows that have values."""
     terms, periods = len(term_names(encoding)), len(data.times)
+    terms = max(terms, len(encoding["terms"]))  # before any principal components
     if terms > MAX_TERMS or len(data) * (periods + 2 * terms) > MAX_CELLS:
         raise InputError(
             f"Counts and periods take up to {MAX_TERMS} features, counting each level of a "
@@ -116,11 +123,16 @@ def build_field(data: NodeData, encoding: FeatureEncoding, rate: float) -> Field
         features = np.hstack([means, features - means])
     seen = features[has_value] - features[has_value].mean(axis=0)
     is_used = np.isin(np.arange(features.shape[1]), independent_columns(seen.T @ seen))
-    return Field.of(Graph(data.adjacency), data.times, features * is_used, rate)
+    # A coefficient's prior is for one standard deviation, or for having a level against not.
+    own = covariate_encoder(encoding).terms
+    units = np.ones(terms)
+    units[: len(own)] = [t.scale if t.missing or t.level is not None else 1 for t in own]
+    units = np.tile(units, 1 + (periods > 1))
+    return Field.of(Graph(data.adjacency), data.times, features * is_used, units, rate)
 
 
 def covariate_effects(field: Field, mean: Floats, covariance: Floats) -> Effects:
     """From β, leaving out the periods' effects."""
-    count = 1 + field.terms
+    count = 1 + len(field.units)
     is_used = field.design[..., :count].any(axis=(0, 1))
     return Effects(np.where(is_used, mean[:count], np.nan), covariance[:count, :count])

@@ -33,26 +33,28 @@ class Sites(NamedTuple):
 
 @dataclass(frozen=True)
 class Field:
-    """`design` is (areas, periods, columns): an intercept, the `terms`, and any period effects."""
+    """`design` is (areas, periods, columns): an intercept, the terms, and any period effects."""
 
     icar: Icar
     prior: Prior
     design: Floats
-    terms: int
+    units: Floats  # of each term, by which its prior is scaled
 
     @classmethod
-    def of(cls, graph: Graph, times: Floats, features: Floats, rate: float) -> "Field":
+    def of(
+        cls, graph: Graph, times: Floats, features: Floats, units: Floats, rate: float
+    ) -> "Field":
         """`features` has a row for each area and period, area by area."""
         icar, shape = Icar(graph, len(times)), (graph.size, len(times))
         parts = [np.ones((*shape, 1)), features.reshape(*shape, features.shape[1])]
         if len(times) > 1:
             parts.append(np.broadcast_to(np.eye(len(times)), (*shape, len(times))))
         prior = Prior(times, icar.fields, rate)
-        return cls(icar, prior, np.concatenate(parts, axis=2), features.shape[1])
+        return cls(icar, prior, np.concatenate(parts, axis=2), units)
 
     @cached_property
     def fixed_effects(self) -> list[tuple[float, Floats]]:
-        return self.prior.fixed_effects(self.terms)
+        return self.prior.fixed_effects(self.units)
 
 
 class Posterior:

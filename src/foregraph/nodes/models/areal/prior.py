@@ -28,7 +28,7 @@ NAMES = (
     "sd of noise",
 )
 _IS_SD = np.array([True, False, True, False, False, True])
-_INTERCEPT_SD, _COEFFICIENT_SD = 10.0, 2.0  # covariates are standardised
+_INTERCEPT_SD, _COEFFICIENT_SD = 10.0, 2.0
 _TREND_SDS = np.geomspace(0.002, 3, 13)
 
 
@@ -72,13 +72,13 @@ class Prior:
         rest = identity - self.basis @ self.basis.T
         return self.basis.T @ spatial @ self.basis, local + rest @ spatial @ rest
 
-    def fixed_effects(self, terms: int) -> list[tuple[float, Floats]]:
+    def fixed_effects(self, units: Floats) -> list[tuple[float, Floats]]:
         """A mixture, as log weights and covariances, for the intercept, terms and period effects.
 
         The periods' common effect is a random walk or noise, with or without a drift. Few periods
         say little of which, or of its size, so a forecast averages over them all.
         """
-        variances = np.r_[_INTERCEPT_SD, np.full(terms, _COEFFICIENT_SD)] ** 2
+        variances = np.r_[_INTERCEPT_SD, _COEFFICIENT_SD * units] ** 2
         if len(self.times) == 1:
             return [(0.0, np.diag(variances))]
         elapsed = self.times - self.times[0]

@@ -139,8 +139,8 @@ class BYM2(ArealModel[RateEstimate]):
             own = likelihood[rows]
             inside = np.exp(own.log_probability(eta))
             no_greater = np.exp(replace(own, lower=0 * own.lower).log_probability(eta))
-            expected = own.exposure[:, None] * own.rate(eta)
-            return (np.array([expected, no_greater - inside, no_greater]) @ weights).T
+            median = own.exposure * own.rate(estimate.offset + mean[rows])
+            return np.column_stack([median, (no_greater - inside) @ weights, no_greater @ weights])
 
         found = in_parts(figures, rows := rows[observed[rows]])
         return Check(rows, found[:, 0], found[:, 1:])

@@ -37,6 +37,7 @@ class Propagation:
         self.sites = Sites(self.spread(value - self.offset), self.spread(precision))
         self._damping, self._error = 1.0, np.inf
         self._theta: Floats = np.zeros(0)
+        self._converged: Posterior | None = None
 
     def spread(self, values: Floats) -> Floats:
         full = np.zeros(self.observed.shape)
@@ -45,7 +46,9 @@ class Propagation:
 
     def sweep(self, theta: Floats) -> tuple[Posterior, bool]:
         """The posterior under the sites, and whether they have converged. If not, they improve."""
-        posterior = Posterior(self.field, theta, self.sites)
+        if self._converged and np.array_equal(theta, self._converged.theta):
+            return self._converged, True
+        posterior, self._converged = Posterior(self.field, theta, self.sites), None
         value, precision, mean, variance, *rest = (
             part[self.observed] for part in (*self.sites, *posterior.marginal, *posterior.cavity)
         )
@@ -58,6 +61,7 @@ class Propagation:
         shift = (tilted.mean - mean) / np.sqrt(variance)
         error = max(np.abs(shift).max(), np.abs(np.log(tilted.variance / variance)).max() / 2)
         if error < _TOLERANCE:
+            self._converged = posterior
             return posterior, True
         # Parallel updates can overshoot where many weak sites push one way.
         is_worse = error > 0.9 * self._error and np.array_equal(theta, self._theta)
