@@ -150,6 +150,29 @@ def write_abstracts(folder: Path, count: int) -> None:
     (folder / "names.txt").write_text("".join(f"term{n}\n" for n in range(20_000)))
 
 
+def write_prose(folder: Path, count: int) -> None:
+    """Abstracts of 200 words dated by day, with stop words, marks, phrases and abbreviations."""
+    import numpy as np
+    import polars as pl
+
+    letters = np.random.default_rng(0).choice(list("abcdefghiklmnoprtu"), (200_000, 8))
+    words = ["".join(row) for row in letters]
+    phrases = [f"{words[n]} {words[n * n % 5_000]} {words[n // 7]}" for n in range(30_000)]
+    defined = [f"{p} ({''.join(word[0] for word in p.split()).upper()})" for p in phrases[::10]]
+    fillers = ["the", "of", "and", "in", "we show", "with", "a", ",", ".", "for"]
+
+    def paper(seed: int) -> tuple[str, str]:
+        random = np.random.default_rng(seed)
+        topics = [phrases[n] for n in _skewed(seed, len(phrases), 5)]
+        text = [words[n] for n in _skewed(seed, len(words), 90, power=6)] + 2 * topics
+        text += [defined[n] for n in _skewed(seed, len(defined), 2)] + 7 * fillers
+        return " and ".join(topics[:2]), " ".join(text[n] for n in random.permutation(len(text)))
+
+    papers = pl.DataFrame(list(map(paper, range(count))), ["title", "abstract"], orient="row")
+    days = pl.int_range(count) * 7_300 // count + 11_000
+    papers.with_columns(date=days.cast(pl.Date)).write_csv(folder / "prose.csv")
+
+
 def write_crowded(folder: Path, count: int) -> None:
     import numpy as np
     import polars as pl
@@ -206,6 +229,7 @@ SHAPES = [
     Shape("web-of-science", "records", 200, 10_000, write_wos, [_importing("savedrecs.txt")]),
     Shape("duplicates", "records", 200, 10_000, write_duplicates, [_importing("exports")]),
     Shape("abstracts", "papers", 200, 5_000, write_abstracts, [_TAG, _result("sample", "c")]),
+    Shape("text-alone", "abstracts", 200, 10_000, write_prose, [_importing("prose.csv")]),
     Shape(
         "crowded-papers",
         "papers",

@@ -1,7 +1,7 @@
 """The Corpus type: validated tables of papers, concepts and what joins them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
@@ -115,7 +115,8 @@ class Corpus:
             only_relations = "relations" in frames and not len(frames.get("mentions", ()))
             links_from = "relations" if only_relations else "mentions"
         check_choice("links_from", links_from, LINK_SOURCES)
-        return cls(**with_one_spelling(frames), links_from=links_from, checksums=checksums)
+        tables: dict[str, Any] = with_one_spelling(frames)
+        return cls(**tables, links_from=links_from, checksums=checksums)
 
     @property
     def tables(self) -> dict[str, pl.DataFrame]:

@@ -61,8 +61,8 @@ def _clean_papers(
     corpus: Corpus, clean: _Cleaner, require_text: bool
 ) -> tuple[pl.DataFrame, pl.Series]:
     """The papers known by the last day, and the ids of those that come later."""
-    columns = ["id", "date", "title", "abstract", pl.col("^doi$")]
-    papers = _with_days(corpus.papers.select(*columns), "date")
+    papers = corpus.papers.select("id", "date", "title", "abstract", pl.col("^doi$"))
+    papers = _with_days(papers, "date")
     papers = papers.sort("day", "id", "title", "abstract", nulls_last=True)
     papers = clean.unique(papers, ["id"], "repeated papers")
     papers = clean.keep(papers, pl.col("day").is_not_null(), "papers without a date")

@@ -76,7 +76,7 @@ class Finder:
         # Several names may have the same words.
         match = np.repeat(np.arange(len(key)), self._sizes[key])
         within = np.arange(len(match)) - np.searchsorted(match, match)
-        places = self._sought[self._starts[key[match]] + within].with_columns(
+        places: pl.DataFrame = self._sought[self._starts[key[match]] + within].with_columns(
             row=row[match], start=start[match], end=end[match]
         )
         text = pl.lit(texts).gather(pl.when(pl.col("exact").is_not_null()).then("row"))

@@ -27,7 +27,9 @@ def read(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
         if path.suffix.lower() != ".txt":
             raise
         names = [
-            line.strip() for line in text_lines(path, options and options.encoding) if line.strip()
+            line.strip()
+            for line in text_lines(path, options.encoding if options else None)
+            if line.strip()
         ]
         rows = pl.DataFrame({"name": names}, {"name": pl.String})
     if not len(rows):

@@ -21,7 +21,8 @@ _ROOTS_WITHOUT_MEANING = ["all", "thing", "entity"]
 
 def read(path: Path) -> pl.DataFrame:
     """The terms in use, with their exact synonyms. A retired term's id leads to its successor."""
-    rows, retired = [], defaultdict(list)
+    rows: list[_Stanza] = []
+    retired: dict[str, list[str]] = defaultdict(list)
     for term in _terms(path):
         if term["is_obsolete"] != ["true"]:
             rows.append(term)
