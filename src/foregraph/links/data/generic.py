@@ -141,9 +141,9 @@ def _has_place(branches: str, but: str = "$^") -> pl.Expr:
 
 
 def _is_context() -> pl.Expr:
-    """One place among the topics makes a topic, unless it is a process that is also a technique."""
+    """One place among the topics makes a topic, unless a process or operation is also a technique."""
     qualifiers = "|".join(map(pl.escape_regex, _QUALIFIERS))
-    is_measure = _has_place("E05") & ~_has_place(_TOPICS, but=f"G|{qualifiers}")
+    is_measure = _has_place("E05") & ~_has_place(_TOPICS, but=f"G|E04|{qualifiers}")
     in_mesh = _has_place(".") & (~_has_place(_TOPICS, but=qualifiers) | is_measure)
     line = pl.concat_list("vocabulary_id", "ancestors")
     return in_mesh | line.list.eval(pl.element().is_in(_CONTEXT_ROOTS)).list.any()
