@@ -159,7 +159,7 @@ def test_lists_come_from_files_and_a_review_asks_the_same_query(
     pairs = [frozenset(pair) for pair in expected.select("source", "target").rows()]
     assert table["linked_on"].to_list() == [first_links.get(pair) for pair in pairs]
     hits = table["linked_on"].count()
-    assert f"{hits} had linked, and {expected['p_1y'].sum():.1f} were predicted" in done.out
+    assert f"{expected['p_1y'].sum():.1f} links were predicted and {hits} made" in done.out
     assert hits <= len(new) < 60
     assert set(new["source_name"]) <= set(drugs)
     assert rows["target_name"][1] not in new["target_name"]

@@ -122,7 +122,9 @@ def review(
                 "count as no hit."
             )
     new = None
-    if history.origin > origin and not settings.get("pairs_given"):
+    if not (folder / MODEL_FILE).exists():
+        notes.append(f"{folder} has no {MODEL_FILE}, so the query is not asked again.")
+    elif history.origin > origin and not settings.get("pairs_given"):
         with run.stage("Asking the query again"):
             new = _new_rows(folder, settings, corpus, as_of, options, pairs, latest)
         notes.append(f"From {iso(history.origin)}, the same query lists {len(new):,} new pairs.")
@@ -212,12 +214,11 @@ def _against_prediction(
     chances = _chance_by(table.select(ends[day] for day in days).to_numpy(), [origin, *days], until)
     links = latest.new_links(origin, origin, until)
     chances, hits = chances[is_scored], pairs.isin(Pairs(links.source, links.target))[is_scored]
-    outcome = "linked" if latest.min_papers == 1 else f"reached {latest.min_papers} papers"
-    sentence = (
-        f"By {iso(until)}, {hits.sum():,} had {outcome}, and {chances.sum():,.1f} were predicted to"
-    )
+    kind = "links" if latest.min_papers == 1 else f"links of {latest.min_papers} papers"
+    sentence = f"Up to {iso(until)}, {chances.sum():,.1f} {kind} were predicted"
+    sentence += f" and {hits.sum():,} made"
     if len(hits) > 100:
-        sentence += f"; of the top 100, {hits[:100].sum()} against {chances[:100].sum():.1f}"
+        sentence += f"; in the top 100, {chances[:100].sum():.1f} and {hits[:100].sum()}"
     return calibration_bands(chances, hits), f"{sentence}."
 
 

@@ -66,6 +66,13 @@ def test_a_check_tag_is_the_subject_if_the_titles_say_so(indexed, snapshot_of, t
     assert ("Pregnancy" in names(listed(snapshot)[1])) == is_listed
 
 
+@pytest.mark.parametrize(("title", "is_listed"), [("On flows", True), ("On things", False)])
+def test_a_hub_is_generic_unless_titles_name_it(indexed, snapshot_of, title, is_listed):
+    crowd = [("2016", title, ["flow", *(f"c{n}.{k}" for k in range(3))]) for n in range(12)]
+    snapshot = snapshot_of(indexed(*crowd, *[("2016", None, ["D9"])] * 60))
+    assert ("flow" in names(listed(snapshot)[1])) == is_listed
+
+
 def test_text_up_to_the_origin_and_no_later_names_pairs_together(indexed, snapshot_of):
     corpus = indexed(
         ("2016", "Acetylsalicylic acid for cephalgia", ["D9"]),

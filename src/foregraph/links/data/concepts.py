@@ -86,7 +86,10 @@ class Concepts:
         """Each text's concept; null where there is none, or several."""
         single = self.matches(texts).unique("text", keep="none", maintain_order=True)
         meant = self.frame.select("id", "name")[single["number"]].with_columns(single["text"])
-        is_loose = (pl.col("text") != pl.col("name")) & (pl.col("text") != pl.col("id"))
+        text, name = pl.col("text"), pl.col("name")
+        # Aspirin for aspirin needs no remark. BRCA1 for Brca1 may be another species' gene.
+        is_plain = (text == _lower(name)) & ~name.str.contains(r"\w\p{Lu}|\d")
+        is_loose = (text != name) & (text != pl.col("id")) & ~is_plain
         self.taken |= dict(meant.filter(is_loose).select("text", "name").iter_rows())
         return texts.replace_strict(
             single["text"], single["number"], default=None, return_dtype=pl.Int32

@@ -20,7 +20,7 @@ _CHECK_TAGS = (
     "humans; animals; male; female; pregnancy; infant; infant, newborn; child; child, preschool; "
     "adolescent; young adult; adult; middle aged; aged; aged, 80 and over; mice; rats; rabbits; "
     "dogs; cats; cattle; guinea pigs; cricetinae; chick embryo; patients; men; women; age factors; "
-    "sex factors"
+    "sex factors; children"
 )
 _STUDY_DESIGNS = (
     "treatment outcome; time factors; risk factors; prospective studies; retrospective studies; "
@@ -29,7 +29,7 @@ _STUDY_DESIGNS = (
     "projects; clinical trials as topic; randomized controlled trials as topic; surveys and "
     "questionnaires; analysis of variance; reproducibility of results; review; literature review; "
     "systematic review; meta-analysis; case reports; case study; clinical trial; randomized "
-    "controlled trial; observational study; survey; placebos"
+    "controlled trial; observational study; survey; questionnaire; follow-up; placebos"
 )
 # Words that a paper in any field may use.
 _VAGUE_WORDS = (
@@ -37,11 +37,9 @@ _VAGUE_WORDS = (
     "design; development; disease; effect; evaluation; experiment; factor; framework; impact; "
     "management; measurement; mechanism; method; methodology; model; outcome; performance; "
     "population; prevalence; research; result; risk; role; science; study; syndrome; system; "
-    "technique; technology; theory; therapy; time; treatment"
+    "technique; technology; theory; therapy; time; treatment; exposure; symptom"
 )
-_NAMES = [
-    n.removesuffix("s") for n in f"{_CHECK_TAGS}; {_STUDY_DESIGNS}; {_VAGUE_WORDS}".split("; ")
-]
+_NAMES = pl.Series(f"{_CHECK_TAGS}; {_STUDY_DESIGNS}; {_VAGUE_WORDS}".split("; "))
 
 # MeSH's branches for what is studied: anatomy, organisms, diseases, chemicals, treatments, mental
 # disorders and symptoms, and biological processes.
@@ -77,7 +75,7 @@ _CONTEXT_ROOTS = ["HP:0000005", "HP:0012823", "HP:0040279"]
 # A drug class has only other classes below it, and none of its drugs, so few make it broad.
 _MOST_NARROWER, _MOST_NARROWER_CLASSES = 60, 5
 _SUBJECT_SHARE, _TITLE_SHARE = 0.2, 1 / 3
-_HUB_SHARE, _HUB_TIMES_MEDIAN = 1 / 3, 5
+_HUB_SHARE, _HUB_TIMES_MEDIAN, _HUB_TITLE_SHARE = 1 / 3, 5, 0.01
 
 
 def generic_reasons(snapshot: Snapshot) -> pl.Series:
@@ -106,7 +104,7 @@ def _reasons(snapshot: Snapshot) -> pl.Series:
     narrower = snapshot.corpus.vocabulary.narrower
     below = pl.col("vocabulary_id").replace_strict(narrower["id"], narrower["count"], default=0)
     in_hierarchy = _has_place(".") | (pl.col("ancestors").list.len() > 0)
-    listed = _listed(snapshot, frame, is_subject)
+    listed = _listed(snapshot, frame["name"], is_subject)
     reason = (
         pl.when("generic").then(pl.lit(MARKED))
         .when(pl.Series(listed)).then(pl.lit(LISTED))
@@ -119,18 +117,27 @@ def _reasons(snapshot: Snapshot) -> pl.Series:
     return frame.select(reason=reason).to_series()
 
 
-def _listed(snapshot: Snapshot, frame: pl.DataFrame, is_subject: Bools) -> Bools:
-    """A check tag is the subject all the same if the titles say so, as in a corpus on pregnancy."""
-    names = frame["name"].str.to_lowercase()
-    # A short name in capitals is a gene, such as CAT or MEN.
-    is_symbol = frame["name"].str.contains(r"^[A-Z]{1,4}$")
-    listed: Bools = (names.str.strip_suffix("s").is_in(_NAMES) & ~is_symbol).to_numpy(writable=True)
-    corpus = snapshot.corpus
+def _singular(names: pl.Series) -> pl.Series:
+    lower = names.str.to_lowercase().str.replace_all("-", " ")
+    return lower.str.replace("ies$", "y").str.strip_suffix("s")
+
+
+def _in_titles(snapshot: Snapshot, among: Bools, share: float) -> Bools:
+    """Those of some concepts whose name is in this share of the titles."""
+    corpus, found = snapshot.corpus, np.zeros_like(among)
     titles = corpus.papers["title"][: count_until(corpus.paper_day, snapshot.day)].drop_nulls()
-    for concept in np.flatnonzero(listed & is_subject).tolist() if len(titles) else ():
-        named = titles.str.contains(rf"(?i)\b{pl.escape_regex(names[concept])}\b")
-        listed[concept] = named.sum() < _TITLE_SHARE * len(titles)
-    return listed
+    for concept in np.flatnonzero(among).tolist():
+        name = pl.escape_regex(corpus.concepts["name"][concept])
+        found[concept] = titles.str.contains(rf"(?i)\b{name}s?\b").sum() > share * len(titles)
+    return found
+
+
+def _listed(snapshot: Snapshot, names: pl.Series, is_subject: Bools) -> Bools:
+    """A check tag is the subject all the same if the titles say so, as in a corpus on pregnancy."""
+    # A short name in capitals is a gene, such as CAT or MEN.
+    is_symbol = names.str.contains(r"^[A-Z]{1,4}$")
+    listed = (_singular(names).is_in(_singular(_NAMES).implode()) & ~is_symbol).to_numpy()
+    return listed & ~_in_titles(snapshot, listed & is_subject, _TITLE_SHARE)
 
 
 def _has_place(branches: str, but: str = "$^") -> pl.Expr:
@@ -141,7 +148,7 @@ def _has_place(branches: str, but: str = "$^") -> pl.Expr:
 
 
 def _is_context() -> pl.Expr:
-    """One place among the topics makes a topic, unless a process or operation is also a technique."""
+    """One place among the topics is enough, but not for a process or operation used to measure."""
     qualifiers = "|".join(map(pl.escape_regex, _QUALIFIERS))
     is_measure = _has_place("E05") & ~_has_place(_TOPICS, but=f"G|E04|{qualifiers}")
     in_mesh = _has_place(".") & (~_has_place(_TOPICS, but=qualifiers) | is_measure)
@@ -163,7 +170,7 @@ def _is_family(below: pl.Expr) -> pl.Expr:
 
 
 def _hubs(snapshot: Snapshot, listed: Bools) -> Bools:
-    """Where no vocabulary says what a concept is, one that goes with anything says little."""
+    """Where no vocabulary says, a concept that goes with anything and titles ignore is a tag."""
     degree = snapshot.degree
     median = float(np.median(degree[degree > 0]))
     # In a small, dense graph everything is widespread and nothing stands out.
@@ -171,4 +178,4 @@ def _hubs(snapshot: Snapshot, listed: Bools) -> Bools:
     hubs: Bools = degree > least
     if len(snapshot.corpus.papers):  # the commonest concept is the subject, whatever its share
         hubs[np.argmax(_record_counts(snapshot) * ~listed)] = False
-    return hubs
+    return hubs & ~_in_titles(snapshot, hubs, _HUB_TITLE_SHARE)

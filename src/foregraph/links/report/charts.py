@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from foregraph.links.data.history import History
 from foregraph.links.evaluation.evidence import Evidence
@@ -21,6 +21,10 @@ from foregraph.report.charts import (
 from foregraph.tables.dates import day_date
 
 
+def _percent(share: float, _: int) -> str:
+    return f"{100 * share:.4g}%"
+
+
 def _bars(labels: Sequence[str], shares: Sequence[float], title: str) -> Chart:
     with drawing(title, width=720, height=70 + 20 * len(labels)) as (chart, axes):
         rows = range(len(labels))
@@ -28,7 +32,7 @@ def _bars(labels: Sequence[str], shares: Sequence[float], title: str) -> Chart:
         axes.set_yticks(rows, [text if len(text) < 70 else f"{text[:68]}…" for text in labels])
         axes.invert_yaxis()
         axes.grid(axis="y", visible=False)
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(_percent)
     return chart
 
 
@@ -51,7 +55,7 @@ def precision_curves(curves: pl.DataFrame) -> Chart:
             axes.plot(curve["rank"], curve["precision"], label=name, lw=width, zorder=width + 1)
         log_scale(axes, "x")
         axes.set_ylim(bottom=0)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(_percent)
         chart.legend(loc="outside right upper")
     return chart
 
@@ -65,7 +69,7 @@ def calibration(bands: pl.DataFrame) -> Chart:
         identity_line(axes)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(PercentFormatter(1))
+            axis.set_major_formatter(_percent)
     return chart
 
 

@@ -31,7 +31,7 @@ function picture({ names, bridges }) {
   const height = 34 * bridges.length + 10;
   const middle = height / 2;
   const box = (text, x, y, width, kind) => {
-    const most = Math.floor(width / 7.2);
+    const most = Math.floor(width / 7.4);
     return [
       shape("rect", { class: kind, x, y: y - 14, width, height: 28, rx: 14 }),
       shape("text", { class: kind, x: x + width / 2, y: y + 4 },
@@ -45,11 +45,11 @@ function picture({ names, bridges }) {
       const d = `M${start} ${middle} C${bend} ${middle} ${bend} ${y} ${end} ${y}`;
       return shape("path", { d, "stroke-width": Math.min(Math.sqrt(records), 9) });
     };
-    return [line(bridge[2], 215, 305), line(bridge[3], 685, 595), ...box(route(bridge), 305, y, 290, "")];
+    return [line(bridge[2], 235, 305), line(bridge[3], 665, 595), ...box(route(bridge), 305, y, 290, "")];
   });
   const label = "The concepts that bridge the pair";
   return shape("svg", { class: "bridges", viewBox: `0 0 900 ${height}`, role: "img", "aria-label": label },
-    ...parts, ...box(names[0], 0, middle, 215, "end"), ...box(names[1], 685, middle, 215, "end"));
+    ...parts, ...box(names[0], 0, middle, 235, "end"), ...box(names[1], 665, middle, 235, "end"));
 }
 
 function evidenceOf(place) {
