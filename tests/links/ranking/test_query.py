@@ -124,6 +124,13 @@ def test_without_a_vocabulary_names_show_spellings_and_ancestors(snapshot_of):
     assert set(concepts) - names(pairs) == {"Role"}
 
 
+def test_a_pair_of_a_retracted_paper_is_not_offered_as_new(indexed, snapshot_of):
+    corpus = indexed(("2017", "RETRACTED: a claim", ["D1", "D6"]))
+    before, after = (listed(snapshot_of(corpus, year), unfiltered=True) for year in (2016, 2017))
+    assert before[1] - after[1] == {("Glaucoma", "Timolol")}
+    assert after[0].left_out == {filters.RETRACTED: 1}
+
+
 def test_sets_one_list_against_another_and_headings(indexed, snapshot_of):
     snapshot = snapshot_of(indexed())
     eyes = {"Glaucoma", "Glaucoma, Open-Angle", "Exfoliation Syndrome"}

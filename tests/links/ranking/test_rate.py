@@ -26,6 +26,11 @@ def test_one_jump_is_not_taken_for_a_trend():
     assert next_step(random_edges(counts)) == pytest.approx(6000, rel=0.05)
 
 
+def test_two_falls_running_are_expected_to_go_on():
+    counts = dict(zip(range(2013, 2020), [3000, 3000, 3000, 3000, 9000, 6000, 4000], strict=True))
+    assert next_step(random_edges(counts), as_of=2019) == pytest.approx(4000 * 2 / 3, rel=0.1)
+
+
 def test_a_fall_within_the_last_year_is_followed():
     months = [f"{year}-{month:02}" for year in range(2014, 2020) for month in range(1, 13)]
     counts = dict.fromkeys(months, 300) | dict.fromkeys(months[-6:], 150)

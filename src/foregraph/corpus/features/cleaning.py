@@ -195,6 +195,26 @@ def _clean_citations(
     return Edges(*(column.to_numpy() for column in cited))
 
 
+def _retracted_pairs(
+    corpus: Corpus, links_from: str, concepts: pl.DataFrame, last_day: int
+) -> Edges:
+    """The pairs of known concepts that retracted papers would have linked."""
+    papers = corpus.papers.filter(is_retracted() & (not corpus.keep_retracted))
+    papers = _with_days(papers.select("id", "date"), "date").filter(pl.col("day") <= last_day)
+    rows = corpus.tables[links_from].join(papers.select("day", paper="id"), on="paper")
+    if links_from == "mentions":
+        rows = rows.filter(pl.col("concept").n_unique().over("paper") <= corpus.max_concepts)
+        rows = rows.select("paper", "day", source="concept").join(
+            rows.select("paper", target="concept"), on="paper"
+        )
+    rows = _numbered(_numbered(rows, "source", concepts), "target", concepts)
+    ends = "source", "target"
+    rows = rows.filter(pl.col("source") != pl.col("target")).select(
+        source=pl.max_horizontal(ends), target=pl.min_horizontal(ends), day="day"
+    )
+    return Edges(*(column.to_numpy() for column in rows.sort("day", *ends)))
+
+
 def date_corpus(
     corpus: Corpus,
     *,
@@ -247,6 +267,15 @@ def date_corpus(
     papers = papers.drop("precision").with_columns(
         indexed=indexed, tagged=~indexed & pl.Series(np.diff(incidence.indptr) > 0)
     )
+    retracted = _retracted_pairs(corpus, links_from, concepts, clean.last_day)
     return DatedCorpus(
-        papers, concepts, incidence, citations, records, links_from, clean.dropped, vocabulary
+        papers,
+        concepts,
+        incidence,
+        citations,
+        records,
+        links_from,
+        clean.dropped,
+        vocabulary,
+        retracted,
     )

@@ -67,6 +67,7 @@ class DatedCorpus:
             tree_numbers, and ancestors (by the vocabulary's ids).
         mentions: (papers, concepts).
         citations: between papers, dated by the later of the two.
+        retracted: the pairs of concepts that a retracted paper joined. They make no links.
         dropped: how many rows each cleaning rule removed.
     """
 
@@ -78,6 +79,7 @@ class DatedCorpus:
     links_from: str
     dropped: dict[str, int]
     vocabulary: Vocabulary
+    retracted: Edges
 
     @cached_property
     def paper_day(self) -> Ints:

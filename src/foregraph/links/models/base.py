@@ -66,7 +66,8 @@ class LinkModel(Model, ABC):
     @property
     def rate_rule(self) -> RateRule:
         # A file of version 0.2.0 names no rule, and was made with this one.
-        return RateRule(**self.state.get("rate_rule", {"rise": 1, "late_level": 0, "noise": 0}))
+        unnamed = {"rise": 1, "late_level": 0, "noise": 0, "follows_falls": False}
+        return RateRule(**self.state.get("rate_rule", unnamed))
 
     @abstractmethod
     def _learn(self, history: History) -> Mapping[str, Any]:

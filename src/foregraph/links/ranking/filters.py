@@ -17,6 +17,7 @@ SPELLINGS = "two spellings of one concept"
 ANCESTORS = "a concept with its ancestor"
 IMPLIED = "implied by a relation with a narrower concept"
 NAMED = "already named together in a title or abstract"
+RETRACTED = "joined by a retracted paper"
 KNOWN = "listed as known"
 _MOST_SPELLINGS = 50  # a name that more concepts share, such as "unknown", says nothing of them
 
@@ -30,6 +31,13 @@ def between(pattern: sp.csr_array, first: Bools, second: Bools) -> sp.csr_array:
 
 def _pattern(u: Ints, v: Ints, size: int) -> sp.csr_array:
     return sp.csr_array((np.ones(len(u), np.float32), (u, v)), (size, size))
+
+
+def retracted(snapshot: Snapshot) -> sp.csr_array:
+    """Such a pair is no link, and no new idea either."""
+    pairs = snapshot.corpus.retracted.between(-np.inf, snapshot.day)
+    seen = pairs.source < snapshot.size
+    return _pattern(pairs.source[seen], pairs.target[seen], snapshot.size)
 
 
 def spellings(snapshot: Snapshot) -> sp.csr_array:

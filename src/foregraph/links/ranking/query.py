@@ -133,6 +133,8 @@ class Scope:
                 filters.IMPLIED: partial(filters.implied, snapshot),
                 filters.NAMED: partial(filters.named_together, snapshot, first, second),
             }
+        if len(snapshot.corpus.retracted):
+            patterns[filters.RETRACTED] = partial(filters.retracted, snapshot)
         if len(known := self.known[self.known.u < size]):
             patterns[filters.KNOWN] = partial(symmetric_adjacency, known.u, known.v, size)
         left_out = {}

@@ -29,11 +29,13 @@ class RateRule:
         late_level: the most, as a log ratio, by which a step's last months move its level.
         noise: the log ratio below which a change is ignored. Larger ones are shrunk by the
             non-negative garrote (Breiman 1995), so a small dip is not taken for a decline.
+        follows_falls: whether two falls running are expected to repeat the smaller.
     """
 
     rise: float = 1 / 3
     late_level: float = 0.35
     noise: float = 0.15
+    follows_falls: bool = True
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,12 @@ def _next_step(counts: PastCounts, rule: RateRule, back: int) -> tuple[float, fl
     saturation = min(0, np.median(changes([counts.link_yield(s) for s in steps])))
     trend = float(np.clip(growth + saturation, -0.5, 0.5))
     # The growth that every one of the steps has shown is followed in full.
-    steady = min(trend, *within, *-np.diff(np.log(links))) if len(links) > 2 else 0
+    recent = -np.diff(np.log(links))
+    steady = min(trend, *within, *recent) if len(recent) > 1 else 0
     trend = min(trend, rule.rise * trend)
     change = trend + np.clip(counts.late_level(back), -rule.late_level, rule.late_level)
+    if rule.follows_falls and len(recent) > 1 and max(recent[:2]) < 0:
+        change = min(change, max(*recent[:2], -0.5))
     change = change - rule.noise**2 / change if abs(change) > rule.noise else 0
     if steady > 0:
         trend, change = max(trend, steady), max(change, steady)
