@@ -357,7 +357,7 @@ def compare(
             "--model",
             metavar="NAME",
             help="May be repeated.",
-            show_default="jump-hawkes, hawkes, andersen-gill, poisson",
+            show_default="auto, hawkes, andersen-gill, poisson",
         ),
     ] = None,
     folds: Annotated[int, typer.Option(help="Groups of sequences, held out in turn.")] = 5,

@@ -92,7 +92,7 @@ def _subgroup_faults(subgroups: Subgroups, alpha: float) -> list[str]:
 def _ranking(check: Check) -> str:
     auc = check.measure("auc")
     if not auc.interval("logit")[1] > 0.5 and auc.value < 1:
-        words = "They rank patients no better than chance might"
+        words = "Their ranking of patients is not clearly better than chance"
     else:
         how = next(word for least, word in _RANKING.items() if auc.value >= least)
         words = f"They rank patients {how}"

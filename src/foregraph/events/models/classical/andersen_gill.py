@@ -187,7 +187,7 @@ class AndersenGill(ClassicalModel):
         found, encoding = super().incidence(origins, windows, paths, seed), self.encoding
         deviations = self.fitted.get("deviations")
         is_coupled = encoding.states or any(term.no_event_yet for term in encoding.terms)
-        if found.error is not None or deviations is None or is_coupled:
+        if self.landmarks or deviations is None or is_coupled:
             return found
         now = Paths.at(self, *origins)
         count = len(now) * len(encoding.types) * DRAWS // _CELLS_AT_ONCE + 1
