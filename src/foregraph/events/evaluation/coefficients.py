@@ -5,11 +5,11 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
+from foregraph.errors import InputError
 from foregraph.events.data.histories import Histories
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.classical.andersen_gill import AndersenGill
 from foregraph.events.models.classical.cox_regression import ALL_TERMS
-from foregraph.errors import InputError
 from foregraph.events.models.classical.cox_terms import interacting
 from foregraph.learn import coefficients
 from foregraph.tables.spelling import abridged
