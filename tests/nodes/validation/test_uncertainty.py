@@ -133,4 +133,5 @@ def test_bisection_finds_the_baselines_best_alpha(region):
     for model in (LabelPropagation(), LGCRP()):
         held = model.fit(data).predict(data).held_out
         found = held.problem.as_values(model.validate(held.problem, held.folds))
-        assert found == pytest.approx(held.value)
+        best = type(model)(**model.chosen).fit(data).predict(data).held_out
+        assert found == pytest.approx(best.value)

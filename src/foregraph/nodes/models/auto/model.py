@@ -15,7 +15,7 @@ from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
 from foregraph.nodes.data.problem import Problem
 from foregraph.nodes.models.auto import gaussian_process as gp
-from foregraph.nodes.models.auto.stacking import Members, Stack, fit_stack, stack
+from foregraph.nodes.models.auto.stacking import Members, Stack, fit_stack, nested_stack, stack
 from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.linear import propagate_labels
 from foregraph.nodes.models.regression import LinearFit, fit_linear, predict_linear
@@ -24,8 +24,9 @@ from foregraph.nodes.validation.folds import Folds
 from foregraph.run import log
 
 _RESIDUAL_RANGES = (0.5, 0.9, 0.99)
-# Below this many labels the process could overfit its weights, so each fold fits its own.
+# Below this many labels each fold fits the process's weights. Above it, each half of them does.
 _FEW_LABELS = 250
+_LABELS_FOR_A_HALF = 700
 _MAX_TREE_CLASSES = 8
 _MAX_TREE_ROWS = 100_000
 _LEAST_CLASS_NOISE = 0.3  # the likelihood finds none in indicators, and then predicts them badly
@@ -96,7 +97,7 @@ class Auto(NodeModel[Ensemble, LinearFit]):
         choice["blend"] = fit_stack(problem, members, labels)
         portable = {name: rows for name, rows in members.items() if name.startswith("linear")}
         choice["portable_blend"] = fit_stack(problem, portable, labels)
-        return choice, stack(problem, choice["blend"], members.items())
+        return choice, nested_stack(problem, members, labels, folds.parts())
 
     def _learn(self, problem: Problem, choice: Ensemble) -> LinearFit:
         return fit_linear(problem, _basis(problem, choice), ridge=True)
@@ -133,7 +134,8 @@ class Auto(NodeModel[Ensemble, LinearFit]):
     def _validate_saved(
         self, problem: Problem, folds: Folds, choice: Ensemble, learnt: LinearFit
     ) -> Floats:
-        return stack(problem, choice["blend"], choice["members"].items())
+        labels = problem.as_labels(problem.values[folds.rows])
+        return nested_stack(problem, choice["members"], labels, folds.parts())
 
     def _held_out_members(
         self, problem: Problem, folds: Folds, choice: Ensemble, saved: LinearFit | None
@@ -147,13 +149,16 @@ class Auto(NodeModel[Ensemble, LinearFit]):
         held = {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
         labelled = np.flatnonzero(problem.known)
         for name, fitted in choice["processes"].items():
-            means = []
-            for fold in folds.each:
-                inside = np.searchsorted(labelled, fold.rows)
-                if len(labelled) < _FEW_LABELS and saved is None:
-                    outside = np.delete(np.arange(len(labelled)), inside)
-                    fitted = self._fit_process(problem, choice, name, outside)
-                means.append(self._posterior(problem, choice, name, fitted).held_out(inside))
+            means, inside = [], [np.searchsorted(labelled, fold.rows) for fold in folds.each]
+            size = 1 if len(labelled) < _FEW_LABELS else -(-len(inside) // 2)
+            for group in (inside[start : start + size] for start in range(0, len(inside), size)):
+                if saved is None:  # no label may help to choose the weights that predict it
+                    outside = np.delete(np.arange(len(labelled)), np.concatenate(group))
+                    some = np.random.default_rng(self.seed).permutation(outside)[
+                        :_LABELS_FOR_A_HALF
+                    ]
+                    fitted = self._fit_process(problem, choice, name, np.sort(some))
+                means += map(self._posterior(problem, choice, name, fitted).held_out, group)
             held[name] = _from_process(problem, name, np.vstack(means))
         return held
 

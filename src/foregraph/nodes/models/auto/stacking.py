@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax, softmax
 
-from foregraph.arrays import Floats
+from foregraph.arrays import Bools, Floats
 from foregraph.nodes.data.problem import Problem
 from foregraph.nodes.validation.conformal import log_probabilities
 
@@ -56,3 +56,15 @@ def stack(problem: Problem, fitted: Stack, members: Iterable[tuple[str, Floats]]
         if name in weights
     )
     return softmax(total, axis=1) if problem.classes else total
+
+
+def nested_stack(problem: Problem, members: Members, labels: Floats, parts: list[Bools]) -> Floats:
+    """Each part's held-out predictions, stacked with weights that the other parts chose."""
+    stacked = np.empty_like(labels)
+    for part in parts:
+        others = ~part if not part.all() else part
+        fitted = fit_stack(
+            problem, {n: rows[others] for n, rows in members.items()}, labels[others]
+        )
+        stacked[part] = stack(problem, fitted, ((n, rows[part]) for n, rows in members.items()))
+    return stacked
