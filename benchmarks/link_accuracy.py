@@ -1,4 +1,4 @@
-"""The default forecast against the best baseline, at several cutoffs of five public data sets.
+"""The default forecast against the best baseline, at several cutoffs of four public data sets.
 
 Each list is the top 100,000 of all unlinked pairs, generic concepts included, for the next year.
 """
@@ -22,7 +22,6 @@ CUTOFFS = {
     "long-covid": range(2022, 2025),
     "tags-ask-ubuntu": range(2013, 2016),
     "ndc-substances": range(2012, 2016),
-    "hpo": range(2021, 2024),
 }
 TOP = 100_000
 
