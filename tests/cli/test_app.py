@@ -32,7 +32,7 @@ def test_version(command):
     assert command("--version").out == f"foregraph {foregraph.__version__}\n"
 
 
-@pytest.mark.parametrize(("extra", "needed"), [("cluster", "distributed"), ("maps", "shapely")])
+@pytest.mark.parametrize(("extra", "needed"), [("cluster", "distributed"), ("vectors", "gensim")])
 def test_a_missing_extra_gives_the_lines_that_install_it(extra, needed):
     with pytest.raises(foregraph.ForegraphError, match=rf'install "\.\[{extra}\]"\n.*"{needed}>='):
         import_extra("not_installed", extra)

@@ -34,13 +34,14 @@ Nodes = Annotated[
     Path,
     typer.Argument(
         metavar="NODES",
-        help="A table with id, the target (blank where unknown) and features.",
+        help="A table with id, the target (blank where unknown) and features; or a map layer.",
     ),
 ]
 Edges = Annotated[
-    Path,
+    Path | None,
     typer.Argument(
-        help="A table with source, target and perhaps weight; a GAL or GWT file; or polygons."
+        help="A table with source, target and perhaps weight; a GAL or GWT file; or a map layer.",
+        show_default="from the nodes' shapes or coordinates",
     ),
 ]
 Target = Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")]
@@ -104,6 +105,15 @@ def _reading(
     missing: Missing = None,
     weights: Weights = None,
     contiguity: Contiguity = "queen",
+    coordinates: Annotated[
+        str | None,
+        typer.Option(
+            metavar="X,Y",
+            help="The columns that place each node.",
+            show_default="those named longitude and latitude",
+            rich_help_panel=_GRAPH,
+        ),
+    ] = None,
     options: Tables,
 ) -> "nodes.Reading":
     return {
@@ -115,6 +125,7 @@ def _reading(
         "missing": missing or [],
         "weights": weights,
         "contiguity": contiguity,
+        "coordinates": listed([coordinates]) if coordinates else None,
         "options": options,
     }
 
@@ -188,13 +199,13 @@ Per = Annotated[
 def predict(
     *,
     table: Nodes,
-    edges: Edges,
+    edges: Edges = None,
     target: Target,
     out: Out,
     classes: Classes = False,
     shapes: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="GeoJSON, TopoJSON or a shapefile, for the maps."),
+        typer.Option(metavar="FILE", help="Polygons or points, for the maps and their centres."),
     ] = None,
     model: Annotated[
         str, typer.Option(metavar="NAME", help=f"{', '.join(MODELS)}, or a saved model's path.")
@@ -309,7 +320,7 @@ def rank(
 def compare(
     *,
     table: Nodes,
-    edges: Edges,
+    edges: Edges = None,
     target: Annotated[
         list[str], typer.Option(metavar="COLUMN", help="A column to predict. May be repeated.")
     ],
@@ -352,7 +363,7 @@ def compare(
 def simulate(
     *,
     table: Nodes,
-    edges: Edges,
+    edges: Edges = None,
     target: Target,
     out: Out,
     draws: Annotated[int, typer.Option(help="How many copies to draw.")] = 20,

@@ -97,7 +97,7 @@ class Comparison(Result):
 
 def compare(
     nodes: TableSource,
-    edges: TableSource,
+    edges: TableSource | None = None,
     *,
     target: str | Sequence[str],
     models: str | NodeModel | Sequence[str | NodeModel] | None = None,

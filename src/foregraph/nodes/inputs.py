@@ -45,7 +45,7 @@ def usual_per(estimate: RateEstimate) -> float:
 def read_inputs(
     run: RunRecord,
     nodes: TableSource,
-    edges: TableSource,
+    edges: TableSource | None,
     target: str,
     model: Model | None,
     reading: Reading,

@@ -31,7 +31,7 @@ _CLASSES_WITH_COLUMNS = 50
 
 def predict(
     nodes: TableSource,
-    edges: TableSource,
+    edges: TableSource | None = None,
     *,
     target: str,
     model: ModelSource = "auto",
@@ -47,8 +47,10 @@ def predict(
     `time`, all periods are modelled together, and the next is forecast.
 
     Args:
-        nodes: a table with `id`, the target and any features.
-        edges: a table `source,target[,weight]`, a GAL or GWT file, or polygons.
+        nodes: a table with `id`, the target and any features; or a map layer, a GeoDataFrame or
+            a networkx graph that has them as attributes.
+        edges: a table `source,target[,weight]`, a GAL or GWT file, polygons or points, a networkx
+            graph, libpysal weights or a SciPy matrix. By default the nodes' places give the graph.
         model: a name, a model, or a saved model's path. A fitted model is applied as it is.
         level: the chance that an interval holds the true value.
         exceeds: thresholds; each adds a column with the chance that the value, or for
@@ -106,7 +108,7 @@ def _for_nodes(
     if moran and np.isfinite(moran.value):
         run.summary["regression_morans_i"] = asdict(moran)
     return NodePrediction(
-        table=_with_totals(cells[inputs.file_order], inputs.totals),
+        table=inputs.with_own_ids(_with_totals(cells[inputs.file_order], inputs.totals)),
         run=run,
         model=model,
         inputs=inputs,
@@ -150,7 +152,7 @@ def _for_areas(
     effects = area_coefficients(model, data)
     wording = AreaWording(inputs, cells, checks, effects, run.settings, model.chosen)
     return AreaPrediction(
-        table=_with_totals(cells[inputs.file_order], inputs.totals),
+        table=inputs.with_own_ids(_with_totals(cells[inputs.file_order], inputs.totals)),
         run=run,
         model=model,
         inputs=inputs,
@@ -160,7 +162,7 @@ def _for_areas(
         scores=checks.scores,
         coverage=checks.coverage,
         coefficients=effects,
-        forecast=forecast,
+        forecast=None if forecast is None else inputs.with_own_ids(forecast),
         backtest=checks.backtest,
         cells=cells,
         checks=checks,

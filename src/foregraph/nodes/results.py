@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
 
+from foregraph.errors import InputError
 from foregraph.learn.coefficients import COEFFICIENTS_FILE
 from foregraph.learn.model import Model
 from foregraph.learn.model_file import MODEL_FILE
 from foregraph.nodes.data.encoding import covariate_encoder, term_names
+from foregraph.nodes.data.geography import LAYER_SUFFIXES
+from foregraph.nodes.data.layers import write_layer
 from foregraph.nodes.data.reading import NodeInputs
 from foregraph.nodes.evaluation.areas import AreaChecks
 from foregraph.nodes.evaluation.inference import Moran
@@ -50,6 +53,7 @@ class Prediction(Result):
         "backtest.csv",
         "parameters.csv",
         "unmatched.csv",
+        *(f"predictions{suffix}" for suffix in LAYER_SUFFIXES),
     )
     model: NodeModel | ArealModel[Any]
     estimate: Estimate | RateEstimate
@@ -66,7 +70,19 @@ class Prediction(Result):
     def level_words(self) -> str:
         return f"{100 * self.level:g}%"
 
+    def to_geopandas(self) -> Any:
+        """`table` as a GeoDataFrame, with each node's polygons or point."""
+        if self.inputs.geography is None:
+            raise InputError("These nodes have no places. Give shapes or coordinates.")
+        import geopandas
+
+        shapes, crs = self.inputs.geometries(self.table), self.inputs.geography.crs
+        return geopandas.GeoDataFrame(self.table.to_pandas(), geometry=shapes, crs=crs)
+
     def write_extras(self, folder: Path) -> None:
+        if places := self.inputs.geography:
+            path = folder / f"predictions{places.suffix}"
+            write_layer(self.table, self.inputs.geometries(self.table), places.crs, path)
         self.model.save(folder / MODEL_FILE)
         unmatched = self.inputs.unmatched
         tables = {

@@ -74,7 +74,7 @@ class Simulation(Result):
 
 def simulate(
     nodes: TableSource,
-    edges: TableSource,
+    edges: TableSource | None = None,
     *,
     target: str,
     model: ModelSource | None = None,
@@ -131,4 +131,4 @@ def simulate(
     if isinstance(model, BYM2):
         table = table.cast({target: pl.Int64})
     run.summary = {"nodes": len(data.ids), "known": int(data.known.sum())}
-    return Simulation(table=table, run=run, model=model, inputs=inputs)
+    return Simulation(table=inputs.with_own_ids(table), run=run, model=model, inputs=inputs)

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from foregraph import InputError
 from foregraph.nodes import read_nodes
-from foregraph.nodes.data import contiguity
-from foregraph.nodes.data import polygons as shapes
+from foregraph.nodes.data import contiguity, layers
 
 IDS = ["01", "NA", "é", "x-1", "7"]
 NODES = pl.DataFrame({"id": IDS, "y": [1.0, None, 3.0, 4.0, None]})
@@ -139,7 +138,7 @@ def test_maps_past_the_limits_are_refused(folder, monkeypatch):
     monkeypatch.setattr(contiguity, "MAX_NEIGHBOURS", 4)
     with pytest.raises(InputError, match="polygons overlap"):
         links_in(folder / "m.json")
-    monkeypatch.setattr(shapes, "MAX_POINTS", 20)
+    monkeypatch.setattr(layers, "MAX_POINTS", 20)
     with pytest.raises(InputError, match="more than 20 points"):
         links_in(folder / "m.json")
 

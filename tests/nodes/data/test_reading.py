@@ -4,7 +4,6 @@ import re
 import numpy as np
 import polars as pl
 import pytest
-import shapefile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -112,19 +111,7 @@ def test_topojson_with_a_shared_reversed_arc(tmp_path):
     }
     inputs = read_nodes(NODES, write(tmp_path / "m.json", json.dumps(topology)), "y")
     assert pairs(inputs) == {(0, 1)}
-    assert inputs.regions[1][0][0].tolist() == [[12, 2], [12, 0], [14, 0], [14, 2], [12, 2]]
-
-
-def test_shapefile(tmp_path):
-    with shapefile.Writer(tmp_path / "m") as writer:
-        writer.field("FIPS", "N")
-        for name, corner in zip(IDS, CORNERS, strict=True):
-            writer.poly([square(*corner)])
-            writer.record(int(name))
-    assert pairs(read_nodes(NODES, tmp_path / "m.shp", "y")) == QUEEN
-    (tmp_path / "m.dbf").unlink()
-    with pytest.raises(InputError, match=r"\.dbf"):
-        read_nodes(NODES, tmp_path / "m.shp", "y")
+    assert inputs.geography.geometries[1].bounds == (12, 0, 14, 2)
 
 
 def test_unmatched_ids_are_reported_and_ambiguous_zeros_are_not_guessed():

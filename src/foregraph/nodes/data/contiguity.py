@@ -1,22 +1,35 @@
-"""Which regions are neighbours."""
-
-from typing import Any
+"""Which places are neighbours: polygons that touch, or points that lie near each other."""
 
 import numpy as np
+import scipy.sparse as sp
+import shapely
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+from scipy.spatial import Delaunay, KDTree
 
-from foregraph.arrays import Ints
-from foregraph.errors import InputError, import_extra
-from foregraph.nodes.data.polygons import Region
+from foregraph.arrays import Floats, Ints
+from foregraph.errors import InputError
+from foregraph.graph.adjacency import symmetric_adjacency
+from foregraph.nodes.data.geography import Geography
+from foregraph.nodes.data.layers import Geometries
 
 # A map has about six neighbours a region. Far more can only come from polygons laid over others.
 MAX_NEIGHBOURS = 500
+NEAREST = 6
 _AT_ONCE = 100
 
 
-def touching(regions: list[Region], contiguity: str) -> tuple[Ints, Ints]:
+def spatial_adjacency(geography: Geography, contiguity: str) -> sp.csr_array:
+    placed = np.flatnonzero(geography.is_placed)
+    if geography.has_polygons:
+        first, second = _touching(geography.geometries[placed], contiguity)
+    else:
+        first, second = _nearest(geography.coordinates[placed])
+    return symmetric_adjacency(placed[first], placed[second], len(geography.geometries))
+
+
+def _touching(polygons: Geometries, contiguity: str) -> tuple[Ints, Ints]:
     """The pairs that share a point ("queen") or a stretch of border ("rook")."""
-    shapely = import_extra("shapely", "maps")
-    shapes = shapely.make_valid(_multipolygons(shapely, regions))
+    shapes = shapely.make_valid(polygons)
     # Rounding in a file can leave a sliver between neighbours.
     slack = 1e-8 * np.ptp(shapely.total_bounds(shapes).reshape(2, 2), axis=0).max()
     tree, pairs, count = shapely.STRtree(shapes), [], 0
@@ -40,8 +53,16 @@ def touching(regions: list[Region], contiguity: str) -> tuple[Ints, Ints]:
     return first, second
 
 
-def _multipolygons(shapely: Any, regions: list[Region]) -> Any:
-    polygons = [polygon for region in regions for polygon in region]
-    rings = [ring for polygon in polygons for ring in polygon]
-    offsets = tuple(np.cumsum([0, *map(len, parts)]) for parts in (rings, polygons, regions))
-    return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, np.vstack(rings), offsets)
+def _nearest(points: Floats) -> tuple[Ints, Ints]:
+    """Each point with its nearest others, and the shortest links that leave no cluster cut off."""
+    size, count = len(points), min(NEAREST + 1, len(points))
+    first = np.repeat(np.arange(size), count)
+    second = KDTree(points).query(points, count)[1].ravel()
+    if connected_components(symmetric_adjacency(first, second, size), directed=False)[0] == 1:
+        return first, second
+    # The minimum spanning tree lies within the Delaunay triangulation. QJ lets points coincide.
+    starts, others = Delaunay(points - points.mean(0), qhull_options="QJ").vertex_neighbor_vertices
+    own = np.repeat(np.arange(size), np.diff(starts))
+    lengths = np.linalg.norm(points[own] - points[others], axis=1) + 1e-9 * np.ptp(points) + 1e-7
+    tree = minimum_spanning_tree(sp.csr_array((lengths, others, starts), (size, size))).tocoo()
+    return np.r_[first, tree.row], np.r_[second, tree.col]

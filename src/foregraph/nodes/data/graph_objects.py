@@ -44,32 +44,14 @@ def node_ids(source: Any) -> pl.Series:
     return typed
 
 
-def is_positional(source: Any) -> bool:
-    """Whether the graph knows its nodes only by their rows, as libpysal's do by default."""
-    return is_matrix(source) or (
-        (ids := _pysal_ids(source)) is not None and sorted(map(str, ids)) == _positions(len(ids))
-    )
-
-
-def _positions(count: int) -> list[str]:
-    return sorted(map(str, range(count)))
-
-
 def edge_frame(source: Any, weight: str = "weight", rows: pl.Series | None = None) -> pl.DataFrame:
     """`source,target,weight`, with a loop on every node so that islands are listed too.
 
     Args:
         weight: the attribute of a networkx graph's edges.
-        rows: the id of each row, for a graph that `is_positional`.
+        rows: ids to use in place of the graph's own.
     """
-    ids = node_ids(source)
-    if rows is not None:
-        if len(rows) != len(ids):
-            raise InputError(
-                f"The graph has {len(ids):,} rows and the node table {len(rows):,} nodes. A graph "
-                "without ids needs a row for each node, in the table's order."
-            )
-        ids = rows.gather(ids.cast(pl.Int64))
+    ids = node_ids(source) if rows is None else rows
     if is_networkx(source):
         place = {node: row for row, node in enumerate(source)}
         edges = [(place[a], place[b], w) for a, b, w in source.edges(data=weight, default=1)]

@@ -13,8 +13,8 @@ from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.nodes.data.graph_objects import edge_frame, is_graph_object
+from foregraph.nodes.data.layers import suffix_of
 from foregraph.nodes.data.matching import IdIndex
-from foregraph.nodes.data.polygons import suffix_of
 from foregraph.tables.content import decode, read_bytes
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table

@@ -15,8 +15,8 @@ from foregraph.nodes.data.interactions import (
     read_string_names,
     string_names_beside,
 )
+from foregraph.nodes.data.layers import is_path, suffix_of
 from foregraph.nodes.data.neighbours import WEIGHTS, edge_weights, mean_adjacency, read_edges
-from foregraph.nodes.data.polygons import suffix_of
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.table import Table
@@ -54,7 +54,7 @@ def read_network(
     seeds: Sequence[str] = (),
 ) -> Network:
     check_choice("weights", weights or "none", WEIGHTS)
-    where, path = where or {}, Path(source) if suffix_of(source) else None
+    where, path = where or {}, Path(source) if is_path(source) else None
     download = read_interactions(path, options, where, seeds) if path else None
     if download and weights == "distance":
         raise InputError(f"The scores in {path} are strengths. Leave out --weights distance.")

@@ -25,11 +25,12 @@ class NodeData:
         reference: by column, the level that the others are compared with, if not the first.
         sparse: more features, a row a node and a column for each of `sparse_names`.
         ids: the nodes' names, if they have any.
+        coordinates: (nodes, axes), where each node is, all in one unit; NaN if that is unknown.
         bounds: the least and greatest values that the target can take.
         exposure: if the target is a count, each one's population or expected number.
         censored: (nodes, 2), the range of each suppressed count, and NaN for the others.
         times: of the periods. With several, each node has a row for each in turn, in every
-            attribute but `adjacency` and `ids`.
+            attribute but `adjacency`, `ids` and `coordinates`.
     """
 
     adjacency: sp.csr_array
@@ -40,6 +41,7 @@ class NodeData:
     sparse: sp.csr_array | None = None
     sparse_names: Sequence[str] = ()
     ids: Sequence[str] = ()
+    coordinates: Floats | None = None
     bounds: tuple[float, float] = (-np.inf, np.inf)
     exposure: Floats | None = None
     censored: Floats | None = None
@@ -53,6 +55,8 @@ class NodeData:
             )
         if self.adjacency.nnz and not self.adjacency.data.min() >= 0:
             raise InputError("Edge weights must be numbers that are not negative.")
+        if self.coordinates is not None and self.coordinates.shape[:-1] != (side,):
+            raise InputError(f"coordinates must have {side:.12g} rows, and a column for each axis.")
         for name, column in [
             *self.columns.items(),
             ("exposure", self.exposure),

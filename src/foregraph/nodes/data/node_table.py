@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from foregraph.errors import InputError
-from foregraph.files import PathLike
 from foregraph.nodes.data.bounds import target_bounds
 from foregraph.nodes.data.columns import ColumnReader
 from foregraph.nodes.data.counts import (
@@ -29,7 +28,8 @@ class Reading(TypedDict, total=False):
     Attributes:
         classes: the target is a class, not a number.
         features: a long table, `id,feature,value`, of features that are mostly zero.
-        shapes: polygons for the report's maps.
+        shapes: polygons or points, as a file or a GeoDataFrame: for maps, and for their centres.
+        coordinates: the two columns that place each node, such as ["longitude", "latitude"].
         covariates: the only columns to use as features. By default all that can be are used.
         reference: the level that a category's others are compared with, as in {"state": "OH"}.
             By default it is the first in sorted order that has a label.
@@ -47,7 +47,8 @@ class Reading(TypedDict, total=False):
 
     classes: bool
     features: TableSource | None
-    shapes: PathLike | None
+    shapes: TableSource | None
+    coordinates: Sequence[str] | None
     covariates: Sequence[str] | None
     reference: Mapping[str, object]
     ignore: Sequence[str]

@@ -22,6 +22,7 @@ class Problem:
         values: as in `NodeData.target`, with NaN wherever the model may not look.
         classes: how many there are; 0 if the target is a number.
         centre, scale: a number is standardised with these.
+        coordinates: as in `NodeData`.
     """
 
     graph: Graph
@@ -30,6 +31,7 @@ class Problem:
     classes: int = 0
     centre: float = 0.0
     scale: float = 1.0
+    coordinates: Floats | None = None
     _derived: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)
 
     @cached_property

@@ -1,8 +1,6 @@
 """From a user's files to `NodeData`, with all that was noticed on the way."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
@@ -11,14 +9,15 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Ints
 from foregraph.errors import InputError, check_choice
-from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.learn.model import Model
 from foregraph.nodes.data.columns import ColumnReader, within_float_range
-from foregraph.nodes.data.contiguity import touching
 from foregraph.nodes.data.counts import refuse_suppressed_target
 from foregraph.nodes.data.encoding import covariate_encoder
+from foregraph.nodes.data.geography import Geography
+from foregraph.nodes.data.graph_objects import in_own_type
+from foregraph.nodes.data.layers import Geometries
 from foregraph.nodes.data.matching import IdIndex, without_zeros
-from foregraph.nodes.data.neighbours import ISLANDS, WEIGHTS, edge_adjacency, endpoints, read_edges
+from foregraph.nodes.data.neighbours import WEIGHTS
 from foregraph.nodes.data.node_data import NodeData
 from foregraph.nodes.data.node_table import (
     Reading,
@@ -29,11 +28,11 @@ from foregraph.nodes.data.node_table import (
     with_gaps,
 )
 from foregraph.nodes.data.periods import Panel, read_panel
-from foregraph.nodes.data.polygons import SHAPE_SUFFIXES, Region, Shapes, read_shapes, suffix_of
 from foregraph.nodes.data.rows import is_state_total, node_rows
+from foregraph.nodes.data.sources import Sources, read_sources
 from foregraph.run import log
 from foregraph.tables.covariates import checked_reference
-from foregraph.tables.options import TableOptions
+from foregraph.tables.frames import as_text
 from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.spelling import lookalike_notes
 from foregraph.tables.table import Table
@@ -48,6 +47,7 @@ class NodeInputs:
         panel: with a time column, the periods.
         totals: the states listed among counties, which stay out of the model: each one's `place`
             in the table, its `id` and its `value`.
+        geography: the nodes' polygons or points, if any input gives them.
         unmatched: the ids that one file has and another lacks.
     """
 
@@ -56,7 +56,8 @@ class NodeInputs:
     file_order: Ints
     panel: Panel | None
     names: pl.Series | None
-    regions: list[Region] | None
+    geography: Geography | None
+    id_type: pl.DataType
     notes: list[str]
     totals: pl.DataFrame
     unmatched: pl.DataFrame
@@ -69,37 +70,20 @@ class NodeInputs:
         time = {self.panel.column: self.panel.labels.gather(period)} if self.panel else {}
         return pl.DataFrame({"id": pl.Series(self.data.ids).gather(node)} | time)
 
+    def with_own_ids(self, table: pl.DataFrame) -> pl.DataFrame:
+        """A result with its ids in the type in which a data frame or a graph gave them."""
+        return table.with_columns(in_own_type(table["id"], self.id_type))
 
-@dataclass(frozen=True)
-class _OtherInputs:
-    """The inputs beside the node table. They are read first, to tell its nodes from its notes."""
-
-    graph: Table | Shapes
-    shapes: Shapes | None
-    features: Table | None
-
-    @property
-    def files(self) -> list[Table | Shapes]:
-        return [file for file in (self.graph, self.shapes, self.features) if file is not None]
-
-    def possible_ids(self) -> Iterator[str]:
-        for file in self.files:
-            yield from file.property_values() if isinstance(file, Shapes) else self._ids(file)
-
-    def names(self, ids: pl.Series) -> pl.Series:
-        """Which of the node table's ids any of them names, with or without leading zeros."""
-        index = IdIndex(ids.drop_nulls().unique().sort(), "")
-        named = (f.names(index) if isinstance(f, Shapes) else self._ids(f) for f in self.files)
-        rows = np.concatenate([index.rows(names) for names in named])
-        return ids.is_in(index.ids.gather(rows[rows >= 0]).implode()).fill_null(False)
-
-    def _ids(self, table: Table) -> pl.Series:
-        return (table.text("id") if table is self.features else endpoints(table)).unique()
+    def geometries(self, table: pl.DataFrame) -> Geometries:
+        """The shape of each of a result's rows."""
+        assert self.geography is not None
+        rows = IdIndex(pl.Series(self.data.ids), "").rows(as_text(table["id"]))
+        return np.where(rows >= 0, self.geography.geometries[rows], np.array(None))
 
 
 def read_nodes(
     nodes: TableSource,
-    edges: TableSource,
+    edges: TableSource | None,
     target: str,
     *,
     fitted: Model | None = None,
@@ -115,13 +99,12 @@ def read_nodes(
         check_choice("A keyword", name, list(Reading.__annotations__))
     check_choice("weights", reading.get("weights") or "none", WEIGHTS)
     check_choice("contiguity", reading.get("contiguity", "queen"), ["queen", "rook"])
-    options = reading.get("options") or TableOptions()
     encoder = covariate_encoder(fitted.state["encoding"]) if fitted else None
     chosen = chosen_columns(encoder, reading)
-    others = _read_others(edges, reading, options)
-    table = _read_node_table(nodes, target, chosen or [], fitted is None, reading, others)
+    sources = read_sources(nodes, edges, target, reading)
+    table = _read_node_table(target, chosen or [], fitted is None, reading, sources)
     time = reading.get("time")
-    table, notes = node_rows(table, target, reading.get("where", {}), others.names, time)
+    table, notes = node_rows(table, target, reading.get("where", {}), sources.names, time)
     known_classes = fitted.state.get("classes", []) if fitted else []
     is_class = bool(reading.get("classes") or known_classes)
     is_count = bool(reading.get("exposure"))
@@ -130,7 +113,7 @@ def read_nodes(
     table = with_gaps(table, target, listed(reading.get("missing", ())), is_count)
     is_total = is_state_total(table.frame["id"])
     if is_total.any():
-        is_total &= ~others.names(table.frame["id"])
+        is_total &= ~sources.names(table.frame["id"])
     given = table.frame[target] if is_class else table.numbers_or_null(target)
     totals = table.frame.select("id", *[time] * bool(time), value=given).with_row_index("place")
     if is_total.any():
@@ -150,14 +133,7 @@ def read_nodes(
     node = ids.rows(table.frame["id"])
     panel = read_panel(table, time, node, outcome.has_value) if time else None
     order = panel.rows if panel else np.argsort(node)
-    if isinstance(others.graph, Shapes):
-        regions = others.graph.regions(ids, ISLANDS)
-        pairs = touching(regions, reading.get("contiguity", "queen"))
-        adjacency = symmetric_adjacency(*pairs, len(distinct))
-    else:
-        adjacency, regions = edge_adjacency(others.graph, ids, reading.get("weights")), None
-    if others.shapes:
-        regions = others.shapes.regions(ids, "are not drawn")
+    adjacency, geography = sources.connect(table, target, ids, reading)
     data = NodeData(
         adjacency=adjacency,
         target=outcome.values[order],
@@ -169,12 +145,13 @@ def read_nodes(
         columns={name: column[order] for name, column in features.items()},
         reference=checked_reference(reading.get("reference"), features),
         ids=ids.ids.to_list(),
+        coordinates=geography.coordinates if geography else None,
     )
     if panel:
         data = data.hiding(~panel.is_given)
-    if others.features:
-        data = _with_sparse_features(data, target, others.features, ids)
-    notes = list(dict.fromkeys(columns.notes + ids.notes))
+    if sources.features:
+        data = _with_sparse_features(data, target, sources.features, ids)
+    notes = list(dict.fromkeys(sources.notes + columns.notes + ids.notes))
     if not outcome.has_value.any():
         notes.append(f"The node table has no values under {target!r}, so no label is used.")
     for note in notes:
@@ -185,25 +162,13 @@ def read_nodes(
         file_order=panel.file_order if panel else node,
         panel=panel,
         names=None if names is None else names.gather(order[:: len(data.times)]),
-        regions=regions,
+        geography=geography,
+        id_type=sources.id_type,
         notes=notes,
         totals=totals.filter(is_total),
         unmatched=ids.unmatched,
-        checksums=table.checksums
-        | {k: v for file in others.files for k, v in file.checksums.items()},
+        checksums=table.checksums | sources.checksums,
     )
-
-
-def _read_others(edges: TableSource, reading: Reading, options: TableOptions) -> _OtherInputs:
-    is_map = suffix_of(edges) in SHAPE_SUFFIXES
-    graph = read_shapes(Path(edges), options) if is_map else read_edges(edges, options)
-    shapes = features = None
-    if (path := reading.get("shapes")) and not (is_map and Path(path) == Path(edges)):
-        shapes = read_shapes(Path(path), options)
-    if (source := reading.get("features")) is not None:
-        columns = ["id", "feature", "value"]
-        features = read_table(source, columns, options=options, name="the features")
-    return _OtherInputs(graph, shapes, features)
 
 
 def _sorted_order(ids: pl.Series) -> Ints:
@@ -213,12 +178,11 @@ def _sorted_order(ids: pl.Series) -> Ints:
 
 
 def _read_node_table(
-    source: TableSource,
     target: str,
     covariates: list[str],
     needs_target: bool,
     reading: Reading,
-    others: _OtherInputs,
+    sources: Sources,
 ) -> Table:
     if target in ("id", *covariates):
         raise InputError(f"{target} cannot be the target and also the id or a covariate.")
@@ -226,15 +190,16 @@ def _read_node_table(
     if len({"id", target, *roles}) < 2 + len(roles):
         raise InputError("The id, --target, --exposure and --time must be different columns.")
     named = [*covariates, *roles, *reading.get("where", {}), *listed(reading.get("ignore", ()))]
+    named += listed(reading.get("coordinates") or ())
     required = list(dict.fromkeys(["id", *[target] * needs_target, *named]))
-    optional, options = [target] * (not needs_target), reading.get("options")
+    optional = [target] * (not needs_target)
     return read_table(
-        source,
+        sources.nodes,
         required,
         optional,
-        options=options,
-        name="the node table",
-        keep=others.possible_ids(),
+        options=sources.options,
+        name=sources.name,
+        keep=sources.possible_ids(),
     )
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from foregraph.errors import InputError
+from foregraph.nodes.data.layers import is_path, suffix_of
 from foregraph.nodes.data.matching import without_zeros
 from foregraph.nodes.data.network import Network
-from foregraph.nodes.data.polygons import suffix_of
 from foregraph.tables.content import decode, read_bytes
 from foregraph.tables.header import MissingColumnError
 from foregraph.tables.options import TableOptions
@@ -33,7 +33,7 @@ def read_seeds(source: TableSource, options: TableOptions) -> tuple[pl.DataFrame
     try:
         table = read_table(source, ["id"], ["set"], options=options, name="the seeds")
     except MissingColumnError:
-        if not isinstance(source, str | Path) or suffix_of(source) in (".xlsx", ".parquet"):
+        if not is_path(source) or suffix_of(source) in (".xlsx", ".parquet"):
             raise
         lines, checksums = _lines(Path(source), options)
         if "id" in options.columns or any(re.search(r"[,;\t|]", line) for line in lines):

@@ -1,14 +1,16 @@
-"""Where each node goes on the page: its polygons projected, or else a layout of the graph."""
+"""Where each node goes on the page: its place on a map, or else a layout of the graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
+import shapely
 from scipy.sparse.csgraph import breadth_first_order, dijkstra
 
 from foregraph.arrays import Floats, Ints
+from foregraph.nodes.data.geography import Geography, are_degrees
 from foregraph.nodes.data.graph import Graph
-from foregraph.nodes.data.polygons import Region
 
 WIDTH, MAX_HEIGHT = 2000, 1500  # SVG units, two to a pixel, so that whole numbers are enough
 MAX_REGIONS = 100_000
@@ -46,7 +48,7 @@ def _fitted(points: Floats, margin: int) -> tuple[Ints, int, int]:
 
 def _projected(points: Floats) -> Floats:
     """Longitudes and latitudes on an equal-area map about their middle; other units unchanged."""
-    if np.abs(points[:, 0]).max() > 360 or np.abs(points[:, 1]).max() > 90.1:
+    if not are_degrees(points):
         return points
     east, north = np.radians(points.T)
     middle = np.median(north)
@@ -59,19 +61,28 @@ def _projected(points: Floats) -> Floats:
     return flat
 
 
-def draw_regions(regions: list[Region]) -> Drawing:
-    nodes = np.flatnonzero([bool(region) for region in regions])
-    rings = [[ring for polygon in regions[node] for ring in polygon] for node in nodes]
-    every = [ring for own in rings for ring in own]
-    points, width, height = _fitted(_projected(np.vstack(every)), 4)
-    placed = iter(np.split(points, np.cumsum([len(ring) for ring in every])))
+def draw_places(geography: Geography) -> Drawing:
+    nodes = np.flatnonzero(geography.is_placed)
+    shapes = geography.geometries[nodes]
+    if not geography.has_polygons:
+        return _as_dots(nodes, _projected(shapely.get_coordinates(shapes)))
+    _, corners, (rings, polygons, regions) = shapely.to_ragged_array(shapes)
+    points, width, height = _fitted(_projected(corners), 4)
+    placed = np.split(points, rings[1:-1])
     paths, centres = [], []
-    for own in rings:
-        outlines = [next(placed) for _ in own]
-        paths.append("".join(map(_outline, outlines)))
-        largest = max(outlines, key=lambda ring: np.ptp(ring, axis=0).prod())
+    for first, end in pairwise(polygons[regions]):
+        paths.append("".join(map(_outline, placed[first:end])))
+        largest = max(placed[first:end], key=lambda ring: np.ptp(ring, axis=0).prod())
         centres.append((largest.min(axis=0) + largest.max(axis=0)) // 2)
     return Drawing(nodes, paths, np.array(centres), width, height)
+
+
+def _as_dots(nodes: Ints, points: Floats) -> Drawing:
+    radius = int(np.clip(450 / np.sqrt(len(nodes)), 7, 24))
+    centres, width, height = _fitted(points, radius + 4)
+    arc = f"a{radius} {radius} 0 1 0"
+    paths = [f"M{x - radius} {y}{arc} {2 * radius} 0{arc} {-2 * radius} 0" for x, y in centres]
+    return Drawing(nodes, paths, centres, width, height)
 
 
 def _outline(ring: Ints) -> str:
@@ -92,15 +103,12 @@ def draw_graph(graph: Graph) -> Drawing:
     spacing = (np.ptp(points[:, 0]) or 1) / across
     row, column = np.divmod(np.arange(len(rest)), across)
     below = points.min(axis=0) + spacing * np.column_stack([column, -2 - row])
-    nodes = np.r_[main, rest]
-    radius = int(np.clip(450 / np.sqrt(len(nodes)), 7, 24))
-    centres, width, height = _fitted(np.vstack([points, below]), radius + 4)
-    arc = f"a{radius} {radius} 0 1 0"
-    paths = [f"M{x - radius} {y}{arc} {2 * radius} 0{arc} {-2 * radius} 0" for x, y in centres]
-    links = sp.triu(graph.adjacency[nodes][:, nodes], format="coo")
-    ends = np.hstack([centres[links.row], centres[links.col]])[:: 1 + links.nnz // _MAX_EDGES]
+    dots = _as_dots(np.r_[main, rest], np.vstack([points, below]))
+    links = sp.triu(graph.adjacency[dots.nodes][:, dots.nodes], format="coo")
+    ends = np.hstack([dots.centres[links.row], dots.centres[links.col]])
+    ends = ends[:: 1 + links.nnz // _MAX_EDGES]
     edges = "".join("M{} {}L{} {}".format(*line) for line in ends.tolist())
-    return Drawing(nodes, paths, centres, width, height, edges)
+    return replace(dots, edges=edges)
 
 
 def _laid_out(adjacency: sp.csr_array) -> Floats:

@@ -9,7 +9,7 @@ import polars as pl
 from foregraph.arrays import Floats
 from foregraph.nodes.data.graph import Graph
 from foregraph.nodes.data.reading import NodeInputs
-from foregraph.nodes.report.drawing import MAX_REGIONS, Drawing, draw_graph, draw_regions
+from foregraph.nodes.report.drawing import MAX_REGIONS, Drawing, draw_graph, draw_places
 from foregraph.nodes.validation.estimate import Estimate
 from foregraph.report.charts import PALETTE
 from foregraph.report.page import number
@@ -38,8 +38,8 @@ class Choropleth:
 
 
 def page(inputs: NodeInputs, graph: Graph) -> Drawing:
-    if inputs.regions and len(inputs.regions) <= MAX_REGIONS:
-        return draw_regions(inputs.regions)
+    if inputs.geography and len(inputs.data.ids) <= MAX_REGIONS:
+        return draw_places(inputs.geography)
     return draw_graph(graph)
 
 
