@@ -31,7 +31,7 @@ def long_form(short: str, before: str) -> str | None:
     plain = _WORD.findall(text)[-len(letters) :]
     if [word[0].lower() for word in plain] == letters and plain[0].lower() not in STOP_WORDS:
         return "".join(plain)
-    lower, at = "".join(letter.lower()[0] for letter in text), len(text)
+    lower, at = text.replace("İ", "I").lower(), len(text)
     for letter in reversed(letters[1:]):
         at = max(lower.rfind(letter, 0, at), 0)
     at = lower.rfind(letters[0], 0, at)

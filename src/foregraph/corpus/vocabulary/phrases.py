@@ -63,28 +63,37 @@ def defined_in(texts: pl.Series) -> pl.DataFrame:
     return found.unique(["row", "short"], keep="first")
 
 
-def tokens_of(texts: pl.Series, own: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:
-    """A row a word or mark: its text's `row`, the `word`, its `key`, and what kind it is.
+class Tokenizer:
+    """Splits texts into words, and remembers the kind of each, which is slow to find."""
 
-    An abbreviation becomes one word, its long form: that in the text's `own` definitions, or else
-    the `usual` one.
-    """
-    tokens = texts.str.extract_all(_TOKEN).to_frame("word").with_row_index("row").explode("word")
-    tokens = tokens.with_columns(pl.col("row").cast(pl.Int32))
-    words = _classified(pl.concat([tokens["word"].unique(), own["long"], usual["long"]]).unique())
-    number = pl.col("word").replace_strict(words["word"], pl.int_range(len(words), eager=True))
-    tokens = tokens.select("row", number=number)
-    short = words["word"].str.strip_suffix("s")
-    at = short.is_in(pl.concat([own["short"], usual["short"]]).implode())
-    at = at.gather(tokens["number"]).arg_true()
-    meant = pl.DataFrame(
-        {"row": tokens["row"].gather(at), "short": short.gather(tokens["number"].gather(at))}
-    )
-    meant = meant.join(own, on=["row", "short"], how="left", maintain_order="left")
-    meant = meant.join(usual, on="short", how="left", maintain_order="left")
-    long = meant.select(word=pl.coalesce("long", "long_right")).select(number).to_series()
-    numbers = tokens["number"].scatter(at, long.fill_null(tokens["number"].gather(at)))
-    return words[numbers].with_columns(tokens["row"])
+    def __init__(self) -> None:
+        self._words = _classified(pl.Series([_TITLE_END]))
+
+    @property
+    def lower_case(self) -> pl.Series:
+        """The words that it has seen without a capital."""
+        return self._words.filter(pl.col("word").str.contains(r"^\p{Ll}+$"))["word"]
+
+    def tokens(self, texts: pl.Series, own: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:
+        """A row a word or mark: its text's `row`, the `word`, its `key`, and what kind it is.
+
+        An abbreviation becomes one word, its long form: that in the text's `own` definitions, or
+        else the `usual` one.
+        """
+        tokens = (
+            texts.str.extract_all(_TOKEN).to_frame("word").with_row_index("row").explode("word")
+        )
+        tokens = tokens.with_columns(pl.col("row").cast(pl.Int32))
+        short = pl.col("word").str.strip_suffix("s").alias("short")
+        is_short = short.is_in(pl.concat([own["short"], usual["short"]]).implode())
+        meant = tokens.with_row_index("at").filter(is_short).with_columns(short)
+        meant = meant.join(own, on=["row", "short"], how="left").join(usual, on="short", how="left")
+        at, long = meant.select("at", pl.coalesce("long", "long_right", "word")).sort("at")
+        tokens = tokens.with_columns(tokens["word"].scatter(at, long))
+        new = tokens.select(pl.col("word").unique()).join(self._words, on="word", how="anti")
+        if len(new):
+            self._words = pl.concat([self._words, _classified(new["word"])], rechunk=True)
+        return tokens.join(self._words, on="word", maintain_order="left")
 
 
 def _classified(words: pl.Series) -> pl.DataFrame:

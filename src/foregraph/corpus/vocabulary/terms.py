@@ -30,6 +30,7 @@ _MAX_PHRASES = 2_000_000
 _COUNTS = ["papers", "seen", "prominent", "titles", "alone", "uses"]
 # COVID-19 or IL-6 is better known than its long form, and has only one meaning.
 _IS_SYMBOL = pl.col("short").str.contains(r"\d")
+_HASH = pl.col("key").hash().alias("hash")
 _IS_PHRASE = pl.col("key").str.contains(" ", literal=True)
 
 
@@ -38,11 +39,15 @@ class TermFinder:
 
     def __init__(self) -> None:
         self._papers = 0
-        text = dict.fromkeys(["key", "spelling"], pl.String)
-        self._counts = [pl.DataFrame(schema=text | dict.fromkeys(_COUNTS, pl.UInt32))]
+        self._tokenizer = phrases.Tokenizer()
+        # Phrases are counted by a hash of their key, which is several times quicker than by text.
+        self._counts = [
+            pl.DataFrame(schema={"hash": pl.UInt64} | dict.fromkeys(_COUNTS, pl.UInt32))
+        ]
+        self._spellings: list[pl.DataFrame] = []
         self._defined = [pl.DataFrame(schema=dict.fromkeys(["short", "long"], pl.String))]
         self._usual = self._defined[0]
-        self._ids = self._lower_case = pl.Series(dtype=pl.String)
+        self._ids = pl.Series(dtype=pl.String)
         self._sizes: list[int] = []  # the papers in which each phrase stands alone; 0 for a word
         self._automaton = AhoCorasick([])
 
@@ -50,31 +55,45 @@ class TermFinder:
         """Count the phrases of some papers (title, abstract). They take effect at `settle`."""
         texts = phrases.texts_of(papers)
         own = phrases.defined_in(texts)
-        tokens = phrases.tokens_of(texts, own.filter(~_IS_SYMBOL), self._usual)
+        tokens = self._tokenizer.tokens(texts, own.filter(~_IS_SYMBOL), self._usual)
         found = phrases.free_phrases(tokens).group_by("row", "key")
         free = found.agg(pl.col("spelling").last(), alone=pl.len(), papers=1)
         uses = [phrases.word_counts(tokens), phrases.phrase_counts(tokens, free.filter(_IS_PHRASE))]
         counts = pl.concat(uses).join(free, on=["row", "key"], how="left")
         counts = counts.with_columns(seen=1, prominent=pl.col("titles") | (pl.col("uses") > 1))
-        self._counts.append(_summed(counts.with_columns(pl.col(_COUNTS).cast(pl.UInt32))))
+        self._counts.append(_summed(counts.select(_HASH, pl.col(_COUNTS).cast(pl.UInt32))))
+        spellings = free.group_by("key", "spelling").len("papers")
+        self._spellings.append(spellings.with_columns(_HASH))
         self._defined.append(own.drop("row"))
         self._papers += len(papers)
-        words = pl.concat([self._lower_case, tokens["word"].unique()]).unique()
-        self._lower_case = words.filter(words.str.contains(r"^\p{Ll}+$"))
 
     def settle(self) -> dict[str, str]:
         """Choose the terms from all that has been learnt, and give each one's name by its id."""
-        counts = _summed(pl.concat(self._counts))
+        counts, spellings = _summed(pl.concat(self._counts)), pl.concat(self._spellings)
         if len(counts) > _MAX_PHRASES:  # most have been seen once, and never will be again
-            counts = counts.filter(pl.col("seen").sum().over("key") > 1)
-        self._counts, self._defined = [counts], [pl.concat(self._defined)]
+            counts = counts.filter(pl.col("seen") > 1)
+            spellings = spellings.join(counts, on="hash", how="semi")
+            spellings = (
+                spellings.group_by("key", "spelling", "hash").sum().select(spellings.columns)
+            )
+        self._counts, self._spellings = [counts], [spellings]
+        self._defined = [pl.concat(self._defined)]
         usual = _usual_meanings(self._defined[0])
         self._usual = usual.filter(~_IS_SYMBOL)
         symbols = pl.DataFrame(list(map(phrases.key_of, usual.filter(_IS_SYMBOL))))
         symbols = symbols.sort("short").unique("long", keep="first").rename({"short": "key"})
-        counts = counts.with_columns(pl.col("key").replace(symbols["long"], symbols["key"]))
-        terms = counts.drop_nulls("spelling").join(_chosen(counts, self._papers), on="key")
-        terms = _spelled(terms, self._lower_case if self._papers >= _TO_TELL_NAMES else None)
+        # A symbol and its long form count together, so neither need be common by itself.
+        is_symbol = pl.col("hash").is_in(pl.concat(symbols.get_columns()).hash().implode())
+        counts = counts.filter((pl.col("papers") >= MIN_PAPERS) | is_symbol)
+        spellings = spellings.join(counts, on="hash", how="semi")
+        counts = counts.join(spellings.select("hash", "key").unique("hash"), on="hash")
+        as_symbol = pl.col("key").replace(symbols["long"], symbols["key"])
+        terms = _chosen(counts.with_columns(as_symbol), self._papers)
+        lower_case = self._tokenizer.lower_case if self._papers >= _TO_TELL_NAMES else None
+        spellings = (
+            spellings.with_columns(as_symbol).group_by("key", "spelling").agg(pl.sum("papers"))
+        )
+        terms = _spelled(spellings.join(terms, on="key"), lower_case)
         spelled_out = terms.join(symbols, on="key").with_columns(key="long").drop("long")
         sought = pl.concat([terms, spelled_out])
         self._ids, self._sizes = sought["id"], sought["size"].to_list()
@@ -86,7 +105,7 @@ class TermFinder:
     def tag(self, papers: pl.DataFrame) -> pl.DataFrame:
         """Mentions (paper, concept) of the terms in some papers (id, title, abstract)."""
         texts = phrases.texts_of(papers)
-        tokens = phrases.tokens_of(
+        tokens = self._tokenizer.tokens(
             texts, phrases.defined_in(texts).filter(~_IS_SYMBOL), self._usual
         )
         found = [self._terms_in(text) for text in phrases.keyed_texts(tokens)]
@@ -113,7 +132,7 @@ class TermFinder:
 
 
 def _summed(counts: pl.DataFrame) -> pl.DataFrame:
-    return counts.group_by("key", "spelling").agg(pl.col(_COUNTS).sum())
+    return counts.group_by("hash").sum()
 
 
 def _chosen(counts: pl.DataFrame, papers: int) -> pl.DataFrame:
@@ -187,7 +206,8 @@ def _spelled(counts: pl.DataFrame, lower_case: pl.Series | None) -> pl.DataFrame
 def _usual_meanings(defined: pl.DataFrame) -> pl.DataFrame:
     """The `long` form of each `short` one that nearly all its definitions agree on."""
     counts = defined.group_by("short", "long").len()
-    counts = counts.with_columns(key=phrases.key_of(counts["long"]))
+    key = pl.col("long").str.to_lowercase().str.replace_all(r"s\b|[\W_]", "")
+    counts = counts.with_columns(key=key)
     agreeing, every = pl.col("len").sum().over("short", "key"), pl.col("len").sum().over("short")
     usual = counts.filter(agreeing >= _USUAL_MEANING * every, agreeing > 1).sort(
         "len", "long", descending=True
