@@ -57,7 +57,7 @@ class Encoding(CovariateEncoder):
         version: 1 for a model of foregraph 0.2.0, which took tied events for separate arrivals,
             and restarted a network's clock wherever a covariate changed.
 
-    `once`, `outcomes`, `states` and `prefixes` are those of `Histories`.
+    `once`, `outcomes`, `states`, `static` and `prefixes` are those of `Histories`.
     """
 
     types: list[str]
@@ -73,6 +73,7 @@ class Encoding(CovariateEncoder):
     once: list[str] = field(default_factory=list)
     outcomes: list[str] = field(default_factory=list)
     states: list[str] = field(default_factory=list)
+    static: list[str] = field(default_factory=list)
     prefixes: list[str] = field(default_factory=list)
     visit_sizes: list[float] | None = None
     ranges: dict[str, list[float]] = field(default_factory=dict)
@@ -97,6 +98,7 @@ class Encoding(CovariateEncoder):
             once=[name for name in histories.once if name in types],
             outcomes=[name for name in histories.outcomes if name in types],
             states=list(histories.states),
+            static=list(histories.static),
             prefixes=list(histories.prefixes),
             visit_sizes=_visit_sizes(histories, slots, len(types)),
             ranges={

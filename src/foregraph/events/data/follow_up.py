@@ -84,11 +84,16 @@ class EventTables:
         end = self._by_subject(self.scale.read(self.subjects, "end"))
         return np.asarray(self.time >= end[self.sequence])
 
-    def spans(self, common_end: Moment | None) -> Spans:
-        """The time under observation, once checked against the events."""
-        return self._start_stop(common_end) if self.is_start_stop else self._to_end(common_end)
+    def spans(self, common_end: Moment | None, from_first_event: bool = False) -> Spans:
+        """The time under observation, once checked against the events.
 
-    def _to_end(self, common_end: Moment | None) -> Spans:
+        Where no start is given it is 0 or, with `from_first_event`, that event.
+        """
+        if self.is_start_stop:
+            return self._start_stop(common_end)
+        return self._to_end(common_end, from_first_event)
+
+    def _to_end(self, common_end: Moment | None, from_first_event: bool) -> Spans:
         subjects, count = self.subjects, len(self.ids)
         if subjects and "end" in subjects:
             if common_end is not None:
@@ -107,6 +112,8 @@ class EventTables:
             return Spans(np.arange(count), first, last)
         if subjects and "start" in subjects:
             start = self._by_subject(self.scale.read(subjects, "start"))
+        elif from_first_event:
+            start = np.fmin(self._extreme(self.time, np.fmin), end)
         elif self.scale.calendar or _far_from_zero(self.time, end):
             raise InputError(
                 "The times are dates, or all lie far from 0, so follow-up cannot start at 0. "

@@ -118,6 +118,7 @@ class Histories:
     once: tuple[str, ...] = ()
     outcomes: tuple[str, ...] = ()
     states: tuple[str, ...] = ()
+    static: tuple[str, ...] = ()  # covariates that came from the static rows of MEDS
     prefixes: tuple[str, ...] = ()
     coded: Records | None = None
     code_names: tuple[str, ...] = ()

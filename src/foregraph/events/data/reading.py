@@ -15,7 +15,8 @@ from foregraph.events.data.columns import covariate_values, event_types, flags, 
 from foregraph.events.data.easytpp import SUFFIXES, read_easytpp
 from foregraph.events.data.encoding import MOST_TYPES, Encoding, outlier_notes
 from foregraph.events.data.follow_up import EventTables
-from foregraph.events.data.histories import CovariateValues, Events, Histories, Spans
+from foregraph.events.data.histories import CovariateValues, Events, Histories, Records, Spans
+from foregraph.events.data.meds import Meds, is_meds, meds_options
 from foregraph.events.data.pooling import DEFAULT_TYPES
 from foregraph.events.data.roles import Roles, having_had, with_roles
 from foregraph.events.data.source import Source
@@ -86,7 +87,8 @@ def read_histories(
     """Read and check event data, for a model's own `fit`.
 
     Args:
-        events: `sequence,time[,type]`, or `sequence,start,stop,event`, or EasyTPP's JSON.
+        events: `sequence,time[,type]`, or `sequence,start,stop,event`, or EasyTPP's JSON,
+            or MEDS: a folder, a Parquet file or a frame.
         subjects: `sequence,end[,start]` and fixed covariates, with a row for every sequence.
         reading: see `Modelling`.
     """
@@ -153,7 +155,12 @@ def _read(
 ) -> Source:
     covariates, terminal, marks = roles[:3]
     named = [*covariates, *terminal, *marks]
-    table = _read_events(events, named, options, may_be_empty=subjects is not None)
+    notes: list[str] = []
+    meds = None
+    if is_meds(events):
+        options = meds_options(options)
+        meds = Meds.read(events, named, options, notes)
+    table = meds.events if meds else _read_events(events, named, options, subjects is not None)
     subject_table = None
     if subjects is not None:
         optional, keep = ["start", "end", *named], table.frame["sequence"].unique()
@@ -171,7 +178,7 @@ def _read(
     tables = EventTables(table, subject_table, _timescale(*dated, time_unit, fitted), column)
     if not tables.is_start_stop:
         tables.refuse_censored_rows([*covariates, *marks], _LEAST_CENSORED_ROWS if fitted else 1)
-    spans, known = tables.spans(end), fitted.types if fitted else []
+    spans, known = tables.spans(end, bool(meds)), fitted.types if fitted else []
     kinds = start_stop_types(table, known) if tables.is_start_stop else event_types(table)
     if fitted:
         if len(table) and not (tables.is_start_stop or "type" in table or "event" in known):
@@ -180,26 +187,35 @@ def _read(
                 "type. Say which it is: --column type=NAME"
             )
         terminal = [*terminal, *unseen_deaths(kinds, known)]
-    histories = _histories(tables, spans, kinds, terminal, marks)
+    histories = _histories(tables, spans, kinds, terminal, marks, meds.values if meds else None)
     if not fitted:
         histories = with_inferred_terminals(histories, terminal)
-    notes = lookalike_notes(histories.ids, "sequence") + lookalike_notes(histories.types, "type")
+    notes += lookalike_notes(histories.ids, "sequence") + lookalike_notes(histories.types, "type")
     histories, standing_row = with_roles(histories, table, roles, fitted, notes)
     check_one_terminal_each(histories)
     unlisted = [
         n for n in covariates if n not in table and not (subject_table and n in subject_table)
     ]
     states = tuple(fitted.states if fitted else [n for n in unlisted if n in histories.types])
+    static = meds.covariates(tables, histories.entry, fitted, notes) if meds else {}
+    static = {n: own for n, own in static.items() if n in unlisted or n not in covariates}
     found = {
         name: having_had(histories, name)
         if name in states
         else _covariate(tables, name, fitted, name == fold_column, notes)
         for name in covariates
+        if name not in static
     }
     columns = tuple(
         name for name in terminal if name in table or (subject_table and name in subject_table)
     )
-    histories = replace(histories, covariates=found, states=states, terminal_columns=columns)
+    histories = replace(
+        histories,
+        covariates=found | static,
+        static=tuple(static),
+        states=states,
+        terminal_columns=columns,
+    )
     checksums = table.checksums | (subject_table.checksums if subject_table else {})
     notes = list(
         dict.fromkeys(
@@ -247,7 +263,12 @@ def _read_events(
 
 
 def _histories(
-    tables: EventTables, spans: Spans, kinds: pl.Series, terminal: list[str], marks: list[str]
+    tables: EventTables,
+    spans: Spans,
+    kinds: pl.Series,
+    terminal: list[str],
+    marks: list[str],
+    numbers: Floats | None,
 ) -> Histories:
     count = len(tables.ids)
     entry = spans.start[np.searchsorted(spans.sequence, np.arange(count))]
@@ -269,7 +290,11 @@ def _histories(
     tables.reject(
         tables.time > death[tables.sequence], tables.column, problem, death[tables.sequence]
     )
-    observed = spans.stop > spans.start
+    observed, coded = spans.stop > spans.start, None
+    if numbers is not None:
+        coded = Records(
+            *(part[order] for part in (sequence, time, code, np.append(numbers, np.nan)[row]))
+        )
     return Histories(
         ids=tables.ids,
         entry=entry,
@@ -279,6 +304,8 @@ def _histories(
         spans=Spans(spans.sequence[observed], spans.start[observed], spans.stop[observed]),
         types=tuple(types),
         terminal=tuple(name for name in terminal if name in types),
+        coded=coded,
+        code_names=tuple(types),
         marks=tuple(marks),
         unit=tables.scale.model_unit or tables.scale.unit,
         calendar=tables.scale.calendar,

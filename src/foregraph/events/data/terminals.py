@@ -10,7 +10,7 @@ from foregraph.events.data.histories import Histories
 from foregraph.run import log
 
 _LEAST_TO_INFER_TERMINAL = 5
-_DEATH = ("death", "dead", "died", "deceased")
+_DEATH = ("death", "dead", "died", "deceased", "meds_death")
 
 
 def unseen_deaths(kinds: pl.Series, known: list[str]) -> list[str]:

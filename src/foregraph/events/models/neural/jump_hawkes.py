@@ -96,7 +96,8 @@ class JumpHawkes(NeuralModel):
         constants = setup.constants_for(steps, encoding)
         given = constants, encoding.slots, len(encoding.terms)
         network = setup.network_weights(*given, self.latent_size, self.hidden_size, rng)
-        return {"simple": setup.simple_weights(*given), "network": network}, constants
+        simple = setup.simple_weights(*given, setup.noise_chances(steps, encoding.slots))
+        return {"simple": simple, "network": network}, constants
 
 
 def _best_shrinkage(terms: Floats) -> int:

@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import expit
 
 from foregraph.arrays import Floats
 from foregraph.events.data.encoding import Encoding
@@ -21,7 +23,8 @@ _CORRECTION_KNOTS = 9
 # The broad features of the simple model move first, so that its details do not stand in for them.
 _BROAD_MULTIPLIER, _DETAIL_MULTIPLIER, _NETWORK_MULTIPLIER = 3.0, 1.5, 0.5
 _SPARSITY = 2.5
-_FEW_TERMS = 10
+_TERM_SPARSITY = 3.0
+_EFFECT_VARIANCE = 8.0  # of a z-score where there is an effect, beyond the 1 where there is none
 
 
 def _zeros(*shape: int, multiplier: Any = _BROAD_MULTIPLIER, **prior: Any) -> Block:
@@ -32,7 +35,31 @@ def _type_inputs(slots: int, terms: int) -> int:
     return 3 * slots + terms + parts.TABLE_BINS + parts.AGE_KNOTS
 
 
-def simple_weights(constants: Constants, slots: int, terms: int) -> Blocks:
+def noise_chances(steps: Steps, slots: int) -> Floats:
+    """[terms, 1 + slots]: the chance that a term has no effect on timing, and on each type's share.
+
+    This is the local false discovery rate (Efron 2004) of a score test, at even prior odds.
+    """
+    design, (source, slot), weight = (
+        steps.inputs.covariates,
+        steps.outcomes(),
+        steps.outcome_weights,
+    )
+    exposure = steps.exposure / steps.exposure.sum()
+    centre = exposure @ design
+    spread = np.sqrt(np.maximum(exposure @ design**2 - centre**2, 1e-12))
+    at_events = (design[source] - centre) / spread
+    timing = weight @ at_events / np.sqrt(weight.sum())
+    of_type = csr_array((np.ones(len(slot)), (slot, np.arange(len(slot)))), (slots, len(slot)))
+    counts = of_type.sum(1)[:, None]
+    types = (
+        of_type @ (at_events - at_events.mean(0)) / np.sqrt(counts * (1 - counts / len(slot)) + 1)
+    )
+    z = np.column_stack([timing, types.T])
+    return np.asarray(expit((np.log1p(_EFFECT_VARIANCE) - z**2 / (1 + 1 / _EFFECT_VARIANCE)) / 2))
+
+
+def simple_weights(constants: Constants, slots: int, terms: int, noise_chances: Floats) -> Blocks:
     # An effect on timing must stand out from the noise, which falls as events grow in number.
     noise = 2 / np.sqrt(constants["events"])
     dates = 1
@@ -41,14 +68,16 @@ def simple_weights(constants: Constants, slots: int, terms: int) -> Blocks:
         days = _SPARE_DATE_BINS * np.ceil(constants["dates"][-1] / _SPARE_DATE_BINS)
         dates += int(constants["cycles"][:, 1].sum() + days)
 
-    # A few covariates were chosen by someone who expects them to matter, so they are only shrunk.
-    # Of many, most are noise, and each must stand out from it.
-    selection = _SPARSITY * (terms > _FEW_TERMS)
+    # Each covariate is shrunk by its own evidence, so no other's presence changes its effect.
     inputs = _type_inputs(slots, terms)
     is_term = np.arange(inputs)[:, None] < terms
+    for_timing, for_types = (
+        noise_chances[:, 0],
+        np.pad(noise_chances[:, 1:], [(0, inputs - terms), (0, 0)]),
+    )
     by_input = {
         "precision": 5 * is_term,
-        "sparsity": np.where(is_term, selection, 8),
+        "sparsity": np.where(is_term, _TERM_SPARSITY * for_types, 8),
         "scale": np.where(is_term, noise, 2),
     }
 
@@ -69,7 +98,9 @@ def simple_weights(constants: Constants, slots: int, terms: int) -> Blocks:
         "by_type": sparse(2 * slots),
         "ageing": sparse(parts.AGE_KNOTS),
         "correction": sparse(1),
-        "covariates": _zeros(terms, precision=10, sparsity=selection, scale=noise),
+        "covariates": _zeros(
+            terms, precision=10, sparsity=_TERM_SPARSITY * for_timing, scale=noise
+        ),
         "traits": _zeros(parts.CONTEXTS, parts.TYPE_FEATURES, precision=[[0.25], [10], [10]]),
         "bias": _zeros(slots, precision=4),
         "tables": {
