@@ -113,7 +113,7 @@ class Features:
         during = np.maximum(np.expm1(visits[:, -2]) - before_entry[sequence], 0)
         rate = np.log((during + 1) / (followed / scales[-2] + 1))
         clocks = np.log1p(followed / scales[-2]), (time - histories.origin[sequence]) / scales[-1]
-        summaries = np.column_stack([*clocks, rate, visits])
+        summaries = np.column_stack([followed == 0, *clocks, rate, visits])
         codes = _code_columns(origins, vocabulary)
         if not len(vocabulary["projection"]):
             vocabulary["projection"] = _principal_axes(codes)

@@ -9,6 +9,7 @@ from typing import TypedDict
 
 import numpy as np
 from scipy import sparse
+from scipy.ndimage import gaussian_filter1d
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.graph.compiled import kernel
@@ -17,6 +18,7 @@ from foregraph.parallel import stop_if_cancelled
 _MOST_TREES, _FEWEST_TREES, _CELLS_OF_ALL_TREES = 240, 60, 6_000_000  # rows × features
 _SHARE, _MOST_ROWS = 0.6, 6000  # of the clusters, and of their rows, that choose a tree's splits
 _LEAF = 5.0  # clusters, if all had the event
+_SMOOTHING = 0.8  # intervals
 _PRIOR_SHARE = 0.03  # of the mean expected events
 
 
@@ -83,7 +85,9 @@ def grow_forest(
     from sklearn.tree import DecisionTreeRegressor  # only a fit needs it
 
     rng, rows = np.random.default_rng(seed), np.ascontiguousarray(features, np.float32)
-    both, residuals = np.hstack([observed, expected]), observed - expected
+    # A leaf has few events in any one interval, so each borrows from its neighbours.
+    both = np.hstack([gaussian_filter1d(x, _SMOOTHING) for x in (observed, expected)])
+    residuals = observed - expected
     targets = np.ascontiguousarray(residuals.cumsum(1)[:, ::-2])
     clusters = cluster.max() + 1
     cells = min(_SHARE * len(rows), _MOST_ROWS) * rows.shape[1]

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
+from scipy.special import expit
 
 from foregraph.arrays import Floats, Ints
 from foregraph.events.models.landmark.basis import Basis, expand, learn_basis
@@ -20,7 +21,8 @@ from foregraph.events.models.landmark.regression import (
 )
 
 _MOST_SCREENED = 30
-_STACK_DEVIATIONS = 0.5, 0.1  # of the two weights' difference from 0, and of their sum from 1.05
+_SURE = 3.0  # standard errors
+_STACK_DEVIATIONS = 0.25, 0.1  # of the two weights' difference from 0, and their sum from 1.05
 
 
 class Effort(NamedTuple):
@@ -35,9 +37,14 @@ class Effort(NamedTuple):
 
 
 class Stack(TypedDict):
-    """log h = crude + weights · (1, the regression's log ratio to it, the forest's)."""
+    """log h = offset + weights · (1, the regression's log ratio to the offset, the forest's).
+
+    The offset is the crude hazard, with those of the regression's effects that are beyond doubt.
+    A forest would dilute them, and so would stacking.
+    """
 
     crude: Floats
+    sure: Floats  # weights of the design's fixed columns
     weights: Floats
     forest: Forest
 
@@ -118,10 +125,16 @@ def fit_hazard(
     values, basis, predictor, fitted = regress(effort.curved, effort.interacting)
     stack = None
     if effort.trees != 0 and values.shape[1] and counts.events.any():
+        own = slice(len(crude), len(crude) + predictor.fixed.shape[1])
+        effects, errors = fitted["weights"][own], np.sqrt(np.diag(fitted["covariance"]))[own]
+        sure = effects * expit(3 * (abs(effects) / errors - _SURE))
+        ratio = np.exp(predictor.fixed @ sure)[:, None]
+        crude = crude_rates(Counts(counts.events, counts.exposure * ratio))
+        null = counts.exposure * crude * ratio
         forest, by_forest = grow_forest(values, counts.events, null, cluster, effort.trees, seed)
-        by_regression = cross_validated(predictor, fitted, counts, cluster) - np.log(crude)
+        by_regression = cross_validated(predictor, fitted, counts, cluster) - np.log(crude * ratio)
         weights = _stacking_weights(by_regression, by_forest, counts.events, null, cluster)
-        stack = Stack(crude=crude, weights=weights, forest=forest)
+        stack = Stack(crude=crude, sure=sure, weights=weights, forest=forest)
     return Hazard(columns=columns, basis=basis, regression=fitted, stack=stack)
 
 
@@ -178,11 +191,8 @@ def predict_hazard(hazard: Hazard, features: Features, intervals: int) -> Rates:
     predictor = Predictor(design.fixed, design.varying, intervals)
     logs = predictor(fitted["weights"])
     if stack := hazard["stack"]:
-        (level, regression, forest), crude = stack["weights"], np.log(stack["crude"])
-        logs = (
-            crude
-            + level
-            + regression * (logs - crude)
-            + forest * log_ratios(stack["forest"], values)
-        )
+        level, regression, forest = stack["weights"]
+        offset = np.log(stack["crude"]) + (design.fixed @ stack["sure"])[:, None]
+        by_forest = log_ratios(stack["forest"], values)
+        logs = offset + level + regression * (logs - offset) + forest * by_forest
     return Rates(np.exp(logs), predictor, fitted["covariance"])

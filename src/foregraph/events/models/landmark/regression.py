@@ -4,7 +4,8 @@
 
 in the interval j, where z is some columns of x and g rises from -1 to 1 across the intervals. Each
 group of weights has a normal prior with a variance of its own, and those of one family are drawn
-towards each other. So noise is shrunk hard, and an effect that stands out from it is hardly shrunk.
+towards each other, so noise is shrunk hard. A weight that stands out from its family gets a wide
+prior instead, as in a spike-and-slab model, so a treatment's effect survives many idle covariates.
 The variances follow MacKay (1992), whose update is also Fellner and Schall's.
 """
 
@@ -14,12 +15,14 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
+from scipy.special import expit
 
 from foregraph.arrays import Floats, Ints
 from foregraph.parallel import stop_if_cancelled
 
 _POOLING = 6.0  # degrees of freedom that a group borrows from its family
 _FAMILY_POOLING = 0.5  # and a family from its starting deviation
+_ODDS_OF_SLAB, _SLAB_WIDTH = 0.03, 2.0  # the second, in starting deviations
 _STEP_DEVIATION = 0.4  # of the baseline from one interval to the next
 _MOST_ITERATIONS, _SETTLED = 30, 0.02
 
@@ -148,18 +151,28 @@ def fit_regression(design: Design, counts: Counts, cluster: Ints) -> Regression:
         if gain < _SETTLED:
             break
         freedom = 1 - np.diag(covariance)[1:] / variance
-        variance = _variances(weights[1:] ** 2, freedom, start, group, family)
+        variance = _variances(weights[1:], freedom, variance, start, group, family)
     return {"weights": weights, "covariance": covariance}
 
 
 def _variances(
-    squares: Floats, freedom: Floats, start: Floats, group: Ints, family: Ints
+    weights: Floats, freedom: Floats, last: Floats, start: Floats, group: Ints, family: Ints
 ) -> Floats:
+    """The prior's next variances. `freedom` is the share of each weight that the data decide."""
+
     def pooled(labels: Ints, prior: Floats, strength: float) -> Floats:
-        total, count = np.bincount(labels, squares)[labels], np.bincount(labels, freedom)[labels]
+        total, count = (np.bincount(labels, x)[labels] for x in (weights**2, freedom))
         return (total + strength * prior) / (count + strength)
 
-    return pooled(group, pooled(family, start, _FAMILY_POOLING), _POOLING)
+    usual = pooled(family, start, _FAMILY_POOLING)
+    wide = np.maximum(usual, _SLAB_WIDTH**2 * start)
+    # Each weight's estimate without its own prior, and that estimate's variance.
+    freedom = np.clip(freedom, 1e-6, 1 - 1e-9)
+    estimate, noise = weights / freedom, last * (1 - freedom) / freedom
+    spike, slab = (np.log(v + noise) + estimate**2 / (v + noise) for v in (usual, wide))
+    chance = expit(np.log(_ODDS_OF_SLAB) + (spike - slab) / 2)
+    usual = pooled(group, usual, _POOLING)
+    return np.asarray(usual + chance * np.maximum(wide - usual, 0))
 
 
 def cross_validated(
@@ -172,4 +185,5 @@ def cross_validated(
     members = sparse.csr_array((np.ones(len(cluster)), (cluster, np.arange(len(cluster)))))
     dispersion = _dispersion(counts, expected, cluster)
     influence = (members @ predictor.gradients(residuals)) @ fitted["covariance"] / dispersion
+    influence[:, : predictor.intervals] = 0  # the baseline is common to all that are compared
     return logs - predictor(influence[cluster])

@@ -24,6 +24,7 @@ _CORRECTION_KNOTS = 9
 _BROAD_MULTIPLIER, _DETAIL_MULTIPLIER, _NETWORK_MULTIPLIER = 3.0, 1.5, 0.5
 _SPARSITY = 2.5
 _TERM_SPARSITY = 3.0
+_ODDS_OF_NOISE = 9.0
 _EFFECT_VARIANCE = 8.0  # of a z-score where there is an effect, beyond the 1 where there is none
 
 
@@ -38,7 +39,7 @@ def _type_inputs(slots: int, terms: int) -> int:
 def noise_chances(steps: Steps, slots: int) -> Floats:
     """[terms, 1 + slots]: the chance that a term has no effect on timing, and on each type's share.
 
-    This is the local false discovery rate (Efron 2004) of a score test, at even prior odds.
+    This is the local false discovery rate (Efron 2004) of a score test.
     """
     design, (source, slot), weight = (
         steps.inputs.covariates,
@@ -56,7 +57,8 @@ def noise_chances(steps: Steps, slots: int) -> Floats:
         of_type @ (at_events - at_events.mean(0)) / np.sqrt(counts * (1 - counts / len(slot)) + 1)
     )
     z = np.column_stack([timing, types.T])
-    return np.asarray(expit((np.log1p(_EFFECT_VARIANCE) - z**2 / (1 + 1 / _EFFECT_VARIANCE)) / 2))
+    log_odds = (np.log1p(_EFFECT_VARIANCE) - z**2 / (1 + 1 / _EFFECT_VARIANCE)) / 2
+    return np.asarray(expit(np.log(_ODDS_OF_NOISE) + log_odds))
 
 
 def simple_weights(constants: Constants, slots: int, terms: int, noise_chances: Floats) -> Blocks:
