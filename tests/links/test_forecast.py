@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from foregraph import InputError
 from foregraph.corpus import read_corpus
-from foregraph.links import Hazard, explain, forecast, simulate_literature
+from foregraph.links import Hazard, explain, forecast, review, simulate_literature
 from foregraph.links.ranking import listing, survival
 from foregraph.links.report.network import write_network
 
@@ -182,13 +182,17 @@ def test_lift_reorders_the_likeliest_and_marks_the_better_bets(again, result, fi
     assert raised["hit"].sum() > 2 * raised["by_activity"].sum()
 
 
-def test_a_model_keeps_the_number_of_papers_that_it_was_fitted_for(literature, again):
-    taken_up = forecast(literature, as_of=2022, model="jaccard", min_papers=2, top=5)
+def test_a_model_keeps_the_number_of_papers_that_it_was_fitted_for(literature, again, tmp_path):
+    taken_up = forecast(literature, as_of=2022, model="jaccard", min_papers=2, top=300)
     assert "once 2 papers" in taken_up.summary()
     assert taken_up.backtest.new_links < 100
-    assert again(model=taken_up.model, top=5).table.equals(taken_up.table)
+    assert again(model=taken_up.model, top=300).table.equals(taken_up.table)
     with pytest.raises(InputError, match="fitted for --min-papers 1, not 2"):
         again(min_papers=2)
+    later = review(taken_up.save(tmp_path), literature)
+    twice = later.table["papers"] >= 2
+    assert later.table["taken_up_on"].is_not_null().to_list() == twice.to_list()
+    assert 0 < later.calibration["observed"].sum() == twice.sum() < later.table["linked_on"].count()
 
 
 def test_the_network_holds_the_pairs_and_their_bridges(result, tmp_path):

@@ -152,7 +152,7 @@ def test_a_type_is_never_answered_from_partial_types(indexed, snapshot_of):
     (note,) = resolve(
         replace(DEFAULTS, types=["Chemical"]), Concepts(snapshot_of(corpus)), None
     ).notes
-    assert "that have none: MESH:C093844. For MeSH's supplementary" in note
+    assert "that have no type: MESH:C093844. For MeSH's supplementary" in note
     typed = pl.DataFrame({"id": ["MESH:D1"], "type": ["Disease"]})
     bare = Corpus.from_tables(papers=corpus.papers, mentions=corpus.mentions, concepts=typed)
     with pytest.raises(InputError, match="foregraph corpus vocabulary"):

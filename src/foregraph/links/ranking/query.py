@@ -220,8 +220,8 @@ def _untyped(concepts: Concepts) -> list[str]:
     rows = rows.filter(pl.col("type").is_null(), pl.col("reason").is_null())
     if rows.is_empty():
         return []
-    note = f"--type passes over {len(rows):,} concepts that have none: "
-    note += f"{abridged(rows['name'].to_list(), '; ', most=5)}."
+    note = f"--type passes over {len(rows):,} concepts that have no type: "
+    note += f"{abridged(rows['name'].to_list(), '; ', most=2)}."
     if rows["id"].str.contains(r"^(MESH:)?C(\d{6}|\d{9})$").any():
         note += " For MeSH's supplementary concepts, run: foregraph corpus vocabulary CORPUS mesh"
     return [note]

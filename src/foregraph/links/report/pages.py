@@ -102,7 +102,12 @@ def forecast_page(
         horizons=list(horizons),
         total=len(table),
         kinds=_by_kind(rows),
-        listing={"horizons": list(horizons), "columns": rows.columns, "rows": rows.rows()},
+        listing={
+            "horizons": list(horizons),
+            "columns": rows.columns,
+            "rows": rows.rows(),
+            "hasFocus": len(run.settings["about"]) == 1 and not run.settings["about_under"],
+        },
         evidence=_for_script(evidence),
         ranking=ranking,
         generic=generic,

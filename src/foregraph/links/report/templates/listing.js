@@ -10,6 +10,7 @@ const hiddenConcepts = new Set();
 const openRows = new Set();
 let order = { key: "rank", sign: 1 };
 
+const isAboutOne = listing.hasFocus && rows.every((row) => row.source === rows[0].source);
 const percent = (p) => (p === null ? "linked" : `${Number((100 * p).toPrecision(2))}%`);
 const concept = (end) => ({
   key: `${end}_name`,
@@ -21,7 +22,8 @@ const numeric = (key, title, hint, format) => ({ key, title, hint, cell: (row) =
 const orDash = (format) => (value) => (value === null ? "–" : format(value));
 const columns = [
   numeric("rank", "Rank", "The row's place in links.csv", counted),
-  concept("source"),
+  // The title already names a concept that is in every row.
+  ...(isAboutOne ? [] : [concept("source")]),
   concept("target"),
   ...listing.horizons.map((horizon) =>
     numeric(`p_${horizon}`, horizon, `The probability of a link within ${horizon}`, percent)),
