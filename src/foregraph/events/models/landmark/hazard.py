@@ -175,13 +175,22 @@ class Rates(NamedTuple):
     """A hazard at some origins."""
 
     rates: Floats  # [origins, intervals]
+    by_regression: Floats
+    by_forest: Floats
     predictor: Predictor
     covariance: Floats
 
     def variance(self, lengths: Floats) -> Floats:
-        """Of the cumulative hazard over these lengths of each interval, by the delta method."""
+        """Of the cumulative hazard over these lengths of each interval.
+
+        To the regression's own, by the delta method, is added that of choosing between the two
+        learners, as in model averaging (Buckland et al. 1997).
+        """
         gradients = self.predictor.gradients(self.rates * lengths)
-        return np.asarray(np.vecdot(gradients @ self.covariance, gradients))
+        parts = self.rates, self.by_regression, self.by_forest
+        stacked, first, second = (np.vecdot(rates, lengths) for rates in parts)
+        between = abs((stacked - first) * (stacked - second))
+        return np.asarray(np.vecdot(gradients @ self.covariance, gradients) + between)
 
 
 def predict_hazard(hazard: Hazard, features: Features, intervals: int) -> Rates:
@@ -189,10 +198,12 @@ def predict_hazard(hazard: Hazard, features: Features, intervals: int) -> Rates:
     values = _all_columns(columns, features, np.arange(len(features.summaries)))[:, columns["kept"]]
     design = expand(hazard["basis"], values)
     predictor = Predictor(design.fixed, design.varying, intervals)
-    logs = predictor(fitted["weights"])
+    logs = by_regression = by_forest = predictor(fitted["weights"])
     if stack := hazard["stack"]:
         level, regression, forest = stack["weights"]
         offset = np.log(stack["crude"]) + (design.fixed @ stack["sure"])[:, None]
-        by_forest = log_ratios(stack["forest"], values)
-        logs = offset + level + regression * (logs - offset) + forest * by_forest
-    return Rates(np.exp(logs), predictor, fitted["covariance"])
+        by_forest = offset + log_ratios(stack["forest"], values)
+        logs = offset + level + regression * (logs - offset) + forest * (by_forest - offset)
+    return Rates(
+        np.exp(logs), np.exp(by_regression), np.exp(by_forest), predictor, fitted["covariance"]
+    )
