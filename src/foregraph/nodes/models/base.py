@@ -276,8 +276,8 @@ def _problem(state: Standardisation, data: NodeData) -> Problem:
     check_cells(len(data), len(classes), "classes")
     cells = len(data) * max(len(term_names(state["encoding"])), len(classes))
     features = encode(state["encoding"], data, np.float64 if cells < _FLOAT64_CELLS else np.float32)
-    graph = Graph(data.adjacency)
-    return Problem(graph, features, values, len(classes), state["centre"], state["scale"])
+    graph, units = Graph(data.adjacency), (state["centre"], state["scale"])
+    return Problem(graph, features, values, len(classes), *units, data.coordinates)
 
 
 def _realigned(problem: Problem, trend: Floats) -> Problem:

@@ -2,7 +2,8 @@
 
 Its covariance is a weighted sum of kernels: smoothness over the graph at four ranges, linear and
 nonlinear effects of a node's own and its surroundings' features, and effects that drift across
-the graph. The weights maximise the marginal likelihood. Cost is cubic in the number of labels.
+the graph. Where nodes have coordinates, Matérn kernels of distance join them, as in kriging. The
+weights maximise the marginal likelihood. Cost is cubic in the number of labels.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import TypedDict
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import FitError
@@ -21,6 +23,7 @@ from foregraph.parallel import one_blas_thread
 MAX_LABELS = 4000
 _MAX_WORK = 6e8  # labels × (entries of the adjacency + 8 × nodes): about 20 s of sparse solves
 _RANGES = (0.5, 0.9, 0.99, 0.999)
+_DISTANCES = (2.0, 0.5, 0.125, 0.03)  # in units of the map's root mean square radius
 _PROBES = 512
 _LABELS_FOR_WEIGHTS = 1200
 _JITTER = 1e-4
@@ -38,6 +41,10 @@ def is_affordable(problem: Problem) -> bool:
     return 0 < labels <= MAX_LABELS and work <= _MAX_WORK
 
 
+def needs_coordinates(fitted: KernelWeights) -> bool:
+    return any(name.startswith("distance") for name in fitted["weights"])
+
+
 class Kernels:
     """The covariances between every node and the labelled ones.
 
@@ -50,6 +57,7 @@ class Kernels:
         self.labelled = np.flatnonzero(problem.known)
         self.seed, self.is_wide = seed, own.shape[1] > 100
         self.own, self.around = self._scaled(own), self._scaled(around)
+        self.places = None if problem.coordinates is None else _centred(problem.coordinates)
         self.graph = {alpha: self._graph_kernel(problem, alpha) for alpha in _RANGES}
         degree = np.diff(problem.graph.adjacency.indptr)[self.labelled]
         self.noise = {
@@ -106,6 +114,14 @@ class Kernels:
             return np.maximum(apart, 0, out=apart)
 
         kernels = {f"graph {alpha}": lambda alpha=alpha: graph(alpha) for alpha in _RANGES}
+        if (places := self.places) is not None:
+            apart = cache(lambda: cdist(places[rows], places[columns], "sqeuclidean"))
+
+            def spatial(reach: float) -> Floats:
+                # A node with no place is correlated with none.
+                return np.nan_to_num(_matern(apart().astype(np.float32) / reach**2), copy=False)
+
+            kernels |= {f"distance {r}": lambda r=r: spatial(r) for r in _DISTANCES}
         if not self.own.shape[1]:
             return dict(kernels)
         own, around = cache(lambda: distance(self.own)), cache(lambda: distance(self.around))
@@ -123,6 +139,11 @@ class Kernels:
             "curved × graph 0.99": lambda: relevant() * graph(0.99),
             "curved × graph 0.999": lambda: _matern(own() / 2) * graph(0.999),
         }
+
+
+def _centred(coordinates: Floats) -> Floats:
+    centred: Floats = coordinates - np.nanmean(coordinates, axis=0)
+    return centred / (np.sqrt(np.nanmean((centred**2).sum(axis=1))) or 1.0)
 
 
 def _matern(squared_distance: Floats) -> Floats:
@@ -154,14 +175,25 @@ def _invert(covariance: Floats) -> tuple[Floats, float]:
 
 @one_blas_thread()
 def fit_weights(
-    kernels: Kernels, labels: Ints, y: Floats, relevance: Floats, least_noise: float
+    kernels: Kernels,
+    labels: Ints,
+    y: Floats,
+    relevance: Floats,
+    least_noise: float,
+    *,
+    is_kriging: bool = False,
 ) -> KernelWeights:
-    """Each kernel's weight, from the standardised rows y of the chosen labels."""
+    """Each kernel's weight, from the standardised rows y of the chosen labels.
+
+    Kriging (Matheron 1963) has only the kernels of distance and the linear ones.
+    """
     if len(labels) > _LABELS_FOR_WEIGHTS:
         order = np.random.default_rng(kernels.seed).permutation(len(labels))
         labels, y = labels[order[:_LABELS_FOR_WEIGHTS]], y[order[:_LABELS_FOR_WEIGHTS]]
     count = len(labels)
     each = kernels.between(kernels.labelled[labels], labels, relevance)
+    if is_kriging and kernels.places is not None:
+        each = {name: k for name, k in each.items() if name.startswith(("distance", "linear"))}
     stack: Floats = np.empty((len(each), count, count), np.float32)
     for layer, kernel in zip(stack, each.values(), strict=True):
         layer[:] = kernel()
@@ -201,7 +233,7 @@ class Posterior:
         for part in parts:
             each = kernels.between(np.arange(size)[part], np.arange(len(y)), fitted["relevance"])
             for name, kernel in each.items():
-                if weights[name] > 1e-5:
+                if weights.get(name, 0) > 1e-5:
                     cross[part] += np.float32(weights[name]) * kernel()
         covariance = cross[kernels.labelled].astype(float)
         noise = sum(weights[name] * variance for name, variance in kernels.noise.items())

@@ -3,6 +3,7 @@
 Always among them are a linear model of a node's own and smoothed features, that model with its
 residuals propagated over several ranges, and label propagation. Where the labels are few, an
 exact Gaussian process joins them. Where they are many, boosted trees do, and nothing is dense.
+Both use the nodes' coordinates, if there are any.
 """
 
 from collections.abc import Collection, Iterator
@@ -45,6 +46,7 @@ class Ensemble(TypedDict):
     processes: dict[str, gp.KernelWeights]
     blend: Stack
     portable_blend: Stack  # of the members that serve a new table with too few labels to restack
+    has_coordinates: NotRequired[bool]
     members: NotRequired[Members]  # on a new table, their held-out predictions
 
 
@@ -87,6 +89,7 @@ class Auto(NodeModel[Ensemble, LinearFit]):
     def _tune(self, problem: Problem, folds: Folds) -> tuple[Ensemble, Floats]:
         basis, exact, empty = _learn_basis(problem), self._is_exact(problem), Stack(weights={})
         choice = Ensemble(basis=basis, exact=exact, processes={}, blend=empty, portable_blend=empty)
+        choice["has_coordinates"] = problem.coordinates is not None
         everything = np.arange(problem.known.sum())
         choice["processes"] = {
             name: self._fit_process(problem, choice, name, everything)
@@ -174,7 +177,9 @@ class Auto(NodeModel[Ensemble, LinearFit]):
         trends = {"linear": predict_linear(problem, basis, learnt)}
         grows_trees = basis.shape[1] and problem.classes <= _MAX_TREE_CLASSES
         if grows_trees and not choice["exact"] and _wants(wanted, "trees"):
-            trends["trees"] = _boosted(problem, basis, trends["linear"], self.seed)
+            is_placed = choice.get("has_coordinates") and problem.coordinates is not None
+            terms = np.c_[basis, problem.coordinates] if is_placed else basis
+            trends["trees"] = _boosted(problem, terms, trends["linear"], self.seed)
         for base, trend in trends.items():
             yield base, trend
             errors = problem.errors(trend)
@@ -208,14 +213,18 @@ class Auto(NodeModel[Ensemble, LinearFit]):
         relevance = np.sqrt(relevance * terms / max(relevance.sum(), 1e-12))
         noise = _LEAST_CLASS_NOISE if problem.classes else 0.0
         y = _for_process(problem, name)[0][labels]
-        return gp.fit_weights(kernels, labels, y, relevance, noise)
+        return gp.fit_weights(kernels, labels, y, relevance, noise, is_kriging=name == "kriging")
 
     def _posterior(
         self, problem: Problem, choice: Ensemble, name: str, fitted: gp.KernelWeights
     ) -> gp.Posterior:
         def compute() -> gp.Posterior:
             y = _for_process(problem, name)[0]
-            return gp.Posterior(self._kernels(problem, choice), fitted, y)
+            weights = fitted
+            if problem.coordinates is None and gp.needs_coordinates(fitted):
+                # In a saved model, other kernels must then take over what distance explained.
+                weights = self._fit_process(problem, choice, name, np.arange(len(y)))
+            return gp.Posterior(self._kernels(problem, choice), weights, y)
 
         version = problem.values.tobytes(), *fitted["weights"].values()
         return problem.derived(name, version, compute)
@@ -265,12 +274,17 @@ def _basis(problem: Problem, choice: Ensemble) -> Floats:
 
 
 def _process_names(problem: Problem) -> list[str]:
-    """Positive numbers that are skewed to the right also get a process for their logarithm."""
-    values = problem.values[problem.known]
-    if problem.classes or values.min() <= 0 or not np.ptp(values):
-        return ["process"]
-    is_log_normal = abs(skewness(np.log(values))) < abs(skewness(values))
-    return ["process", "process of logs"] if is_log_normal else ["process"]
+    """Positive numbers that are skewed to the right also get a process for their logarithm.
+
+    A few labels cannot weigh twenty kernels well, so plain kriging then stands beside them.
+    """
+    values, names = problem.values[problem.known], ["process"]
+    is_positive = not problem.classes and values.min() > 0 and np.ptp(values)
+    if is_positive and abs(skewness(np.log(values))) < abs(skewness(values)):
+        names.append("process of logs")
+    if problem.coordinates is not None and len(values) < _FEW_LABELS:
+        names.append("kriging")
+    return names
 
 
 def _for_process(problem: Problem, name: str) -> tuple[Floats, Floats, float]:
