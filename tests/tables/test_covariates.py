@@ -88,3 +88,35 @@ def test_a_chosen_reference_and_an_unseen_level(task, caplog):
 def test_both_tasks_refuse_alike(task, later, reference, message):
     with pytest.raises(InputError, match=message):
         task(list("aabbcc"), list(later), reference=reference)
+
+
+def both_files(folder, cells):
+    ids = [f"n{i}" for i in range(len(cells))]
+    rows = (f"{name},{name},{i},5,{cells[i]}\n" for i, name in enumerate(ids))
+    (path := folder / "t.csv").write_text("id,sequence,y,end,x\n" + "".join(rows))
+    edges = pl.DataFrame({"source": ids[:-1], "target": ids[1:]})
+    return path, edges, pl.DataFrame({"sequence": ids, "time": 1})
+
+
+def test_one_slip_does_not_make_a_count_a_category(tmp_path, caplog):
+    path, edges, visits = both_files(tmp_path, [*"0123" * 5, "O"])
+    with pytest.raises(InputError, match=r"row 22, column x \('O'\): a number is needed"):
+        events.read_histories(visits, path, covariates="x")
+    found = nodes.read_nodes(path, edges, "y", covariates="x").data.columns["x"]
+    assert np.nansum(found) == 30
+    assert "'O' is a gap (1 rows)" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "said"),
+    [
+        (["0", "1", "2", "3+"] * 5, "a category, because of text such as '3+'"),
+        ([f"0{code}" for code in range(10, 25)] + ["V10"], "has leading zeros"),
+    ],
+)
+def test_codes_with_words_among_them_are_a_category(tmp_path, caplog, cells, said):
+    path, edges, visits = both_files(tmp_path, cells)
+    found = events.read_histories(visits, path, covariates="x").covariates["x"].value
+    assert set(found) == set(cells)
+    assert said in caplog.text
+    assert set(nodes.read_nodes(path, edges, "y", covariates="x").data.columns["x"]) == set(cells)

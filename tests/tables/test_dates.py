@@ -51,7 +51,9 @@ def test_day_and_month_are_told_apart_by_the_whole_column_or_by_the_user():
         days(["03/04/2020", "05/06/2020"])
 
 
-@pytest.mark.parametrize("text", ["soon", "2020-13", "2021-02-29", "03/04/05", "Mar-20", "43905"])
+@pytest.mark.parametrize(
+    "text", ["soon", "2020-13", "2021-02-29", "03/04/05", "Mar-20", "43905", "2021.5"]
+)
 def test_what_is_not_surely_a_date_is_refused(text):
     with pytest.raises(InputError, match="row 2, column time"):
         days(["2020-01-01", text])

@@ -82,3 +82,11 @@ def test_an_index_is_read_only_for_a_column_that_is_absent():
     assert read_table(frame.set_index("year"), ["y"]).frame.columns == ["FIPS", "y"]
     with pytest.raises(InputError, match="no column named id"):
         read_table(frame[frame.y > 1], ["id"])
+
+
+def test_a_parquet_file_with_pandas_periods_and_intervals(tmp_path):
+    months = pd.period_range("2020-12", periods=2, freq="M")
+    frame = pd.DataFrame({"month": months, "band": pd.interval_range(0, 2)}, index=["a", "b"])
+    frame.to_parquet(tmp_path / "t.parquet")
+    rows = read_table(tmp_path / "t.parquet", ["id"]).frame.rows()
+    assert rows == [("a", "2020-12", "(0, 1]"), ("b", "2021-01", "(1, 2]")]

@@ -5,6 +5,8 @@ import polars as pl
 import pytest
 
 from foregraph import InputError, TableOptions
+from foregraph.corpus.store.folder import read_corpus, table_batches
+from foregraph.corpus.vocabulary.reading import read_vocabulary
 from foregraph.tables.read import read_table
 
 ROWS = [("01001", "Doña Ana", "1200.5"), ("NA", "a, b", "3"), ("x", "it’s", "0.25")]
@@ -131,3 +133,36 @@ def test_a_last_id_of_two_words_is_data(tmp_path):
 )
 def test_quoted_numbers_are_codes_where_others_are_bare(tmp_path, text, codes):
     assert read_table(saved(tmp_path, text), ["id"]).text_columns == codes
+
+
+@pytest.mark.parametrize(
+    ("columns", "last"),
+    [("source,target", "*c,d"), ("paper,concept", "#7,d"), ("sequence,time", "New York,")],
+)
+def test_a_sparse_record_closes_a_wide_table(tmp_path, columns, last):
+    text = f"{columns},c,d,e,f\nNew York,b,1,1,1,1\n\n{last},,,,\nSource: our survey\n"
+    table = read_table(saved(tmp_path, text), columns.split(","))
+    assert len(table) == 2
+    assert table.footnotes == ["Source: our survey"]
+
+
+def test_a_corpus_keeps_the_rows_that_its_other_tables_name(tmp_path):
+    saved(tmp_path, "id,date\na,2020\n#7,\nSource: us,\n", "papers.csv")
+    saved(tmp_path, "id,name\nx,X\n*y,\n", "concepts.csv")
+    saved(tmp_path, "paper,concept\na,x\n#7,*y\n", "mentions.csv")
+    corpus = read_corpus(tmp_path)
+    assert corpus.papers["id"].to_list() == ["a", "#7"]
+    assert corpus.concepts["id"].to_list() == ["x", "*y"]
+    assert sum(map(len, table_batches(tmp_path, "papers"))) == 2
+
+
+@pytest.mark.parametrize("rows", ["=x,a\n'=x,b", "a,=x\n'=x,b"])
+def test_an_apostrophe_never_makes_two_ids_one(tmp_path, rows):
+    with pytest.raises(InputError, match=r"row 3, column source .* without its apostrophe"):
+        read_table(saved(tmp_path, f"source,target\n{rows}\n"), ["source", "target"])
+
+
+def test_the_encoding_reaches_an_ontology(tmp_path):
+    text = "format-version: 1.2\n\n[Term]\nid: X:1\nname: Łódź\n"
+    path = saved(tmp_path, text.encode("windows-1250"), "x.obo")
+    assert read_vocabulary(path, TableOptions(encoding="windows-1250"))["name"][0] == "Łódź"

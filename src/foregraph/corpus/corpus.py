@@ -1,14 +1,17 @@
 """The Corpus type: validated tables of papers, concepts and what joins them."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import polars as pl
 
 from foregraph.errors import InputError, check_choice
+from foregraph.run import log
 from foregraph.tables.dates import iso_dates
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
+from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
 
 LINK_SOURCES = ("mentions", "relations")
@@ -38,6 +41,11 @@ _RETRACTED_TITLE = r"""(?ix)
 """
 CONCEPT_COLUMNS = {"mentions": ["concept"], "concepts": ["id"], "relations": ["source", "target"]}
 
+_NAMED_IN = {
+    "papers": {"mentions": ["paper"], "citations": ["source", "target"], "relations": ["paper"]},
+    "concepts": {name: ends for name, ends in CONCEPT_COLUMNS.items() if name != "concepts"},
+}
+
 
 def is_marked(column: str) -> pl.Expr:
     """Whether a column of flags, which may be absent, says yes."""
@@ -59,6 +67,17 @@ def sought(name: str) -> tuple[list[str], list[str]]:
     """A table's required columns, and all the others that mean something if a file has them."""
     required, optional = COLUMNS[name]
     return required, [*optional, *(["retracted", "doi"] if name == "papers" else [])]
+
+
+def ids_named(
+    name: str, sources: Mapping[str, TableSource], options: TableOptions | None
+) -> Iterator[str]:
+    """The ids of papers or concepts that the other tables name, read only if they are asked for."""
+    for other, columns in _NAMED_IN.get(name, {}).items():
+        if other in sources:
+            table = read_table(sources[other], *sought(other), options=options, allow_empty=True)
+            for column in filter(table.__contains__, columns):
+                yield from table.frame[column].drop_nulls().unique()
 
 
 def empty_table(name: str) -> pl.DataFrame:
@@ -108,7 +127,10 @@ class Corpus:
         checksums: dict[str, str] = {}
         for name, source in sources.items():
             check_choice("A corpus's table", name, COLUMNS)
-            table = read_table(source, *sought(name), options=options, allow_empty=True, name=name)
+            keep = ids_named(name, sources, options)
+            table = read_table(
+                source, *sought(name), options=options, allow_empty=True, name=name, keep=keep
+            )
             frames[name] = validated(name, table)
             checksums |= table.checksums
         if links_from is None:
@@ -167,6 +189,11 @@ def with_one_spelling(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame
     alike = spellings.with_columns(plain=plain).filter(pl.col("plain").is_duplicated())
     if not len(alike):
         return tables
+    joined = abridged([repr(name[:40]) for name in alike["plain"].unique().sort()])
+    log.warning(
+        "Ids that differ only in a kind of space, or in how an accent is stored, are taken for one "
+        f"concept: {joined}."
+    )
     return tables | {
         name: tables[name].with_columns(pl.col(ends).replace(alike["id"], alike["plain"]))
         for name, ends in columns.items()

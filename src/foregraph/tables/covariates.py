@@ -30,24 +30,38 @@ def holds_numbers(table: Table, column: str) -> bool:
 
     Numbers with a few words among them are numbers, so that the words are reported, not modelled.
     """
-    if column in table.text_columns:
+    if _is_coded(table, column):
         return False
-    text, numbers = table.frame[column], table.numbers_or_null(column)
-    words = text.filter(numbers.is_null() & ~table.is_missing(column)).n_unique()
-    if not words:
-        return not text.str.contains(r"^0\d+$").any()  # only a code has leading zeros
-    distinct = numbers.drop_nulls().unique()
-    return len(distinct) > max(10, 2 * words) or (distinct % 1 != 0).sum() > max(words, 2)
+    numbers, words = _numbers_and_words(table, column)
+    distinct, kinds = numbers.unique(), words.n_unique()
+    is_slip = len(distinct) > 1 and len(numbers) >= 10 and len(words) <= max(1, len(numbers) / 100)
+    is_measured = len(distinct) > max(10, 2 * kinds) or (distinct % 1 != 0).sum() > max(kinds, 2)
+    return not kinds or is_slip or is_measured
+
+
+def _is_coded(table: Table, column: str) -> bool:
+    return column in table.text_columns or table.frame[column].str.contains(r"^0\d+$").any()
+
+
+def _numbers_and_words(table: Table, column: str) -> tuple[pl.Series, pl.Series]:
+    numbers = table.numbers_or_null(column)
+    is_word = numbers.is_null() & ~table.is_missing(column)
+    return numbers.drop_nulls(), table.frame[column].filter(is_word)
 
 
 def code_notes(table: Table, column: str) -> list[str]:
     """A sentence if a column that is read as text has so many numbers that it may be a quantity."""
-    if table.frame[column].cast(float, strict=False).drop_nulls().n_unique() <= 10:
-        return []
-    return [
-        f"{column} is read as codes, because it is typed as text or has leading zeros. "
-        "If it is a quantity, store it as plain numbers."
-    ]
+    text = table.frame[column]
+    numbers = text.str.replace(",", ".").cast(float, strict=False)
+    if _is_coded(table, column):
+        reason = "codes, because it is typed as text or has leading zeros"
+        is_doubtful = numbers.drop_nulls().n_unique() > 10
+    else:
+        words = text.filter(numbers.is_null() & ~table.is_missing(column))
+        reason = f"a category, because of text such as {words[0][:40]!r}" if len(words) else ""
+        is_doubtful = 0 < len(words) < numbers.count()
+    advice = "If it is a quantity, store it as plain numbers."
+    return [f"{column} is read as {reason}. {advice}"] if is_doubtful else []
 
 
 def like_gaps(table: Table, column: str, known: Collection[str] = ()) -> pl.Series:

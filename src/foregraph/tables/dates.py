@@ -91,6 +91,8 @@ def parse_dates(values: pl.Series, order: str | None = None) -> pl.DataFrame:
     words = _words(text)
     # Without four digits in a row there is no year in full, and 03/04/05 could be anything.
     words = words.set(~words.str.contains(r"\b\d{4}\b"), None)
+    # 2021.5 may be May or the middle of the year, and 2021.1 may have been typed as 2021.10.
+    words = words.set(text.str.contains(r"^\d{4}[.,][1-9]$"), None)
     orders = [order] if order else list(_ORDERS)
     readings = sorted((_first_match(words, [_ORDERS[o]]) for o in orders), key=pl.Series.null_count)
     differing = text.filter(readings[0] != readings[-1])

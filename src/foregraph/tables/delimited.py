@@ -74,9 +74,12 @@ class Delimited:
         width = len(self._row)
         spilled = cells[:, width].str.strip_chars().str.len_bytes().gt(0).arg_true()
         if len(spilled):
+            advice = f"Put quotes around any text that contains {self._separator!r}."
+            if len(spilled) == len(cells):
+                advice += " If the rows begin with names, as from R's write.table, add a heading."
             raise InputError(
                 f"{self._place(spilled[0])}: there are more cells than the header's {width}. "
-                f"Put quotes around any text that contains {self._separator!r}."
+                + advice
             )
         table = self._header.table(self._row, cells[:, :width], self._next_row)
         self._next_row += len(cells)

@@ -1,5 +1,6 @@
 """Data frames of any library, and Parquet, whose columns have types of their own."""
 
+import io
 from dataclasses import replace
 from typing import Any
 
@@ -31,8 +32,20 @@ def from_frame(frame: Any, header: Header) -> Table:
     )
 
 
+def from_parquet(content: bytes, header: Header) -> Table:
+    frame = pl.read_parquet(content)
+    kinds = (kind.ext_name() for kind in frame.dtypes if isinstance(kind, pl.BaseExtension))
+    if not any(kind.startswith("pandas.") for kind in kinds):
+        return from_frame(frame, header)
+    import pandas as pd  # which alone knows its periods and intervals
+
+    return from_frame(pd.read_parquet(io.BytesIO(content)), header)
+
+
 def as_text(column: pl.Series) -> pl.Series:
     """Text that reads back as the same value. A length of time becomes its number of days."""
+    if isinstance(column.dtype, pl.BaseExtension):
+        column = column.ext.storage()
     if column.dtype == pl.Duration:
         column = column.dt.total_microseconds() / 86_400e6
     if column.dtype.is_float():

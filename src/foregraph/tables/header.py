@@ -14,6 +14,8 @@ from foregraph.tables.write import unguard
 
 HEADER_WITHIN = 100  # rows
 _NOTE = r":(\s|$)|^[#*†‡©]|^--|^```"  # the last ends a table copied from Markdown
+_IDS = {"sequence", "source", "target", "paper", "concept"}  # columns in which an id recurs
+_RECORDS = ("source", "target"), ("paper", "concept"), ("id", "date")  # each is all that one needs
 
 Row = Sequence[str | None]
 Places = dict[str, list[int]]  # where in a row each name stands
@@ -111,9 +113,14 @@ class Header:
         `is_guarded` is whether the cells may have come from `write_csv`.
         """
         cells.columns = self.names(row)
-        cells = _trimmed(cells, is_guarded=is_guarded)
+        # Looking costs a tenth of mending, and most columns need none.
+        is_untidy = cells.select(pl.all().str.contains(r"^(?:$|[\s'\x00])|[\s\x00]$").any())
+        untidy = [name for name, needs in is_untidy.row(0, named=True).items() if needs]
+        cells = cells.with_columns(_trimmed(cells[name]) for name in untidy)
         rows = pl.int_range(first_row, first_row + len(cells), eager=True)
         table = Table(cells, self.name, rows, self.options)
+        if is_guarded:
+            table = _unguarded(table, untidy)
         if not all(cells.null_count().row(0)):
             return table
         return table.filter(cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
@@ -140,26 +147,50 @@ class Header:
         is_marked = first.str.contains(_NOTE)
         if first.name in self.wanted and is_marked[: start + 1].any():
             is_marked = first.str.contains("^```")  # the ids look like that too
-        closing, keep = frame[start + 1 :], set(self._keep)
-        last_kept = max(
-            (i for i, row in enumerate(closing.iter_rows(), 1) if not keep.isdisjoint(row)),
-            default=0,
+        is_note = (is_prose | is_marked).fill_null(False)
+        if not is_note[start + 1 :].any():
+            return table
+        start += 1 + self._count_data(frame[: start + 1], frame[start + 1 :])
+        if not is_note[start:].any():
+            return table
+        index = start + is_note[start:].arg_true()[0]
+        log.warning(
+            f"{table.name}: row {table.rows[index]} ({first[index][:40]!r}) and any below it are "
+            "notes, not data."
         )
-        for index in range(start + 1 + last_kept, len(frame)):
-            if is_prose[index] or is_marked[index]:
-                log.warning(
-                    f"{table.name}: row {table.rows[index]} ({first[index][:40]!r}) and any below "
-                    "it are notes, not data."
-                )
-                above = table.filter(table.rows < table.rows[index])
-                return replace(above, footnotes=first[index:].to_list())
-        return table
+        above = table.filter(table.rows < table.rows[index])
+        return replace(above, footnotes=first[index:].to_list())
+
+    def _count_data(self, above: pl.DataFrame, closing: pl.DataFrame) -> int:
+        """The closing rows up to the last that is a whole record, or has an id that is known."""
+        own = set(self.wanted).intersection(above.columns)
+        known = set(self._keep).union(*(above[name].drop_nulls() for name in own & _IDS))
+        records = [columns for columns in _RECORDS if own.issuperset(columns)]
+        are_data = (
+            not known.isdisjoint(row.values()) or any(all(map(row.get, r)) for r in records)
+            for row in closing.iter_rows(named=True)
+        )
+        return max((count for count, is_data in enumerate(are_data, 1) if is_data), default=0)
 
 
-def _trimmed(cells: pl.DataFrame, *, is_guarded: bool) -> pl.DataFrame:
-    """Cells without padding or the writer's apostrophe, and null where they are empty."""
-    # Looking costs a tenth of mending, and most columns need none.
-    is_untidy = cells.select(pl.all().str.contains(r"^(?:$|[\s'\x00])|[\s\x00]$").any())
-    untidy = (cells[:, index] for index, needs in enumerate(is_untidy.row(0)) if needs)
-    bare = (column.str.strip_chars("\0").str.strip_chars().replace("", None) for column in untidy)
-    return cells.with_columns(map(unguard, bare) if is_guarded else bare)
+def _trimmed(column: pl.Series) -> pl.Series:
+    return column.str.strip_chars("\0").str.strip_chars().replace("", None)
+
+
+def _unguarded(table: Table, columns: list[str]) -> Table:
+    """Remove the writer's apostrophes from some columns, unless that would make two labels one."""
+    frame = table.frame.with_columns(unguard(table.frame[name]) for name in columns)
+    for name in columns:
+        is_guarded = (frame[name] != table.frame[name]) & ~frame[name].str.starts_with("'")
+        if not is_guarded.any():
+            continue
+        # Quantities such as -5 have no apostrophe, and mean the same with one.
+        labels = frame[name].filter(is_guarded & frame[name].cast(float, strict=False).is_null())
+        both = pl.concat(column.filter(column.is_in(labels.implode())) for column in table.frame)
+        table.reject(
+            is_guarded & frame[name].is_in(both.implode()),
+            name,
+            "the table also has this without its apostrophe, which only marks a cell as text. "
+            "Spell the two alike, or rename one if they differ.",
+        )
+    return replace(table, frame=frame)

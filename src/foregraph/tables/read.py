@@ -15,7 +15,7 @@ import polars as pl
 from foregraph.errors import InputError
 from foregraph.tables.content import decoded_blocks, read_bytes, text_blocks
 from foregraph.tables.delimited import Delimited
-from foregraph.tables.frames import from_frame
+from foregraph.tables.frames import from_frame, from_parquet
 from foregraph.tables.header import Header
 from foregraph.tables.options import TableOptions
 from foregraph.tables.table import Table
@@ -69,12 +69,13 @@ def read_batches(
     required: Sequence[str],
     optional: Sequence[str] = (),
     options: TableOptions | None = None,
+    keep: Iterable[str] = (),
 ) -> Iterator[Table]:
     """`read_table` in parts, for a CSV or TSV file of any size. There is always one part."""
     if path.suffix.lower() in _NOT_TEXT + _OTHER_PROGRAMS:
-        yield read_table(path, required, optional, options=options, allow_empty=True)
+        yield read_table(path, required, optional, options=options, allow_empty=True, keep=keep)
         return
-    header = Header(str(path), required, optional, options or TableOptions())
+    header = Header(str(path), required, optional, options or TableOptions(), keep)
     yield from Delimited(text_blocks(path, header.options.encoding), header).parts()
 
 
@@ -85,7 +86,7 @@ def _from_file(path: Path, header: Header) -> Table:
     content = read_bytes(path)
     try:
         if suffix == ".parquet":
-            table = from_frame(pl.read_parquet(content), header)
+            table = from_parquet(content, header)
         elif suffix == ".xlsx":
             table = from_workbook(content, header)
         else:

@@ -21,3 +21,7 @@ def test_from_december_to_january_is_a_month():
 @pytest.mark.parametrize(("unit", "expected"), [(None, 1.5), ("h", 36)])
 def test_a_timedelta_is_counted_in_the_unit_asked_for(unit, expected):
     assert times([timedelta(hours=36)], unit) == pytest.approx([expected])
+
+
+def test_german_dates_with_a_clock():
+    assert np.diff(times(["01.02.2020 06:00", "15.02.2020 18:00"])) == [14.5]

@@ -9,7 +9,7 @@ from typing import Self
 
 import polars as pl
 
-from foregraph.corpus.corpus import COLUMNS, MAX_CONCEPTS, Corpus, sought
+from foregraph.corpus.corpus import COLUMNS, MAX_CONCEPTS, Corpus
 from foregraph.corpus.formats.batch import Batch
 from foregraph.corpus.formats.tabular import corpus_table
 from foregraph.corpus.services.mesh import cached_mesh
@@ -25,6 +25,7 @@ from foregraph.corpus.store.folder import (
     check_whole,
     read_corpus,
     read_manifest,
+    table_batches,
     table_files,
     write_manifest,
 )
@@ -40,7 +41,6 @@ from foregraph.files import output_folder
 from foregraph.report.result import run_file
 from foregraph.run import RunRecord, log
 from foregraph.tables.options import TableOptions
-from foregraph.tables.read import read_batches
 
 _NOTES = {
     "keyword spellings merged": (
@@ -142,8 +142,8 @@ def folder_batches(folder: Path, options: TableOptions | None = None) -> Iterato
     manifest = read_manifest(folder)
     yield Batch(links_from=manifest.links_from if manifest else None)
     yield from stored_choices(folder)
-    for name, path in table_files(folder).items():
-        for table in read_batches(path, *sought(name), options):
+    for name in table_files(folder):
+        for table in table_batches(folder, name, options):
             batch = corpus_table(name, table)
             batch.continues = True
             yield batch

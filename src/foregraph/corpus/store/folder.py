@@ -2,13 +2,21 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from pathlib import Path
 
-from foregraph.corpus.corpus import COLUMNS, MAX_CONCEPTS, Corpus, validated, with_one_spelling
+from foregraph.corpus.corpus import (
+    COLUMNS,
+    MAX_CONCEPTS,
+    Corpus,
+    ids_named,
+    sought,
+    validated,
+    with_one_spelling,
+)
 from foregraph.corpus.store.lock import locked
 from foregraph.corpus.vocabulary.storage import VOCABULARY_FILES, load_vocabulary, save_vocabulary
 from foregraph.errors import InputError
@@ -17,6 +25,7 @@ from foregraph.report.result import run_file
 from foregraph.run import RunRecord, log
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TABLE_SUFFIXES, TableSource, read_batches, read_table
+from foregraph.tables.table import Table
 from foregraph.tables.write import write_csv
 
 FORMAT_VERSION = 1
@@ -124,7 +133,7 @@ def check_whole(folder: Path, *, has_vocabulary: bool = False) -> None:
     if (manifest := read_manifest(folder)) is None or not manifest.rows:
         return
     found = {
-        name: sum(len(table.frame) for table in read_batches(path, *COLUMNS[name], None))
+        name: sum(map(len, table_batches(folder, name)))
         for name, path in table_files(folder).items()
         if path.stat().st_size
     }
@@ -167,6 +176,12 @@ def table_files(folder: Path) -> dict[str, Path]:
     recover(folder)
     names = COLUMNS if folder.is_dir() else ()
     return {name: path for name in names if (path := _table_file(folder, name))}
+
+
+def table_batches(folder: Path, name: str, options: TableOptions | None = None) -> Iterator[Table]:
+    """One of the tables that a corpus folder has, in parts."""
+    files = table_files(folder)
+    return read_batches(files[name], *sought(name), options, ids_named(name, files, options))
 
 
 def _read_folder(folder: Path, options: TableOptions | None) -> Corpus:

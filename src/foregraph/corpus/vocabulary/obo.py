@@ -19,11 +19,11 @@ _ESCAPE = re.compile(r"\\(.)")
 _ROOTS_WITHOUT_MEANING = ["all", "thing", "entity"]
 
 
-def read(path: Path) -> pl.DataFrame:
+def read(path: Path, encoding: str | None = None) -> pl.DataFrame:
     """The terms in use, with their exact synonyms. A retired term's id leads to its successor."""
     rows: list[_Stanza] = []
     retired: dict[str, list[str]] = defaultdict(list)
-    for term in _terms(path):
+    for term in _terms(path, encoding):
         if term["is_obsolete"] != ["true"]:
             rows.append(term)
         elif len(term["replaced_by"]) == 1:
@@ -47,10 +47,10 @@ def read(path: Path) -> pl.DataFrame:
     return entries(frame.select(_prefix("id").mode().min()).item() or "OBO", typed)
 
 
-def _terms(path: Path) -> Iterator[_Stanza]:
+def _terms(path: Path, encoding: str | None) -> Iterator[_Stanza]:
     term: _Stanza | None = None
     start = 0
-    for number, line in enumerate([*record_lines(path), "[End]"], 1):
+    for number, line in enumerate([*record_lines(path, encoding), "[End]"], 1):
         tag, colon, value = (part.strip() for part in line.partition(":"))
         if tag.startswith("["):
             if term is not None:

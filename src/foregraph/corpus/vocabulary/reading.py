@@ -1,6 +1,7 @@
 """Reading a vocabulary of any known kind, whatever its file is called."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
@@ -10,8 +11,9 @@ from foregraph.errors import InputError
 from foregraph.tables.content import byte_blocks
 from foregraph.tables.options import TableOptions
 
-_PUBLISHED = {
-    rb"\s*<(?s:.*?)\b(Descriptor|Supplemental)RecordSet\b": mesh.read,
+_PUBLISHED: dict[bytes, Callable[[Path, str | None], pl.DataFrame]] = {
+    # XML names its own encoding.
+    rb"\s*<(?s:.*?)\b(Descriptor|Supplemental)RecordSet\b": lambda path, _: mesh.read(path),
     rb"\s*(![^\n]*\s*)*(format-version:|\[Term\])": obo.read,
     rb"\s*C\d{7}\|[A-Z]{3}\|": umls.read,
 }
@@ -33,7 +35,7 @@ def read_vocabulary(path: Path, options: TableOptions | None = None) -> pl.DataF
     top = _top(path)
     for start, read in _PUBLISHED.items():
         if re.match(start, top):
-            return read(path)
+            return read(path, options.encoding if options else None)
     if top.lstrip().startswith((b"<", b"{")):
         raise InputError(
             f"{path} is no vocabulary that foregraph knows: MeSH's XML, an ontology as .obo (not "

@@ -14,9 +14,9 @@ _FIELDS = {"id": 0, "LAT": 1, "TS": 2, "STT": 4, "ISPREF": 6, "SDUI": 10, "SAB":
            "name": 14, "SUPPRESS": 16}  # fmt: skip
 
 
-def read(path: Path) -> pl.DataFrame:
+def read(path: Path, encoding: str | None = None) -> pl.DataFrame:
     """A row for each CUI with an English name, and one for each MeSH concept among them."""
-    atoms = _atoms(path)
+    atoms = _atoms(path, encoding)
     in_mesh = atoms.drop_nulls("mesh").sort(~pl.col("is_heading"), maintain_order=True)
     concepts = [_grouped(atoms), _grouped(in_mesh.with_columns(id="mesh")).drop("mesh")]
     return entries(UMLS, pl.concat(concepts, how="diagonal"))
@@ -33,10 +33,10 @@ def _grouped(atoms: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _atoms(path: Path) -> pl.DataFrame:
+def _atoms(path: Path, encoding: str | None) -> pl.DataFrame:
     """The English names, the preferred first."""
     frames, done = [], 0
-    for block in text_blocks(path):
+    for block in text_blocks(path, encoding):
         lines = pl.Series(block.removesuffix("\n").split("\n")).str.strip_chars()
         cells = lines.str.split("|")
         faulty = ((cells.list.len() < 18) & (lines != "")).arg_true()

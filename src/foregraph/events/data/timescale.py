@@ -44,7 +44,7 @@ class Timescale:
         compact = unit in (None, "d") and len(text) > 0 and text.str.contains(_COMPACT_DATE).all()
         # By the majority, so that the error for a mistyped number does not ask for a date.
         like_dates = text.str.contains(
-            r"\d[-/ ]\w+[-/ ,]|\d\.\d+\.\d+$|^\d{4}-\d\d$|[A-Za-z]{3}.*\d"
+            r"\d[-/ ]\w+[-/ ,]|\d\.\d+\.\d+($|[ ,T]+\d+:)|^\d{4}-\d\d$|[A-Za-z]{3}.*\d"
         )
         like_dates &= ~text.str.contains(r"^-?\d{1,3}([ .]\d{3})+([.,]\d+)?$")
         if compact or like_dates.sum() > len(text) / 2:
