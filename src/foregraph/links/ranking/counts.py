@@ -80,10 +80,9 @@ class PastCounts:
     def _parts(self, back: int, count: int) -> list[tuple[int, int]]:
         """The step that ended `back` steps ago, in up to `count` parts that the dates can tell."""
         history, start, end = self.history, self.history.day(back + 1), self.history.day(back)
-        by_year = self._records.precision[self._rows(start, end)] == 0
-        if history.step == history.unit or by_year.sum() > _MOST_BY_YEAR * len(by_year):
+        if history.step == history.unit:
             return [(start, end)]
-        inner = (round(day) + 2 for day in np.linspace(start, end, count + 1)[1:-1])
+        inner = (start + (end - start) * part // count + 2 for part in range(1, count))
         cuts = {last_whole_period(day, history.unit) for day in inner}
         return list(pairwise([start, *sorted(day for day in cuts if start < day < end), end]))
 
@@ -95,6 +94,9 @@ class PastCounts:
     def late_level(self, back: int) -> float:
         """The log of the rate of new links towards the last step's end, over the step's mean."""
         parts = self._parts(back, 12)
+        by_year = self._records.precision[self._rows(parts[0][0], parts[-1][1])] == 0
+        if by_year.sum() > _MOST_BY_YEAR * len(by_year):
+            return 0
         lengths = np.diff(parts).ravel()
         links = np.array(
             [

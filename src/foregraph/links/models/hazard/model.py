@@ -135,7 +135,7 @@ class Hazard(LinkModel):
             log.info(f"Describing past pairs: {number + 1} of up to {network.OUTCOMES} sets")
             inputs = self._inputs(snapshot, Svd())
             names = names or inputs.names
-            key = inputs, outcome.period, len(linked.pairs)
+            key = inputs, outcome.period, history.min_papers, len(linked.pairs)
             positives, sizes = snapshot.memo.get(key, partial(inputs, linked.pairs))
             # A snapshot's unlinked sample serves all of its outcomes, and is stored once.
             if snapshot.day not in starts:
@@ -166,9 +166,8 @@ class Hazard(LinkModel):
         predict = partial(network.log_odds, jax.device_put(state["params"]))
 
         def score(x: Floats) -> Floats:
-            return in_fixed_chunks(predict, inputs.select(x, state["features"]))[
-                :, : state["periods"]
-            ]
+            odds = in_fixed_chunks(predict, inputs.select(x, state["features"]))
+            return odds[:, : state["periods"]]
 
         if pairs is unlinked_sample(snapshot, self.seed).pairs:
             return score(inputs.sample)
