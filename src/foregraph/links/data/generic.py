@@ -136,7 +136,7 @@ def _listed(snapshot: Snapshot, names: pl.Series, is_subject: Bools) -> Bools:
     """A check tag is the subject all the same if the titles say so, as in a corpus on pregnancy."""
     # A short name in capitals is a gene, such as CAT or MEN.
     is_symbol = names.str.contains(r"^[A-Z]{1,4}$")
-    listed = (_singular(names).is_in(_singular(_NAMES).implode()) & ~is_symbol).to_numpy()
+    listed: Bools = (_singular(names).is_in(_singular(_NAMES).implode()) & ~is_symbol).to_numpy()
     return listed & ~_in_titles(snapshot, listed & is_subject, _TITLE_SHARE)
 
 

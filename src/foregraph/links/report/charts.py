@@ -21,7 +21,7 @@ from foregraph.report.charts import (
 from foregraph.tables.dates import day_date
 
 
-def _percent(share: float, _: int) -> str:
+def _percent(share: float, _: float) -> str:
     return f"{100 * share:.4g}%"
 
 
