@@ -8,5 +8,3 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
-# Nested dicts, lists and tuples of arrays: a model's parameters, or a batch.
-Tree = Any
