@@ -9,11 +9,8 @@ from scipy.optimize import approx_fprime
 
 from foregraph import InputError, events
 from foregraph.events.data.encoding import Encoding
-from foregraph.events.models.landmark.ensemble import (
-    fit_ensemble,
-    landmark_incidence,
-    landmark_waits,
-)
+from foregraph.events.models.landmark.curves import landmark_incidence, landmark_waits
+from foregraph.events.models.landmark.ensemble import fit_ensemble
 from foregraph.events.models.landmark.regression import Predictor
 from foregraph.events.process.incidence import Origins
 

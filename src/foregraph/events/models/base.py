@@ -12,12 +12,8 @@ from foregraph.errors import InputError
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Mesh, Step, Steps
-from foregraph.events.models.landmark.ensemble import (
-    Ensemble,
-    fit_ensemble,
-    landmark_incidence,
-    landmark_waits,
-)
+from foregraph.events.models.landmark.curves import landmark_incidence, landmark_waits
+from foregraph.events.models.landmark.ensemble import Ensemble, fit_ensemble
 from foregraph.events.models.outdated import refuse_outdated
 from foregraph.events.process.incidence import Incidence, Origins
 from foregraph.events.process.protocol import Memory, concatenate, take

@@ -7,6 +7,7 @@ import numpy as np
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.histories import Histories, ranks, sort_keys
+from foregraph.events.data.steps import Keys
 from foregraph.events.models.landmark.regression import Counts
 from foregraph.events.process.incidence import Origins
 
@@ -71,9 +72,9 @@ class Landmarks:
     def __len__(self) -> int:
         return len(self.followed)
 
-    def _keys(self, chosen: Bools) -> Floats:
+    def _keys(self, chosen: Bools) -> Keys:
         events = self.origins.histories.events
-        return sort_keys(events.sequence[chosen], events.time[chosen])  # type: ignore[return-value]
+        return sort_keys(events.sequence[chosen], events.time[chosen])
 
     def waits(self, chosen: Bools) -> Floats:
         """From each origin to the first of some events; infinity if none was observed."""

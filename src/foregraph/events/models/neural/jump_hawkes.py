@@ -1,5 +1,6 @@
 """A jump ODE that learns what a simple statistical model misses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,8 +16,10 @@ from foregraph.events.models.neural import jump_hawkes_setup as setup
 from foregraph.events.models.neural.base import Constants, NeuralModel
 from foregraph.events.models.neural.network import Network
 from foregraph.events.models.neural.weights import Blocks
+from foregraph.events.process.incidence import Origins
 from foregraph.events.process.likelihood import score_tracked, track_at_risk
 from foregraph.events.process.protocol import Memory
+from foregraph.run import log
 
 _SHRINKAGES = (0.0, 0.5, 1.0)
 _MOST_SLOT_UPDATES = 75_000
@@ -53,6 +56,14 @@ class JumpHawkes(NeuralModel):
         # An update's cost grows with the types, and all of them teach the weights that they share.
         most = np.clip(_MOST_SLOT_UPDATES / self.encoding.slots, 600, 3000)
         return float(np.clip(10 * np.sqrt(steps), 400, most))
+
+    def next_event(self, origins: Origins, quantiles: Sequence[float]) -> tuple[Floats, Floats]:
+        if self.encoding.version == 1 and len(self.encoding.terms) > 10:
+            log.warning(
+                "This model was saved by foregraph 0.2.0, which shrank every effect where there "
+                "were over ten covariate terms. Fit it again before comparing patients or arms."
+            )
+        return super().next_event(origins, quantiles)
 
     def curve(self, memory: Memory) -> Memory:
         curve: Memory = self._call(parts.curve, memory)
