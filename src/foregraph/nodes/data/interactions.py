@@ -51,7 +51,8 @@ def read_interactions(
         where: keep the rows that have these values.
         seeds: they settle which organism is meant, in a file of several.
     """
-    if path.suffix.lower() in (".parquet", ".xlsx") or "source" in options.columns:
+    is_text = path.is_file() and path.suffix.lower() not in (".parquet", ".xlsx")
+    if not is_text or "source" in options.columns:
         return None
     first = _first_line(path, options)
     if _MITAB in first:
@@ -59,7 +60,7 @@ def read_interactions(
     if _BIOGRID in first:
         return _from_biogrid(path, options, where, first, seeds)
     for layout in _STRING_LAYOUTS:
-        if layout[0] in first and layout[1] in first:
+        if all(column in first for column in layout):
             return _from_string(path, options, where, layout)
     return None
 
