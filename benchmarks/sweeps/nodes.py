@@ -15,6 +15,26 @@ def counties(folder: Path, size: int) -> None:
     simulated_region(across=round(math.sqrt(size / _COUNTIES_PER_CELL))).write(folder)
 
 
+def tracts(folder: Path, size: int) -> None:
+    """Deaths in areas of about 4,000 people. Two thirds of the counts are suppressed."""
+    import numpy as np
+    import polars as pl
+    from scipy.spatial import Delaunay
+
+    rng = np.random.default_rng(0)
+    places, people = rng.random((size, 2)), rng.lognormal(8.2, 0.5, size).round()
+    triangles, poverty = Delaunay(places).simplices, rng.normal(15, 4, size).round(1)
+    waves = np.sin(places * size**0.5 / 12).prod(axis=1)
+    risk = np.exp(0.5 * waves + 0.03 * (poverty - 15) + rng.normal(0, 0.2, size))
+    deaths = pl.Series(rng.poisson(people * risk / 500))
+    columns = {"deaths": deaths.cast(str).set(deaths < 10, "Suppressed"), "people": people}
+    table = pl.DataFrame({"id": np.arange(size), "poverty": poverty} | columns)
+    table.write_csv(folder / "nodes.csv")
+    sides = np.sort([triangles.ravel(), np.roll(triangles, 1, axis=1).ravel()], axis=0)
+    edges = pl.DataFrame({"source": sides[0], "target": sides[1]}).unique(maintain_order=True)
+    edges.write_csv(folder / "edges.csv")
+
+
 def _write(folder: Path, source, target, columns: dict, outcome, labelled: float) -> None:
     import numpy as np
     import polars as pl
@@ -122,7 +142,15 @@ _RANK = Job(
     f"nodes rank {_STRING} --seeds genes.txt --out rank",
     f"foregraph.nodes.rank('{_STRING}', seeds='genes.txt').save('rank')",
 )
+_COUNTS = _job(
+    "predict",
+    "edges.csv",
+    "--target deaths --exposure people --suppressed 0-9",
+    "target='deaths', exposure='people', suppressed='0-9'",
+)
 SHAPES = [
+    Shape("counts", "areas", 88, 3085, tracts, [_COUNTS]),
+    Shape("tracts", "tracts", 1000, 8500, tracts, [_COUNTS]),
     Shape("counties", "counties", 100, 3000, counties, _ON_COUNTIES),
     Shape("districts", "districts", 100, 1000, counties, [_COMPARE]),
     Shape("hubs", "nodes", 300, 5000, hubs, [_CLASSES]),

@@ -34,7 +34,7 @@ def test_demo(command, tmp_path, open_report):
     page = open_report(tmp_path / "report.html")
     assert "simulated" in page.inner_text("main")
     assert page.locator(".map use[fill]").count() == 2 * len(read(tmp_path / "data" / "nodes.csv"))
-    assert page.get_attribute("#marks", "d").count("M") == len(filled)
+    assert page.get_attribute(".marks", "d").count("M") == len(filled)
 
 
 def test_predict_from_polygons_then_apply_the_saved_model(command, files, tmp_path):
@@ -217,3 +217,33 @@ def test_compare_gives_its_seed_to_a_model_that_has_none(region):
         return compared.splits["r2"].to_list()
 
     assert figures(MODELS["lgc-rp"]()) == figures("lgc-rp")
+
+
+def test_counts_over_time_get_a_report_that_could_be_published(
+    command, region, files, tmp_path, open_report
+):
+    region.years.with_columns(name=HOSTILE + pl.col("id")).write_csv(tmp_path / "years.csv")
+    inputs, out = (tmp_path / "years.csv", tmp_path / "districts.geojson"), tmp_path / "out"
+    counts = "--target", "deaths", "--exposure", "population", "--suppressed", "0-9"
+    asked = "--time", "year", "--per", 1000, "--exceeds", 0.5
+    assert command("nodes", "predict", *inputs, *counts, *asked, "--out", out).status == 0
+    table, forecast = read(out / "predictions.csv"), read(out / "forecast.csv")
+    first = table.filter(year=2020)
+    assert first["rate"].to_numpy() == pytest.approx(region.truth["rate"] / 100, rel=0.6)
+    assert ((first["rate"] > 0.5) == (first["p_above_0.5"] > 0.5)).mean() > 0.95
+    assert forecast["id"].equals(region.nodes["id"])
+    page, hidden = open_report(out / "report.html"), table.filter(year=2024)["suppressed"].sum()
+    assert page.inner_text("h1") == "Deaths per 1,000 population, by area"
+    assert page.locator("img").count() == 0
+    assert page.locator(".marks").first.get_attribute("d").count("M") == hidden
+    assert page.inner_text(".areas").count("suppressed (0 to 9)") == hidden
+    assert not re.search(
+        "posterior|BYM|conformal|node", page.inner_text("main").replace("nodes predict", "")
+    )
+
+
+@pytest.mark.parametrize("classes", [True, False])
+def test_a_target_with_one_class_points_to_ranking(region, classes):
+    table = region.nodes.select("id", gene=pl.when(pl.col("rate") > 50).then(1))
+    with pytest.raises(ValueError, match="foregraph nodes rank"):
+        nodes.predict(table, region.edges, target="gene", classes=classes)

@@ -43,7 +43,9 @@ def test_it_agrees_with_a_long_run_of_monte_carlo(lattice):
     data = counted(lattice(4), counts, exposure, below=5)
     estimate = BYM2().fit(data).predict(data)
     # `sample` of benchmarks/nodes_counts.py, 160,000 draws: mean, 5% and 95% of areas 0, 2, 5, 11.
-    exact = np.array([[0.736, 1.246, 0.633, 1.614], [0.213, 0.792, 0.285, 1.392], [1.537, 1.799, 1.063, 1.85]])
+    exact = np.array(
+        [[0.736, 1.246, 0.633, 1.614], [0.213, 0.792, 0.285, 1.392], [1.537, 1.799, 1.063, 1.85]]
+    )
     found = np.array([estimate.rate, *estimate.rate_interval(0.9)])[:, [0, 2, 5, 11]]
     assert np.abs((found - exact) / (exact[2] - exact[1])).max() < 0.015
 
@@ -52,7 +54,7 @@ def test_intervals_hold_true_rates_in_small_and_large_areas_and_are_wider_in_sma
     graph, held, widths = Graph(lattice(25)), [], []
     exposure = np.random.default_rng(0).lognormal(1.5, 1.3, 625)
     small, *_, large = np.array_split(np.argsort(exposure), 5)
-    for rng in map(np.random.default_rng, range(8)):
+    for rng in map(np.random.default_rng, range(24)):
         smooth = graph.smooth(rng.normal(size=625), 0.9, "laplacian")
         truth = np.exp(0.4 * smooth / smooth.std() + rng.normal(0, 0.2, 625))
         data = counted(graph.adjacency, rng.poisson(truth * exposure), exposure, below=5)
@@ -68,7 +70,8 @@ def test_exceedance_agrees_with_the_limits(lattice):
     data = counted(lattice(4), np.arange(16), np.full(16, 7.5), below=3)
     estimate = BYM2().fit(data, intervals=False).predict(data)
     assert estimate.exceedance(estimate.rate_interval(0.8)[1]) == pytest.approx(0.1)
-    assert (estimate.exceedance(0) == pytest.approx(1)) and not estimate.exceedance(1e9).any()
+    assert estimate.exceedance(0) == pytest.approx(1)
+    assert estimate.exceedance(1e9) == pytest.approx(0)
 
 
 def test_a_common_outcome_is_binomial_and_stays_below_everyone(lattice):
@@ -88,12 +91,13 @@ def test_imputed_counts_keep_their_range_and_the_models_mean(region):
     drawn = nodes.simulate(region.counts, region.edges, **asked, conditional=True, draws=200)
     assert drawn.table.columns == ["draw", "id", "rate", "deaths"]
     draws, data = drawn.table["deaths"].to_numpy().reshape(200, -1), drawn.inputs.data
-    estimate, hidden = drawn.model.predict(data), data.suppressed
-    assert (draws[:, ~hidden] == data.target[~hidden]).all()
+    order, estimate = drawn.inputs.file_order, drawn.model.predict(data)
+    hidden = data.suppressed[order]
+    assert (draws[:, ~hidden] == data.target[order][~hidden]).all()
     assert (draws[:, hidden].min(), draws[:, hidden].max()) == (1, 9)
-    assert draws.mean(axis=0) == pytest.approx(estimate.value, abs=0.5)
+    assert draws.mean(axis=0) == pytest.approx(estimate.value[order], abs=0.5)
     rates = drawn.table.group_by("id", maintain_order=True).agg(pl.mean("rate"))["rate"]
-    assert rates.to_numpy() == pytest.approx(1e5 * estimate.rate, rel=0.07)
+    assert rates.to_numpy() == pytest.approx(1e5 * estimate.rate[order], rel=0.07)
 
 
 @settings(max_examples=20)

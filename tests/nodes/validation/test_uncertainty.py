@@ -17,6 +17,8 @@ from foregraph.nodes import (
     NodeData,
     read_nodes,
 )
+from foregraph.nodes.data.problem import Problem
+from foregraph.nodes.models.auto.stacking import nested_stack
 from foregraph.nodes.validation import folds
 from foregraph.nodes.validation.conformal import score_cdf, score_quantile
 from foregraph.nodes.validation.estimate import skill
@@ -135,3 +137,27 @@ def test_bisection_finds_the_baselines_best_alpha(region):
         found = held.problem.as_values(model.validate(held.problem, held.folds))
         best = type(model)(**model.chosen).fit(data).predict(data).held_out
         assert found == pytest.approx(best.value)
+
+
+def test_predictions_limits_and_chances_keep_to_the_bounds(lattice):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    y = np.clip(50 + 30 * x + rng.normal(0, 5, 400), 0, 100)
+    data = NodeData(adjacency=lattice(20), target=y, columns={"x": x}, bounds=(0, 100))
+    model = LinearRegression().fit(data := data.hiding(abs(x) > 1.5))
+    for estimate in (model.predict(data), model.predict(replace(data, bounds=(-np.inf, np.inf)))):
+        for values in (estimate.value, *estimate.interval()):
+            assert (values.min(), values.max()) == (0, 100)
+        assert estimate.exceedance(-0.01).all()
+        assert not estimate.exceedance(100).any()
+
+
+def test_a_label_has_no_part_in_stacking_its_own_prediction(lattice):
+    rng = np.random.default_rng(0)
+    problem = Problem(Graph(lattice(6)), np.zeros((36, 0)), rng.normal(size=36))
+    members = {f"noise {number}": rng.normal(size=(36, 1)) for number in range(20)}
+    parts, labels = [np.arange(36) % 4 == part for part in range(4)], problem.labels
+    first = nested_stack(problem, members, labels, parts)
+    second = nested_stack(problem, members, labels + 5 * parts[0][:, None], parts)
+    assert np.array_equal(first[parts[0]], second[parts[0]])
+    assert not np.allclose(first[parts[1]], second[parts[1]])

@@ -1,10 +1,4 @@
-"""Covariates' effects, with standard errors that allow for the graph; and Moran's I.
-
-Two columns that each vary smoothly over a graph are correlated by chance far more often than
-classical errors allow. So the effects come from a partially linear model, y = Xβ + f + noise with f
-smooth. What the graph explains is first taken out of y and of every feature (Speckman 1988), and
-the errors then come from a jackknife over connected regions.
-"""
+"""Covariates' effects, with standard errors that allow for the graph; and Moran's I."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from foregraph.arrays import Floats, Ints
-from foregraph.graph.solver import solve
 from foregraph.learn.coefficients import coefficient_table
 from foregraph.nodes.data.encoding import (
     FeatureEncoding,
@@ -24,20 +17,20 @@ from foregraph.nodes.data.encoding import (
     term_names,
     term_units,
 )
+from foregraph.nodes.data.graph import Graph
 from foregraph.nodes.data.node_data import NodeData
-from foregraph.nodes.data.problem import Problem
+from foregraph.nodes.evaluation.partial_regression import partial_regression
 from foregraph.nodes.models.areal.base import ArealModel
 from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.gmrf.model import GaussianMRF
 from foregraph.nodes.models.linear import Regression
-from foregraph.nodes.models.regression import has_labels_for_least_squares, independent_columns
-from foregraph.nodes.validation.folds import spatial_blocks
+from foregraph.nodes.models.regression import (
+    fit_linear,
+    has_labels_for_least_squares,
+    predict_linear,
+)
 
 WITHIN = ", within an area"  # ends the name of a term for change over time
-_REGIONS = (20, 8, 5)
-_PENALTIES = (100, 10, 2, 0.4, 0.05)  # on the roughness of f
-_SHRINKAGE = 1e-3  # of f towards zero, relative to that
-_PROBES = 7
 
 
 @dataclass(frozen=True)
@@ -65,99 +58,6 @@ def morans_i(adjacency: sp.csr_array, rows: Ints, values: Floats) -> Moran:
     return Moran(float(value), float(2 * ndtr(-distance)))
 
 
-@dataclass(frozen=True)
-class PartialRegression:
-    """The intercept's and each standardised term's figures. One that the others determine has NaN.
-
-    Attributes:
-        degrees_of_freedom: a term that varies in few regions has few.
-        residual_moran: Moran's I of the residuals of ordinary least squares.
-    """
-
-    estimate: Floats
-    std_error: Floats
-    degrees_of_freedom: Floats
-    residual_moran: Moran
-
-
-def partial_regression(problem: Problem, seed: int) -> PartialRegression:
-    """The intercept has no standard error, since f takes up any level."""
-    rows, y, rng = np.flatnonzero(problem.known), problem.labels, np.random.default_rng(seed)
-    x = problem.features[rows].astype(float)
-    centre, y = x.mean(axis=0), y - (level := y.mean(dtype=float))
-    x -= centre
-    kept = independent_columns(x.T @ x)
-    # Any two values that have diffused over a graph are both high at its hubs.
-    root_degree = np.sqrt(problem.graph.degree[rows])
-    x = np.column_stack([x[:, kept], np.ones(len(y))])
-    residuals = y - x @ np.linalg.lstsq(x, y)[0]
-    if penalty := _best_penalty(problem, residuals, rng):
-        x = np.column_stack([x, root_degree - root_degree.mean()])
-        x, y = np.hsplit(_without_smooth_part(problem, np.hstack([x, y]), penalty), [-1])
-    # With no noise to speak of, even the differences between neighbours are alike over a long way.
-    counts = _REGIONS if penalty == _PENALTIES[-1] else _REGIONS[:1]
-    each = np.array([_jackknife(x, y[:, 0], _regions(problem, count, rng)) for count in counts])
-    widest = np.nan_to_num(each[:, 1] * stdtrit(each[:, 2], 0.975)).argmax(axis=0)
-    beta, errors, freedom = each[widest, :, np.arange(x.shape[1])].T[:, : len(kept)]
-    figures = np.full((3, 1 + len(centre)), np.nan)
-    figures[:, 1:][:, kept] = beta, errors, freedom
-    figures[0, 0] = level - centre[kept] @ beta
-    moran = morans_i(problem.graph.adjacency, rows, residuals[:, 0])
-    return PartialRegression(figures[0], figures[1], figures[2], moran)
-
-
-def _without_smooth_part(problem: Problem, values: Floats, penalty: float) -> Floats:
-    """The known nodes' values, less the f that minimises |values - f|² + penalty × roughness."""
-    graph, known = problem.graph, problem.known
-    coupling = penalty / (graph.degree.mean() or 1)
-    diagonal = known + coupling * graph.degree + penalty * _SHRINKAGE
-    smooth = solve(graph.adjacency, diagonal, coupling, problem.on_known(values), tolerance=1e-6)
-    return values - smooth[known]
-
-
-def _best_penalty(problem: Problem, residuals: Floats, rng: np.random.Generator) -> float | None:
-    """By generalised cross-validation. None if no f helps."""
-    probes = rng.choice([-1.0, 1.0], (len(residuals), _PROBES))
-    losses: dict[float | None, float] = {None: float(np.mean(residuals**2))}
-    for penalty in _PENALTIES:
-        left = _without_smooth_part(problem, np.hstack([residuals, probes]), penalty)
-        losses[penalty] = np.mean(left[:, 0] ** 2) / np.mean(left[:, 1:] * probes) ** 2
-    return min(losses, key=losses.__getitem__)
-
-
-def _regions(problem: Problem, count: int, rng: np.random.Generator) -> Ints:
-    """Of the known nodes."""
-    graph, known = problem.graph, problem.known
-    groups = spatial_blocks(graph, count, rng)[known]
-    if len(np.unique(groups)) <= count // 2:  # the labels lie close together
-        groups = spatial_blocks(graph, count * graph.size // known.sum(), rng)[known]
-    numbers: Ints = np.unique(groups, return_inverse=True)[1] % (10 * count)
-    return numbers
-
-
-def _jackknife(x: Floats, y: Floats, groups: Ints) -> tuple[Floats, Floats, Floats]:
-    """Least squares, with errors and their degrees of freedom from leaving out each group."""
-    norms = np.sqrt((x**2).sum(axis=0)) + 1e-300
-    x = x / norms
-    inverse = np.linalg.pinv(gram := x.T @ x, 1e-12, hermitian=True)
-    beta = inverse @ (x.T @ y)
-    shifts, shares = [], []
-    for inside in (groups == group for group in range(groups.max() + 1)):
-        own = x[inside]
-        # A term that only this group informs has no replicate, and so no standard error.
-        without = gram - own.T @ own + 1e-10 * np.eye(len(gram))
-        shifts.append(np.linalg.solve(without, (y[inside] - own @ beta) @ own))
-        shares.append(((own @ inverse) ** 2).sum(axis=0) + 1e-100)
-    # Groups that inform a term unevenly count as fewer (Carter, Schnepel and Steigerwald 2017).
-    effective = np.sum(shares, axis=0) ** 2 / np.square(shares).sum(axis=0)
-    errors = np.sqrt(np.square(shifts).sum(axis=0))
-    return (
-        beta / norms,
-        np.where(effective > 1.2, errors / norms, np.nan),
-        np.maximum(effective - 1, 1),
-    )
-
-
 def coefficients(model: NodeModel, data: NodeData) -> tuple[pl.DataFrame, Moran] | None:
     """For numbers with more than three labels a term. They are the same for every model."""
     encoding, problem = model.fitted["encoding"], model.problem(data)
@@ -166,29 +66,45 @@ def coefficients(model: NodeModel, data: NodeData) -> tuple[pl.DataFrame, Moran]
         return None
     if not has_labels_for_least_squares(int(data.known.sum()), terms):
         return None
-    found = partial_regression(problem, model.seed)
+    x, y = problem.features[data.known].astype(float), problem.labels[:, 0].astype(float)
+    found = partial_regression(problem.graph, x, y, 1.0 * data.known[:, None], model.seed)
 
     def in_units(standard: Floats) -> Floats:
         return _in_units(encoding, problem.scale * standard + np.r_[problem.centre, [0] * terms])
 
-    errors = found.std_error * problem.scale * np.r_[1, term_units(encoding)[1]]
-    table = _table(
-        encoding, in_units(found.estimate), errors, degrees_of_freedom=found.degrees_of_freedom
-    )
+    # The intercept has no standard error, since the smooth part takes up any level.
+    estimate = np.r_[y.mean() - np.nansum(x.mean(axis=0) * found.estimate), found.estimate]
+    errors = np.r_[np.nan, found.std_error * problem.scale * term_units(encoding)[1]]
+    freedom = np.r_[1, found.degrees_of_freedom]
+    table = _table(encoding, in_units(estimate), errors, degrees_of_freedom=freedom)
     if isinstance(model, Regression):
         own = np.r_[model.fitted["learnt"]["intercept"], model.fitted["learnt"]["weights"][:, 0]]
         table = table.with_columns(model_weight=in_units(own))
     elif isinstance(model, GaussianMRF):
         table = table.with_columns(model_weight=np.r_[np.nan, model.field.beta]).fill_nan(None)
-    return table, found.residual_moran
+    residuals = y - predict_linear(problem, x, fit_linear(problem, problem.features))[:, 0]
+    return table, morans_i(data.adjacency, np.flatnonzero(data.known), residuals)
 
 
 def area_coefficients(model: ArealModel[Any], data: NodeData) -> pl.DataFrame | None:
-    """Posterior means and standard deviations. For counts they are of log rates, or of log odds."""
-    encoding, (estimate, covariance) = model.state["encoding"], model.effects(data)
+    """Posterior means. For counts they are of log rates, or of log odds.
+
+    The posterior is too sure where a covariate and the outcome are both smoother than the model's
+    field. So its standard deviation gives way, if it is smaller, to the partial regression's
+    standard error combined with the gap between the two estimates.
+    """
+    encoding, effects = model.state["encoding"], model.effects(data)
+    estimate = effects.estimate
     if len(estimate) == 1 or is_reduced(encoding):
         return None
-    errors, factors = np.sqrt(np.diag(covariance)) + 0 * estimate, term_units(encoding)[1]
+    errors, factors = np.sqrt(np.diag(effects.covariance)) + 0 * estimate, term_units(encoding)[1]
+    (y, weights), x = effects.working, effects.design
+    if has_labels_for_least_squares(weights.any(axis=1).sum(), len(factors) + 5):
+        graph, seen = Graph(data.adjacency), weights > 0
+        robust = partial_regression(graph, x[seen], y[seen], weights, model.seed)
+        widened = robust.std_error * stdtrit(robust.degrees_of_freedom, 0.975) / ndtri(0.975)
+        widened = np.hypot(widened, robust.estimate - estimate[1:])
+        errors[1:] = np.where(widened > errors[1:], widened, errors[1:])
     between, within = slice(1 + len(factors)), slice(1 + len(factors), None)
     is_ratio = None if data.exposure is None else True
     slopes = _in_units(encoding, estimate[between])

@@ -108,7 +108,9 @@ class SpaceTime(ArealModel[Estimate]):
     def _keep_effects(self, scale: _Scale, posterior: Posterior) -> None:
         mean = scale.sd * posterior.coefficients
         mean[0] += scale.centre
-        self._effects = covariate_effects(posterior.field, mean, scale.sd**2 * posterior.covariance)
+        working = Sites(scale.sd * scale.sites.value, scale.sites.precision)
+        covariance = scale.sd**2 * posterior.covariance
+        self._effects = covariate_effects(posterior.field, mean, covariance, working)
 
     def _estimate(self, data: NodeData, scale: _Scale, posterior: Posterior) -> Estimate:
         (mean, sd), known = scale.predictions(posterior), data.known

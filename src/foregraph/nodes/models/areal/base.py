@@ -18,7 +18,7 @@ from foregraph.nodes.data.encoding import (
 )
 from foregraph.nodes.data.graph import Graph
 from foregraph.nodes.data.node_data import NodeData
-from foregraph.nodes.models.areal.posterior import Field
+from foregraph.nodes.models.areal.posterior import Field, Sites
 from foregraph.nodes.models.areal.prior import NAMES, natural
 from foregraph.nodes.models.regression import independent_columns
 
@@ -52,10 +52,13 @@ class Effects(NamedTuple):
     """The intercept's and each standardised term's. One that the others determine is NaN.
 
     With periods the terms come twice: between areas, and then within them (Mundlak 1978).
+    `working` is a weighted linear regression on `design` that has about the same estimates.
     """
 
     estimate: Floats
     covariance: Floats
+    design: Floats
+    working: Sites
 
 
 E = TypeVar("E")
@@ -131,8 +134,13 @@ def build_field(data: NodeData, encoding: FeatureEncoding, rate: float) -> Field
     return Field.of(Graph(data.adjacency), data.times, features * is_used, units, rate)
 
 
-def covariate_effects(field: Field, mean: Floats, covariance: Floats) -> Effects:
+def covariate_effects(field: Field, mean: Floats, covariance: Floats, working: Sites) -> Effects:
     """From β, leaving out the periods' effects."""
     count = 1 + len(field.units)
     is_used = field.design[..., :count].any(axis=(0, 1))
-    return Effects(np.where(is_used, mean[:count], np.nan), covariance[:count, :count])
+    return Effects(
+        np.where(is_used, mean[:count], np.nan),
+        covariance[:count, :count],
+        field.design[..., 1:count],
+        working,
+    )

@@ -15,7 +15,7 @@ from foregraph.errors import InputError
 from foregraph.graph.cholesky import Cholesky
 from foregraph.nodes.data.graph import Graph
 
-_JITTER = 1e-8  # keeps Q positive definite; fixing the levels removes what it adds
+_JITTER = 1e-5  # the precision of a level before it is fixed, which keeps Q positive definite
 _MAX_WORK = 4e8  # of one factorisation, beyond which fewer fields are kept
 _MAX_WIDTH = 5000
 
@@ -30,9 +30,8 @@ class Icar:
         _check_width(graph)
         self._component, self._size = graph.components, graph.size
         counts = np.bincount(self._component)
-        self._averages = sp.csr_array(
-            (1 / counts[self._component], (self._component, np.arange(graph.size)))
-        )
+        self._shares = 1 / counts[self._component]
+        self._averages = sp.csr_array((self._shares, (self._component, np.arange(graph.size))))
         self._edges = sp.triu(graph.adjacency, format="coo").astype(float)
         typical = graph.degree.mean() or 1.0
         self._edges.data /= typical
@@ -60,7 +59,9 @@ class Icar:
         self._factor = Cholesky(rows, columns, self._entries(start))
 
     def _entries(self, blocks: Floats) -> Floats:
-        blocks = blocks + (self._degree + _JITTER)[:, None, None] * np.eye(self.fields)
+        blocks = blocks + (self._degree + _JITTER * self._shares)[:, None, None] * np.eye(
+            self.fields
+        )
         within = blocks[:, self._upper[0], self._upper[1]].ravel()
         return np.concatenate([within, -np.repeat(self._edges.data, self.fields)])
 
@@ -69,7 +70,7 @@ class Icar:
         self._factor.update(self._entries(blocks))
         # Levels are fixed by kriging. Components do not interact, so one solve serves them all.
         identity = np.eye(self.fields)
-        responses = self._solve(self._averages.sum(axis=0)[:, None, None] * identity)
+        responses = self._solve(self._shares[:, None, None] * identity)
         gram = self._levels(responses) + self._level_variance[:, None, None] * identity
         self._responses, self._gain = responses, responses @ np.linalg.inv(gram)[self._component]
         self.log_determinant = self._factor.log_determinant + np.linalg.slogdet(gram)[1].sum()

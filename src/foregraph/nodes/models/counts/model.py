@@ -20,7 +20,7 @@ from foregraph.nodes.models.areal.base import (
     covariate_effects,
 )
 from foregraph.nodes.models.areal.hyperparameters import cubature, find_mode
-from foregraph.nodes.models.areal.posterior import Normal
+from foregraph.nodes.models.areal.posterior import Normal, Sites
 from foregraph.nodes.models.counts.estimate import GRID, Component, RateEstimate, in_parts
 from foregraph.nodes.models.counts.likelihood import LIKELIHOODS, Likelihood
 from foregraph.nodes.models.counts.propagation import Propagation
@@ -111,7 +111,9 @@ class BYM2(ArealModel[RateEstimate]):
         covariance = np.tensordot(weights, [one.covariance for one in each], 1)
         mean[0] += propagation.offset
         covariance += (weights * offsets.T) @ offsets
-        self._effects = covariate_effects(propagation.field, mean, covariance)
+        value, precision = mode.sites
+        working = Sites(value, precision / (1 + precision * mode.cavity.variance))
+        self._effects = covariate_effects(propagation.field, mean, covariance, working)
         likelihood, observed = _likelihood(data, self.fitted["likelihood"])
         components = [one.component for one in each]
         return RateEstimate(

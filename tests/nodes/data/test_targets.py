@@ -1,0 +1,166 @@
+"""Counts, suppression marks, bounds, periods and the columns that give a target away."""
+
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+
+from foregraph import InputError, TableOptions, nodes
+
+RING = pl.DataFrame({"source": list("abcd"), "target": list("bcda")})
+INF = np.inf
+
+
+def read(counts, people=(100, 200, 300, 400), **asked):
+    table = pl.DataFrame({"id": list("abcd"), "y": counts, "people": people}, strict=False)
+    return nodes.read_nodes(table, RING, "y", **{"exposure": "people"} | asked)
+
+
+@pytest.mark.parametrize(
+    ("cell", "other", "asked", "expected"),
+    [
+        ("<10", "12", {}, [0, 9]),
+        ("< 5", "0", {}, [1, 4]),
+        ("≤5", "12", {}, [0, 5]),
+        ("1-9", "12", {}, [1, 9]),
+        ("1–4", "12", {"missing": ["1–4"]}, [1, 4]),
+        (">20", "12", {}, [21, INF]),
+        ("Suppressed", "12", {"suppressed": "0-9", "missing": ["Suppressed"]}, [0, 9]),
+        ("*", "12", {"suppressed": "<=4"}, [0, 4]),
+        ("DSU", "12", {"suppressed": "dsu=1-15"}, [1, 15]),
+        ("-1", "12", {"suppressed": "-1=1-4"}, [1, 4]),
+        (None, "12", {"suppressed": "=1-9"}, [1, 9]),
+    ],
+)
+def test_a_hidden_count_is_a_range(cell, other, asked, expected):
+    data = read([cell, other, "30", "1,200"], **asked).data
+    assert data.censored[0].tolist() == expected
+    assert data.suppressed.tolist() == [True, False, False, False]
+    assert data.target[1:].tolist() == [float(other), 30, 1200]
+
+
+@pytest.mark.parametrize(
+    ("cell", "people", "asked", "message"),
+    [
+        ("-2", 100, {}, "row 1, column y ('-2'): a count cannot be negative"),
+        ("2.5", 100, {}, "a whole number, and not a rate"),
+        ("3", None, {}, "has a count but no exposure"),
+        ("3", 0, {}, "the exposure is zero"),
+        ("3", -5, {}, "exposure cannot be negative"),
+        ("Suppressed", 100, {"missing": ["Suppressed"]}, "--suppressed 0-9"),
+        ("x", 100, {"suppressed": "0-9"}, "--suppressed 'x=1-9'"),
+        (None, 100, {"suppressed": "0-9"}, "--suppressed '=0-9'"),
+        ("*", 100, {"suppressed": "9-0"}, "takes a range"),
+        ("3", 100, {"exposure": None, "suppressed": "0-9"}, "--exposure COLUMN"),
+        ("<10", 100, {"exposure": None, "missing": ["<10"]}, "--target y --exposure POPULATION"),
+        ("3", 100, {"exposure": None, "bounds": [0, 20]}, "outside --bounds 0,20"),
+    ],
+)
+def test_a_bad_count_names_its_cause(cell, people, asked, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read([cell, "12", "30", "14"], [people, 200, 300, 400], **asked)
+
+
+@pytest.fixture(scope="module")
+def wonder(region):
+    """The simulated deaths, with the columns and words of a CDC WONDER export."""
+    deaths = pl.col("deaths").cast(int, strict=False)
+    rate = (1e5 * deaths / pl.col("population")).round(1).cast(str)
+    return region.years.select(
+        Notes=pl.lit(None, pl.String),
+        County="name",
+        **{"County Code": "id", "Year": "year", "Year Code": "year"},
+        Deaths="deaths",
+        Population="population",
+        **{
+            "Crude Rate": pl.when(deaths < 20)
+            .then(pl.lit("Unreliable"))
+            .otherwise(rate)
+            .fill_null("Suppressed")
+        },
+    )
+
+
+def exported(table, folder, shown=True):
+    total = '"Total"\t"District 0001"\t"0001"\t\t\t999\t9999\t9.9\n'
+    notes = f'"---"\n"Show Zero Values: True"\n"Show Suppressed: {shown}"\n'
+    (folder / "wonder.txt").write_text(table.write_csv(separator="\t") + total + notes)
+    return folder / "wonder.txt"
+
+
+BY_CODE = {"options": TableOptions(columns={"id": "County Code"})}
+DEATHS = {"exposure": "Population", "suppressed": "0-9"}
+
+
+def test_a_wonder_export_is_refused_with_the_options_that_then_read_it(wonder, region, tmp_path):
+    file, gaps = exported(wonder, tmp_path), ["Suppressed", "Unreliable"]
+    with pytest.raises(InputError, match="--time 'Year'"):
+        nodes.read_nodes(file, region.edges, "Deaths", **BY_CODE, **DEATHS)
+    with pytest.raises(InputError, match="--target Deaths --exposure Population --suppressed 0-9"):
+        nodes.read_nodes(file, region.edges, "Crude Rate", **BY_CODE, time="Year", missing=gaps)
+    inputs = nodes.read_nodes(file, region.edges, "Deaths", **BY_CODE, **DEATHS, time="Year")
+    assert (inputs.data.columns, inputs.names[0]) == ({}, "District 0001")
+    assert inputs.data.suppressed.sum() == (wonder["Deaths"] == "Suppressed").sum()
+
+
+def test_an_export_that_leaves_out_its_small_counts_is_refused(wonder, region, tmp_path):
+    file = exported(wonder.filter(pl.col("Deaths") != "Suppressed"), tmp_path, shown=False)
+    with pytest.raises(InputError, match="Show Suppressed Values"):
+        nodes.read_nodes(file, region.edges, "Deaths", **BY_CODE, **DEATHS, time="Year")
+
+
+def test_a_rate_and_its_count_never_predict_each_other(region):
+    deaths = pl.col("deaths").cast(int, strict=False)
+    table = region.counts.with_columns(ratio=(1e5 * deaths / pl.col("population")).round(1))
+    with pytest.raises(InputError, match="--target deaths --exposure population"):
+        nodes.read_nodes(table, region.edges, "ratio", missing=["Suppressed"])
+    table = table.with_columns(deaths).drop_nulls()
+    as_rate = nodes.read_nodes(table, region.edges, "ratio").data
+    assert list(as_rate.columns) == ["poverty", "population"]
+    as_count = nodes.read_nodes(table, region.edges, "deaths", exposure="population").data
+    assert list(as_count.columns) == ["poverty"]
+    with pytest.raises(InputError, match="deaths is the numerator of ratio"):
+        nodes.read_nodes(table, region.edges, "ratio", covariates=["deaths", "population"])
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("Crude Rate", [31, 40, 52], (0, INF)),
+        ("pctVaccinated", [91, 97, 99.5], (0, 100)),
+        ("y", ["91%", "97%", "99%"], (0, 100)),
+        ("proportion", [0.2, 0.4, 0.9], (0, 1)),
+        ("percent_of_target", [80, 90, 95], (0, INF)),
+        ("growth rate", [1, 2, 30], (-INF, INF)),
+        ("rate", [-1, 2, 30], (-INF, INF)),
+        ("temperature", [0.1, 0.2, 30], (-INF, INF)),
+    ],
+)
+def test_bounds_follow_from_the_kind_of_target_unless_they_are_stated(name, values, expected):
+    table = pl.DataFrame({"id": list("abcd"), name: [*values, None]}, strict=False)
+    assert nodes.read_nodes(table, RING, name).data.bounds == expected
+    assert nodes.read_nodes(table, RING, name, bounds=[-5, None]).data.bounds == (-5, INF)
+
+
+@pytest.mark.parametrize(
+    ("labels", "times", "following"),
+    [
+        (["2015", "2019", "2017"], [0, 1, 2], "2021"),
+        (["2020", "2021", "2023 (provisional)"], [0, 1, 3], "2024"),
+        (["202011", "202012", "202101"], [0, 1, 2], "2021-02"),
+        (["2020-11-30", "2020-12-31", "2021-01-31"], [0, 1, 2], "2021-02-28"),
+        (["2020-12-21", "2020-12-28", "2021-01-04"], [0, 1, 2], "2021-01-11"),
+        (["2009/10", "2010/11", "2011/12"], [0, 1, 2], "2012/13"),
+        (["2020Q2", "2020Q3", "2020Q4"], [0, 1, 2], "2021Q1"),
+        (["2020-W51", "2020-W52", "2020-W53"], [0, 1, 2], "2021-W01"),
+    ],
+)
+def test_periods_are_spaced_as_in_time_and_keep_their_spelling(labels, times, following):
+    table = pl.DataFrame({"id": list("abcd") * 3, "when": np.repeat(labels, 4), "y": range(12)})
+    inputs = nodes.read_nodes(table[1:], RING, "y", time="when")
+    assert inputs.data.times[:3].tolist() == times
+    assert inputs.panel.labels.to_list() == [*sorted(labels), following]
+    # The row that the table lacks comes last, as a gap.
+    assert inputs.keys[inputs.file_order].equals(pl.concat([table[1:], table[:1]]).drop("y"))
+    assert np.nan_to_num(inputs.data.target[inputs.file_order]).tolist() == [*range(1, 12), 0]
