@@ -34,7 +34,7 @@ def read(counts, people=(100, 200, 300, 400), **asked):
     ],
 )
 def test_a_hidden_count_is_a_range(cell, other, asked, expected):
-    data = read([cell, other, "30", "1,200"], **asked).data
+    data = read([cell, other, "30", "1200"], **asked).data
     assert data.censored[0].tolist() == expected
     assert data.suppressed.tolist() == [True, False, False, False]
     assert data.target[1:].tolist() == [float(other), 30, 1200]
