@@ -61,7 +61,7 @@ def row(name: str, cutoff: int, whole: History) -> list[str]:
 
 def shortlist_loss() -> None:
     """Against a ranking that scores every pair in full."""
-    past = read_history(public_data("links", "long-covid"), as_of=2024)
+    past = read_history(public_data("links", "drug-reviews"), as_of=2002)
     model, candidates = Hazard().fit(past), Candidates.among(past.present.adjacency)
     predictor = Predictor(model, past, 1)
 
