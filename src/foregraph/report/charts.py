@@ -106,5 +106,6 @@ def svg(chart: Chart) -> Markup:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         chart.savefig(file, format="svg", transparent=True, metadata=no_metadata)
-    text = file.getvalue()
+    # Matplotlib styles every element, which on a page would also square the maps' dots away.
+    text = file.getvalue().replace('text/css">*{', 'text/css">[id^=figure] *{', 1)
     return Markup(text[text.index("<svg") :])
