@@ -120,3 +120,18 @@ def test_codes_with_words_among_them_are_a_category(tmp_path, caplog, cells, sai
     assert set(found) == set(cells)
     assert said in caplog.text
     assert set(nodes.read_nodes(path, edges, "y", covariates="x").data.columns["x"]) == set(cells)
+
+
+def test_a_named_gap_leaves_a_class_of_another_case():
+    ions = table(["Na", "K", "NA", "Na", "K", None])
+    data = nodes.read_nodes(ions, EDGES, "x", classes=True, missing=["NA"]).data
+    assert data.classes == ["K", "Na"]
+    assert data.known.sum() == 4
+
+
+def test_an_event_of_a_listed_subject_is_never_a_note(tmp_path):
+    (path := tmp_path / "t.csv").write_text(
+        "sequence,time,c,d,e,f\na,1,1,1,1,1\n#7,2,,,,\n* ours\n"
+    )
+    listed = pl.DataFrame({"sequence": ["a", "#7"], "end": 5})
+    assert sorted(events.read_histories(path, listed).events.time) == [1, 2]

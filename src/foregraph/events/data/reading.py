@@ -1,7 +1,7 @@
 """Users' tables as histories. Every check on event data is made here, once."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -160,7 +160,7 @@ def _read(
     if is_meds(events):
         options = meds_options(options)
         meds = Meds.read(events, named, options, notes)
-    table = meds.events if meds else _read_events(events, named, options, subjects is not None)
+    table = meds.events if meds else _read_events(events, named, options, subjects)
     subject_table = None
     if subjects is not None:
         optional, keep = ["start", "end", *named], table.frame["sequence"].unique()
@@ -245,14 +245,27 @@ def _timescale(table: Table, column: str, unit: str | None, fitted: Encoding | N
     return scale
 
 
+def _listed_in(subjects: TableSource | None, options: TableOptions | None) -> Iterator[str]:
+    """The subjects' ids, which are read only if a closing row of the events looks like a note."""
+    if subjects is not None:
+        table = read_table(subjects, ["sequence"], options=options, name="subjects")
+        yield from table.frame["sequence"].drop_nulls()
+
+
 def _read_events(
-    source: TableSource, named: list[str], options: TableOptions | None, may_be_empty: bool
+    source: TableSource, named: list[str], options: TableOptions | None, subjects: TableSource
 ) -> Table:
     if isinstance(source, str | os.PathLike) and str(source).lower().endswith(SUFFIXES):
         return read_easytpp(Path(source), options.encoding if options else None)
     optional = list(dict.fromkeys(["time", "type", *_START_STOP, *named]))
     table = read_table(
-        source, ["sequence"], optional, options=options, allow_empty=may_be_empty, name="events"
+        source,
+        ["sequence"],
+        optional,
+        options=options,
+        allow_empty=subjects is not None,
+        name="events",
+        keep=_listed_in(subjects, options),
     )
     if "time" not in table and not all(column in table for column in _START_STOP):
         raise InputError(

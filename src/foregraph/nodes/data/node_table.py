@@ -16,6 +16,7 @@ from foregraph.nodes.data.counts import (
     refuse_hidden_rows,
 )
 from foregraph.nodes.data.target import Target
+from foregraph.run import log
 from foregraph.tables.covariates import CovariateEncoder, Values
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
@@ -81,7 +82,9 @@ def chosen_columns(encoder: CovariateEncoder | None, reading: Reading) -> list[s
     return list(encoder.levels)
 
 
-def with_gaps(table: Table, target: str, missing: Sequence[str], is_count: bool) -> Table:
+def with_gaps(
+    table: Table, target: str, missing: Sequence[str], is_count: bool, is_class: bool
+) -> Table:
     """Blank the cells that are marked as `missing`, and add the target if the table lacks it."""
     frame, cells = table.frame, pl.exclude("id")
     if marks := [mark.strip().lower() for mark in missing]:
@@ -99,7 +102,20 @@ def with_gaps(table: Table, target: str, missing: Sequence[str], is_count: bool)
     elif missing and is_count:  # a suppressed count is no gap, even if it is called one
         text = table.frame[target]
         frame = frame.with_columns(frame[target].zip_with(~is_suppressed(text), text))
+    elif is_class:
+        text = table.frame[target]
+        frame = frame.with_columns(text.zip_with(_other_cases(text, missing), frame[target]))
     return replace(table, frame=frame)
+
+
+def _other_cases(classes: pl.Series, missing: Sequence[str]) -> pl.Series:
+    """Where a class differs only in letter case from a gap that was named, as Na does from NA."""
+    is_named, folded = classes.is_in(list(missing)), classes.str.to_lowercase()
+    is_other = (folded.is_in(folded.filter(is_named).implode()) & ~is_named).fill_null(False)
+    if is_other.any():
+        word = classes.filter(is_other)[0]
+        log.warning(f"In {classes.name}, {word!r} is a class. If not, add --missing {word!r}.")
+    return is_other
 
 
 def read_target(

@@ -110,7 +110,7 @@ def read_nodes(
     is_count = bool(reading.get("exposure"))
     if target in table and not (is_class or is_count):
         refuse_suppressed_target(table, target)
-    table = with_gaps(table, target, listed(reading.get("missing", ())), is_count)
+    table = with_gaps(table, target, listed(reading.get("missing", ())), is_count, is_class)
     is_total = is_state_total(table.frame["id"])
     if is_total.any():
         is_total &= ~sources.names(table.frame["id"])
