@@ -69,7 +69,7 @@ def fit_ensemble(
     main = _main_types(histories, encoding, others)
 
     def first_of(name: str) -> Stepwise | None:
-        log.info(f"Learning the risk of {name}")
+        log.info(f"Learning the risks: {others.index(name) + 1} of {len(others)}")
         return fitter.first_of(name, *((full, lesser) if name in main else (lesser, least)))
 
     # With one type and no death, its first event is the first of any.

@@ -152,7 +152,7 @@ def fit_regression(design: Design, counts: Counts, cluster: Ints) -> Regression:
             break
         freedom = 1 - np.diag(covariance)[1:] / variance
         variance = _variances(weights[1:], freedom, variance, start, group, family)
-    return {"weights": weights, "covariance": covariance}
+    return {"weights": weights, "covariance": covariance.astype(np.float32)}
 
 
 def _variances(
