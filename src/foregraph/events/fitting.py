@@ -227,7 +227,7 @@ def fit(
         groups=groups,
         notes=notes,
     )
-    if check and windows and len(histories) >= _FEW_PATIENTS:
+    if check and windows and len(check.held) >= _FEW_PATIENTS:
         with run.stage("Checking the held-out patients' risks"):
             _check_risks(result, check)
     return result

@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import polars as pl
 import pytest
+from scipy.integrate import solve_ivp
 
 from foregraph import FitError, InputError, events
 from foregraph.events.models.neural.runge_kutta import dense_output, rk4_step
-from foregraph.events.process.likelihood import score_histories
+from foregraph.events.process.likelihood import score_histories, trace
 from foregraph.learn import checkpointing
 
 
@@ -26,6 +27,45 @@ def test_the_solver_converges_at_the_fourth_order_even_between_mesh_points():
     with jax.enable_x64():
         orders = np.log2(error(32) / error(64))
     np.testing.assert_allclose(orders, 4, atol=0.2)
+
+
+def test_the_flow_and_the_jump_follow_the_paper_s_formulas(fitted, read_clinic, table):
+    model = fitted("njsde")
+    weights, constants = model.state["weights"]["network"], model.state["constants"]
+    size = len(weights["start"])
+
+    def network(name, x):
+        for layer in weights[name][:-1]:
+            x = x @ layer["weight"] + layer["bias"]
+            x = np.where(x > 0, x, np.expm1(np.minimum(x, 0)))
+        return x @ weights[name][-1]["weight"] + weights[name][-1]["bias"]
+
+    def field(_, z):
+        c, h = z[:size], z[size:]
+        v = 2 * np.tanh(network("flow", z) / 2)
+        decay = np.logaddexp(0, network("decay", c) + constants["decay_offset"])
+        return np.r_[v - (v @ c) / (c @ c) * c, -decay * h]
+
+    def flowed(z, days):
+        # The clock counts median gaps at first, and then slows.
+        span = 0, 4 * np.log1p(days / model.unit)
+        return solve_ivp(field, span, z, rtol=1e-8, atol=1e-10).y[:, -1]
+
+    one = read_clinic(
+        table("sequence,time,type", ("a", 40, "infection")),
+        table("sequence,end,age,treatment", ("a", 900, 70, "drug")),
+        terminal=[],
+    )
+    encoding = model.encoding
+    before = flowed(np.r_[weights["start"], np.zeros(size)], 40)
+    mark = np.eye(encoding.slots)[encoding.types.index("infection")]
+    inputs = np.r_[before[:size], mark, encoding.design(one, np.array([0]), np.zeros(1))[0]]
+    after = before + np.r_[np.zeros(size), network("jump", inputs)]
+    times = np.array([40.0, 41, 75, 300, 900])
+    found = trace(model, one, np.zeros(5, int), times, latent=True)[:, 1:]
+    expected = [before, *(flowed(after, time - 40) for time in times[1:])]
+    np.testing.assert_allclose(found, expected, atol=0.01)
+    assert abs(found[1] - found[-1]).max() > 0.3
 
 
 def test_a_finer_solver_leaves_the_held_out_likelihood(fitted, read_clinic):

@@ -62,7 +62,7 @@ def mean_cumulative_table(
         )
         reached = ages[ages <= stop.max(initial=-np.inf)]
         at_risk = [int(((start <= age) & (age <= stop)).sum()) for age in reached]
-        for outcome in outcomes:
+        for outcome in outcomes if len(reached) else []:
             counted = np.array([outcome in (k, ANY_EVENT) for k in own.types])[own.events.type]
             curve = mean_cumulative(own, counted, reached)
             rows += [

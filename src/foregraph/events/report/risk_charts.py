@@ -34,8 +34,8 @@ def _in_percent(*axes: Any) -> None:
 def _grid(
     count: int, most: int, width: int, height: int, **shared: Any
 ) -> AbstractContextManager[tuple[Chart, list[Axes]]]:
-    columns = min(count, most)
-    rows = math.ceil(count / columns)
+    rows = math.ceil(count / most)
+    columns = math.ceil(count / rows)
     return panels(rows, columns, 60 + width * columns, 30 + height * rows, **shared)
 
 

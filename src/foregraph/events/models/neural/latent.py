@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from foregraph.arrays import Floats
-from foregraph.errors import check_range
+from foregraph.errors import InputError, check_range
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.steps import Mesh, Step, Steps
 from foregraph.events.models.neural import network
@@ -31,6 +31,7 @@ class Net(network.Net, total=False):
     network: dict[str, Any]  # an `Mlp` for each function, by name; a `Dense` cell; a start
     width: jax.Array  # of a cell of the mesh
     offset: jax.Array  # of each intensity, before its softplus
+    decay_offset: jax.Array  # of each of the flow's decays, before its softplus
     no_covariates: jax.Array
     centres: jax.Array  # of the marks' Gaussians
     least_deviation: jax.Array
@@ -138,16 +139,17 @@ class LatentModel(NeuralModel):
     """The unit of time is four median gaps, and the mesh's clock is u = log(1 + t).
 
     Attributes:
-        latent_size: the size of the state.
-        hidden_size: the width of each network's hidden layers.
+        latent_size: the size of the state. By default it is the number of types, within 20 to 64,
+            because the state must be able to hold which of them came.
+        hidden_size: the width of each network's hidden layers. By default the same, from 32.
         hidden_layers: how many each network has.
         components: the Gaussians in the mixture for real-valued marks.
         mesh_steps: the mesh's cells in one unit of u.
     """
 
     takes_marks: ClassVar[bool] = True
-    latent_size: int = 20
-    hidden_size: int = 32
+    latent_size: int | None = None
+    hidden_size: int | None = None
     hidden_layers: int = 1
     components: int = 16
     mesh_steps: int = 6
@@ -166,8 +168,22 @@ class LatentModel(NeuralModel):
     def _default_updates(self, steps: int) -> float:
         return float(np.clip(12.5 * np.sqrt(steps), 400, 6000))
 
-    def _layers(self, rng: np.random.Generator, inputs: int, outputs: int) -> Mlp:
-        layers = init_mlp(rng, [inputs, *[self.hidden_size] * self.hidden_layers, outputs])
+    def _sizes(self, encoding: Encoding) -> tuple[int, int]:
+        """Of the state, and of a hidden layer."""
+        given = {
+            "latent_size": (self.latent_size, 4, 1024),
+            "hidden_size": (self.hidden_size, 1, 4096),
+        }
+        for name, (size, least, most) in given.items():
+            if not (size is None or (isinstance(size, int | np.integer) and least <= size <= most)):
+                raise InputError(
+                    f"{name} must be a whole number from {least} to {most}; got {size!r}."
+                )
+        usual = int(np.clip(len(encoding.types), 20, 64))
+        return self.latent_size or usual, self.hidden_size or max(usual, 32)
+
+    def _layers(self, rng: np.random.Generator, inputs: int, hidden: int, outputs: int) -> Mlp:
+        layers = init_mlp(rng, [inputs, *[hidden] * self.hidden_layers, outputs])
         layers[-1]["weight"] *= 0.3
         return layers
 
@@ -175,17 +191,16 @@ class LatentModel(NeuralModel):
         self, steps: Steps, encoding: Encoding, rng: np.random.Generator
     ) -> tuple[dict[str, Array | Dense | Mlp], Constants]:
         """The weights and constants that turn a state into intensities and marks."""
-        check_range("latent_size", self.latent_size, 4, 1024)
-        check_range("hidden_size", self.hidden_size, 1, 4096)
+        size, hidden = self._sizes(encoding)
         check_range("hidden_layers", self.hidden_layers, 0, 8)
         check_range("components", self.components, 1, 256)
         check_range("mesh_steps", self.mesh_steps, 1, 256)
         unit = CLOCK * float(np.median(steps.gaps()))
         counts = np.bincount(steps.outcomes()[1], steps.outcome_weights, encoding.slots) + 0.1
         rates = counts / steps.exposure.sum() * unit / CLOCK
-        inputs = self.latent_size + len(encoding.terms)
+        inputs = size + len(encoding.terms)
         weights: dict[str, Array | Dense | Mlp] = {}
-        weights["intensity"] = self._layers(rng, inputs, encoding.slots)
+        weights["intensity"] = self._layers(rng, inputs, hidden, encoding.slots)
         constants = {
             "unit": unit,
             "offset": rates + np.log(-np.expm1(-rates)),  # softplus gives the average rates
@@ -193,7 +208,9 @@ class LatentModel(NeuralModel):
         }
         if encoding.marks:
             marks = steps.event_marks
-            weights["marks"] = self._layers(rng, inputs, self.components * (1 + 2 * marks.shape[1]))
+            weights["marks"] = self._layers(
+                rng, inputs, hidden, self.components * (1 + 2 * marks.shape[1])
+            )
             constants["centres"] = marks[rng.integers(len(marks), size=self.components)]
             # A Gaussian much narrower than a mark's rounding would have an unbounded density.
             rounding = [np.median(np.diff(np.unique(m))) if np.ptp(m) else 1 for m in marks.T]

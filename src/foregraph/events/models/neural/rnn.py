@@ -60,5 +60,6 @@ class RNN(LatentModel):
     ) -> tuple[Blocks, Constants]:
         weights, constants = self._read_outs(steps, encoding, rng)
         width = 1 + encoding.slots + len(encoding.marks) + len(encoding.terms)
-        weights["cell"] = init_dense(rng, self.latent_size + width, self.latent_size)
+        size = self._sizes(encoding)[0]
+        weights["cell"] = init_dense(rng, size + width, size)
         return {"network": blocks(weights, precision=WEIGHT_PRECISION)}, constants
