@@ -52,6 +52,8 @@ _LARGE = 20_000
 _MOST_HELD_OUT = 10_000
 _TOLERANCE = 0.01  # log-likelihood per event
 _FEW_PATIENTS = 10
+# A check of risks counts patients, however many events each has.
+_ENOUGH_PATIENTS, _MANY = 3000, 100
 _PATHS = 32
 _MOST_CURVES = 6
 
@@ -194,7 +196,9 @@ def fit(
     source.record(run, model=chosen.name, **chosen.settings, within=window, by=list(groups))
     is_large = histories.scored.sum() >= _LARGE
     notes = source.notes + ([] if histories.followed else [NO_FOLLOW_UP])
-    parts = histories.hold_out(0.1 if is_large else 0.2, _MOST_HELD_OUT, run.seed)
+    per_patient = histories.scored.sum() / len(histories) * histories.followed
+    most = max(_MOST_HELD_OUT, int(_ENOUGH_PATIENTS * per_patient) * (len(histories) >= _MANY))
+    parts = histories.hold_out(0.1 if is_large else 0.2, most, run.seed)
 
     def checking() -> HeldOut | None:
         with run.stage("Checking on held-out data"):
