@@ -101,6 +101,7 @@ class Comparison(Result):
         return render(
             "links/report/templates/comparison.html",
             result=self,
+            caption=self.caption,
             run=self.run,
             charts=charts,
             leads=leads(self.differences, "auc"),

@@ -87,7 +87,11 @@ class Comparison(Result):
             pl.col("model") == pl.col("model").first().over("outcome")
         )
         return render(
-            "nodes/report/templates/comparison.html", run=self.run, result=self, leads=leading
+            "nodes/report/templates/comparison.html",
+            run=self.run,
+            caption=self.caption,
+            result=self,
+            leads=leading,
         )
 
     def write_extras(self, folder: Path) -> None:

@@ -102,7 +102,7 @@ class Ranking(Result):
     def report(self) -> str:
         from foregraph.nodes.report.candidates import ranking_page
 
-        return ranking_page(self._views(), run=self.run, result=self)
+        return ranking_page(self._views(), run=self.run, caption=self.caption, result=self)
 
     def write_extras(self, folder: Path) -> None:
         write_csv(self.seeds, folder / "seeds.csv")

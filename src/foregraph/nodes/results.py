@@ -143,7 +143,7 @@ class NodePrediction(Prediction):
         from foregraph.nodes.report import charts
 
         return charts.prediction_page(
-            self.inputs, self.estimate, self.level, run=self.run, result=self
+            self.inputs, self.estimate, self.level, run=self.run, caption=self.caption, result=self
         )
 
 
@@ -171,7 +171,7 @@ class AreaPrediction(Prediction):
     def report(self) -> str:
         from foregraph.nodes.report import areas
 
-        return areas.area_page(self.wording, run=self.run, result=self)
+        return areas.area_page(self.wording, run=self.run, caption=self.caption, result=self)
 
 
 def field_table(model: Model, target: str) -> pl.DataFrame | None:

@@ -63,7 +63,11 @@ class Simulation(Result):
 
         parameters = field_table(self.model, self.inputs.target)
         return render(
-            "nodes/report/templates/draws.html", run=self.run, result=self, field=parameters
+            "nodes/report/templates/draws.html",
+            run=self.run,
+            caption=self.caption,
+            result=self,
+            field=parameters,
         )
 
     def write_extras(self, folder: Path) -> None:

@@ -26,14 +26,16 @@ def lookalikes(labels: pl.Series | Iterable[str]) -> list[list[str]]:
     return sorted(map(sorted, groups["label"].to_list()))
 
 
-def lookalike_notes(labels: pl.Series | Iterable[str], column: str) -> list[str]:
+def lookalike_notes(
+    labels: pl.Series | Iterable[str], column: str, remedy: str = "spell them alike"
+) -> list[str]:
     """A sentence for the user if some labels look alike, and otherwise none."""
     groups = [" and ".join(repr(label[:40]) for label in group[:4]) for group in lookalikes(labels)]
     if not groups:
         return []
     return [
         f"In {column}, these look alike and are kept apart: {abridged(groups, '; ')}. "
-        "If they mean the same, spell them alike."
+        f"If they mean the same, {remedy}."
     ]
 
 

@@ -30,5 +30,5 @@ def description_page(
         span=span,
         notes=notes,
         run=run,
-        result={"caption": caption},
+        caption=caption,
     )

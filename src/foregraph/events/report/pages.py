@@ -30,7 +30,7 @@ _CURVES = 6
 
 
 def page(name: str, run: RunRecord, caption: str, source: Source, **context: Any) -> str:
-    frame = {"run": run, "result": {"caption": caption}, "counted": source.counted}
+    frame = {"run": run, "caption": caption, "counted": source.counted}
     return render(f"events/report/templates/{name}.html", source=source, **frame, **context)
 
 

@@ -27,7 +27,7 @@ _LEADING_KINDS = [
 
 def _page(name: str, run: RunRecord, caption: str, **context: Any) -> str:
     template = f"links/report/templates/{name}.html"
-    return render(template, run=run, result={"caption": caption}, charts=charts, **context)
+    return render(template, run=run, caption=caption, charts=charts, **context)
 
 
 def _for_script(evidence: Sequence[Evidence]) -> dict[str, Any]:
