@@ -86,6 +86,11 @@ def test_tags_from_a_mrconso_that_0_2_0_did_not_keep_stay(write, out):
     assert import_files(old, out).read().mentions["concept"].to_list() == ["C0015672"]
 
 
+def test_a_vocabulary_of_which_no_paper_has_a_word(write, mesh, out):
+    built = import_files(write("t.csv", "id,date,title\na,2020,?\n"), out, vocabulary=mesh)
+    assert (built.counts["mentions"], built.counts["papers without concepts"]) == (0, 1)
+
+
 def test_mrconso_tags_with_the_corpus_own_kind_of_id(write, write_xml, record, tmp_path):
     titles, atoms = write("t.csv", TITLES), write("MRCONSO.RRF", MRCONSO)
     alone = import_files(titles, tmp_path / "alone", vocabulary=atoms).read()

@@ -89,6 +89,11 @@ def test_a_concept_is_found_by_any_id_or_name(mesh):
     assert dict(zip(meanings, found, strict=True)) == meanings
 
 
+def test_an_accent_stored_apart_from_its_letter_still_matches(write):
+    vocabulary = vocabulary_of(write("names.txt", "Sjo\u0308gren syndrome\n"))
+    assert vocabulary.resolve(pl.Series(["Sjögren syndrome"])).item() is not None
+
+
 def test_an_ontology(write):
     vocabulary = vocabulary_of(write("x.obo", OBO))
     term = facts(vocabulary, "XO:3")

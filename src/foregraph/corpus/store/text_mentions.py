@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from foregraph.corpus.formats.batch import CODE, TAGGED, text_frame
-from foregraph.corpus.vocabulary.finding import PAPERS_AT_ONCE, has_text
+from foregraph.corpus.vocabulary.finding import PAPERS_AT_ONCE, findable, has_text
 from foregraph.corpus.vocabulary.storage import write_parquet
 from foregraph.corpus.vocabulary.tagging import ALWAYS, Tagger, tagging_names
 from foregraph.corpus.vocabulary.terms import TermFinder
@@ -25,6 +25,7 @@ from foregraph.tables.dates import parse_dates
 MIN_INDEXED = 0.2
 # All of the first so many indexed papers are learnt from, and then an ever smaller share.
 EXAMPLES = 20_000
+_NAMES_A_PAPER = 2
 _UNDATED = np.iinfo(np.int32).max - 1
 _IS_BARE = pl.col("concepts").is_null()
 
@@ -68,7 +69,11 @@ class Texts:
         if days["papers"].sum() == days["indexed"].sum():
             return
         own = self._own(concepts)
-        tagger, finder = Tagger(tagging_names(vocabulary, own), self._since["id"]), TermFinder()
+        names = tagging_names(vocabulary, own)
+        # Searching for all MeSH's million names takes gigabytes, and few papers have few of them.
+        if len(names) > _NAMES_A_PAPER * days["papers"].sum():
+            names = findable(names, self._between(ALWAYS, _UNDATED + 1, pl.lit(True)))
+        tagger, finder = Tagger(names, self._since["id"]), TermFinder()
         # A paper that is dated later may prove to be the earliest, so nothing is learnt for it.
         for papers in self._between(_UNDATED, _UNDATED + 1, _IS_BARE):
             yield tagger.tag(papers.with_columns(day=ALWAYS))

@@ -1,5 +1,6 @@
 """Finds names in titles and abstracts, with an Aho-Corasick automaton."""
 
+from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
@@ -46,6 +47,22 @@ def spellings(names: pl.DataFrame) -> pl.DataFrame:
     is_word = bare.is_in(_COMMON_WORDS.split()) & pl.col("exact").is_null()
     is_distinctive = (bare.str.len_chars() > 2) & ~is_word & bare.str.contains(r"\p{L}")
     return rows.filter(is_distinctive).drop("words", "name")
+
+
+def findable(names: pl.DataFrame, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """The rows whose `name` has only words that these papers have. No other could be found."""
+    word = pl.element()
+    seen = pl.Series("stem", [""])  # what is left of a possessive's s
+    for papers in batches:
+        tokens = papers.select(full_text().str.extract_all(r"\w+").explode().unique().alias("stem"))
+        seen = pl.concat([seen, tokens.select(_stem(pl.col("stem"))).to_series()]).unique()
+    is_seen = pl.col("name").str.extract_all(r"\w+").list.eval(_stem(word).is_in(seen.implode()))
+    return names.filter(is_seen.list.all())
+
+
+def _stem(word: pl.Expr) -> pl.Expr:
+    """What a word shares with its other number."""
+    return word.str.to_lowercase().str.strip_chars_end("siey")
 
 
 class Finder:

@@ -32,7 +32,8 @@ def is_vocabulary(path: Path) -> bool:
 
 def read_vocabulary(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
     """The rows that a file adds to a corpus's vocabulary."""
-    top = _top(path)
+    if not (top := _top(path)).strip():
+        raise InputError(f"{path} is empty, so it gives no vocabulary.")
     for start, read in _PUBLISHED.items():
         if re.match(start, top):
             return read(path, options.encoding if options else None)

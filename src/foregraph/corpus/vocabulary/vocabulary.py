@@ -21,7 +21,10 @@ _Key = Callable[[pl.Expr], pl.Expr]
 def entries(source: str, frame: pl.DataFrame) -> pl.DataFrame:
     """A reader's rows with every column of a vocabulary, and no null list."""
     whole = pl.concat([pl.DataFrame(schema=VOCABULARY_SCHEMA), frame], how="diagonal_relaxed")
-    return whole.with_columns(pl.col(_LISTS).fill_null([]), source=pl.lit(source))
+    whole = whole.with_columns(pl.col(_LISTS).fill_null([]), source=pl.lit(source))
+    # Some systems store an accent apart from its letter, and papers do not.
+    composed = pl.col("synonyms", "types").list.eval(pl.element().str.normalize("NFC"))
+    return whole.with_columns(composed, pl.col("name").str.normalize("NFC"))
 
 
 def flat(frame: pl.DataFrame, column: str, *others: str) -> pl.DataFrame:
