@@ -16,6 +16,11 @@ STAR = "*"
 _SEPARATOR = re.compile(r"[/:._\- ]+")
 
 
+def is_code(name: str) -> bool:
+    """Whether a type is a numbered code or a pool, and not a word such as "admission"."""
+    return bool(re.search(r"\d|\*$", name))
+
+
 def parent_prefix(name: str) -> str:
     """The prefix one level up: "DX//E11.9" gives "DX//E11.", then "DX//", then nothing."""
     ends = [found.end() for found in _SEPARATOR.finditer(name) if found.end() < len(name)]
@@ -48,8 +53,8 @@ def choose_pools(
         for code, count in zip(histories.types, sequences, strict=True)
         if code not in kept and not code.startswith(tuple(roll_up))
     }
-    # A few words among many numbered codes, such as "admission", are what users ask about.
-    if len(words := [code for code in free if not re.search(r"\d", code)]) <= most // 4:
+    # A few words among many numbered codes are what users ask about.
+    if len(words := [code for code in free if not is_code(code)]) <= most // 4:
         kept.update(words)
         free = {code: count for code, count in free.items() if code not in kept}
     room = max(most - len(kept) - len(roll_up), 1)

@@ -8,6 +8,7 @@ import numpy as np
 from foregraph.errors import InputError
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
+from foregraph.events.data.pooling import is_code
 from foregraph.events.data.timescale import Moment, Timescale
 from foregraph.events.evaluation.censoring import ANY_EVENT, under_observation
 from foregraph.events.process.incidence import Origins
@@ -60,12 +61,14 @@ def checked_outcomes(names: str | Sequence[str] | None, types: Sequence[str]) ->
 
 
 def default_outcomes(encoding: Encoding, histories: Histories) -> list[str]:
-    """Those named in the fit, or else the terminal types and then the commonest."""
+    """Those named in the fit, or else the terminal types, words before codes, the commonest."""
     if encoding.outcomes:
         return encoding.outcomes
     counts = np.bincount(histories.events.type[histories.scored], None, len(histories.types))
     count = dict(zip(histories.types, counts, strict=True))
-    order = sorted(encoding.types, key=lambda k: (k not in encoding.terminal, -count.get(k, 0)))
+    order = sorted(
+        encoding.types, key=lambda k: (k not in encoding.terminal, is_code(k), -count.get(k, 0))
+    )
     return order[:_OUTCOMES_BY_DEFAULT]
 
 

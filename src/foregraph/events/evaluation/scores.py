@@ -176,6 +176,8 @@ def choose_window(
                 "Use a shorter --within."
             )
         return window
-    usual_gap = histories.exposure / max(histories.scored.sum(), 1)
+    matters = np.isin(histories.types, histories.outcomes or histories.terminal or histories.types)
+    visits = np.unique(histories.visit[histories.scored & matters[histories.events.type]])
+    usual_gap = histories.exposure / max(len(visits), 1)
     follow_up = np.median((histories.end - histories.entry)[histories.end > histories.entry])
     return float(f"{min(usual_gap / 2, follow_up / 4) / scale.factor:.1g}") * scale.factor

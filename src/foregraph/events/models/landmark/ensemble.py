@@ -4,7 +4,6 @@ A hazard here is that of the first event after an origin, given what was known a
 allows for whatever tends to follow: more visits, other diagnoses, laboratory values that worsen.
 """
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import TypedDict
@@ -14,6 +13,7 @@ import numpy as np
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
+from foregraph.events.data.pooling import is_code
 from foregraph.events.models.landmark.features import (
     Features,
     Vocabulary,
@@ -157,10 +157,9 @@ def _main_types(histories: Histories, encoding: Encoding, others: list[str]) -> 
     """The named outcomes, or else a few: words before numbered codes, and the commonest first."""
     sizes = np.bincount(histories.events.type, minlength=len(histories.types))
     counts = dict(zip(histories.types, sizes, strict=True))
-    is_code = {name: bool(re.search(r"\d|\*$", name)) for name in others}
-    ranked = sorted(others, key=lambda name: (is_code[name], -counts[name]))
+    ranked = sorted(others, key=lambda name: (is_code(name), -counts[name]))
     if len(others) > _MAIN_TYPES:
-        ranked = [name for name in ranked if not is_code[name]]
+        ranked = [name for name in ranked if not is_code(name)]
     return encoding.outcomes or ranked[:_MAIN_TYPES]
 
 
