@@ -62,6 +62,13 @@ def test_a_fault_is_named_in_a_warning(change, words, developed, caplog):
     assert result.summary().splitlines()[1].startswith("Calibration fails")
 
 
+def test_the_cohort_of_the_fit_is_no_validation(clinic, caplog):
+    model = events.fit(*clinic, model="poisson", terminal="death", within=30).model
+    result = events.validate(model, clinic[0].reverse(), clinic[1], within=30, as_of=0, paths=2)
+    assert "the figures flatter it" in caplog.text
+    assert "own training cohort" in result.verdict.headline
+
+
 def test_few_events_prove_nothing(developed):
     result = events.validate(developed.model, *cohort(40, 3), within="1y")
     assert result.verdict.calibration == "open"

@@ -25,6 +25,7 @@ from foregraph.events.evaluation.held_out import HeldOut, validate_fit
 from foregraph.events.evaluation.mean_cumulative import MEAN_CUMULATIVE_FILE, mean_cumulative_table
 from foregraph.events.evaluation.questions import (
     Window,
+    cohort_checksum,
     default_outcomes,
     read_landmarks,
     read_windows,
@@ -219,6 +220,7 @@ def fit(
         )
     else:
         fitting()
+    chosen.state["cohort"] = cohort_checksum(histories)
     table = score_table(check.fold_scores if check else [], source.timescale)
     notes += _caveats(chosen, check, table)
     result = Fit(

@@ -15,6 +15,7 @@ from foregraph.events.data.timescale import Moment
 from foregraph.events.evaluation.coefficients import strata_notes
 from foregraph.events.evaluation.questions import (
     checked_outcomes,
+    cohort_checksum,
     default_outcomes,
     read_landmarks,
     read_windows,
@@ -32,6 +33,11 @@ from foregraph.tables.read import TableSource
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
+
+_OWN_COHORT = (
+    "The model was fitted to these very patients, so the figures flatter it. Use another cohort, "
+    "or the held-out check in the fit's report."
+)
 
 
 @dataclass(kw_only=True, repr=False)
@@ -131,8 +137,10 @@ def validate(
                 f"Too few are at risk from {landmarks[0].label}, and followed for "
                 f"{min(windows).label}, to check a risk. Use a shorter --within or another --as-of."
             )
-        verdict = Verdict.of(validation, "this cohort", "Cox regression refitted here")
-    for warning in verdict.warnings:
+        is_own = fitted.state.get("cohort") == cohort_checksum(histories)
+        patients = "the model's own training cohort" if is_own else "this cohort"
+        verdict = Verdict.of(validation, patients, "Cox regression refitted here")
+    for warning in [_OWN_COHORT] * is_own + verdict.warnings:
         log.warning(warning)
     run.summary["calibration"] = verdict.calibration
     return Validated(
@@ -141,5 +149,5 @@ def validate(
         source=source,
         validation=validation,
         verdict=verdict,
-        notes=strata_notes(fitted, histories),
+        notes=[_OWN_COHORT] * is_own + strata_notes(fitted, histories),
     )

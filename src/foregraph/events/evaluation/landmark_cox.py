@@ -20,15 +20,15 @@ _CELLS_AT_ONCE = 2_000_000
 
 
 def _earlier(origins: Origins) -> tuple[Ints, Ints]:
-    """The sequence and the type of each event up to its sequence's one origin."""
-    events, cutoff = origins.histories.events, np.full(len(origins.histories), -np.inf)
+    """The sequence and the code of each record up to its sequence's one origin."""
+    records, cutoff = origins.histories.records, np.full(len(origins.histories), -np.inf)
     cutoff[origins.sequence] = origins.time
-    known = events.time <= cutoff[events.sequence]
-    return events.sequence[known], events.type[known]
+    known = records.time <= cutoff[records.sequence]
+    return records.sequence[known], records.code[known]
 
 
 def predictors(encoding: Encoding, origins: Origins, training: Origins) -> Floats:
-    """The covariates in force, and log(1 + count) of the earlier types commonest in training."""
+    """The covariates in force, and log(1 + count) of the earlier codes commonest in training."""
     (owner, kind), size = _earlier(origins), len(origins.histories)
     codes = np.argsort(-np.bincount(_earlier(training)[1]), kind="stable")[:_HISTORY_TYPES]
     counts = [np.bincount(owner[kind == code], None, size)[origins.sequence] for code in codes]

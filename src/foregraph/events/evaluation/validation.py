@@ -73,7 +73,8 @@ class Check:
     def p_value(self) -> float:
         """Of observed against expected. Few events must not make their own error look small."""
         excess = self.outcomes.incidence - mean(self.risk)
-        binomial = float(np.sqrt(self.risk @ (1 - self.risk))) / len(self.risk)
+        variances = self.outcomes.weight**2 * self.risk * (1 - self.risk)
+        binomial = float(np.sqrt(variances.sum())) / len(self.risk)
         return float(2 * ndtr(-abs(excess.value) / max(excess.error, binomial, 1e-12)))
 
     def risk_groups(self) -> list[Self]:

@@ -127,14 +127,15 @@ class Finding:
             faults, failure = _subgroup_faults(subgroups, alpha), FAILS_IN_PART
         ratio = check.measure("observed_over_expected")
         _, low, high = ratio.interval("log")
-        counts = "{events:,} events in {patients:,} patients".format(**check.counts)
+        patients, events = check.counts.values()
+        counts = f"{events:,} event{'s' * (events != 1)} in {patients:,} patients"
         wrong = f"The risks are {', and '.join(faults)}." if faults else ""
         if not check.has_enough:
             text = f"{wrong} With {counts}, little can be judged ({_level(check)})."
             return cls(asked(check.question), failure if faults else OPEN, wrong, text.strip())
         figures = f"({_level(check)}; {counts})"
         if faults:
-            overall = f"There were {counts}" if failure == FAILS else f"Overall: {figures[1:-1]}"
+            overall = f"This rests on {counts}" if failure == FAILS else f"Overall: {figures[1:-1]}"
             state, level = failure, f"{wrong} {overall}."
         elif low > 1 / _IN_PART and high < _IN_PART:
             state, level = HOLDS, f"On average the risks are about right {figures}."
