@@ -91,7 +91,7 @@ _COMMON_WORDS = """
     interval intervention investigation item journal key knowledge lack large layer lesson letter
     level life line link living local location long longitudinal loss low lower major majority male
     man management material mathematical mean measure measurement mechanism median medical
-    medication men meta metric mild minute model modeling modelling moderate month multicenter
+    medication men meta metric micro mild minute model modeling modelling moderate month multicenter
     multicentre multiple name nature negative non normal numerical object observation observational
     odds offs old online operation option order origin outcome output pair parameter part
     participant patient pattern people percent percentage performance period person perspective

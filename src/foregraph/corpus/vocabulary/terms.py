@@ -192,7 +192,7 @@ def _spelled(counts: pl.DataFrame, lower_case: pl.Series | None) -> pl.DataFrame
     pieces = spelling.str.extract_all(r"\w+|\W+")
     is_plain = word.str.contains(r"^\p{Lu}\p{Ll}+$")
     if lower_case is not None:
-        is_plain &= word.str.to_lowercase().is_in(lower_case.implode())
+        is_plain &= word.str.to_lowercase().is_in([*lower_case, *english.COMMON_WORDS])
     plain = pieces.list.eval(pl.when(is_plain).then(word.str.to_lowercase()).otherwise(word))
     counts = counts.with_columns(plain.list.join(""))
     ranked = counts.sort(
