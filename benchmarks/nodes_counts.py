@@ -1,4 +1,4 @@
-"""The figures for counts in docs/nodes-counts.md. Arguments name the parts; by default, all.
+"""The figures for counts in docs/counts.md. Arguments name the parts; by default, all.
 
 mcmc: BYM2 against Hamiltonian Monte Carlo on Ohio's lung cancer deaths.
 coverage: the rates' intervals on simulated counts, by the size of the area.
@@ -91,10 +91,11 @@ def _ohio(below):
 
 
 def mcmc():
-    for below in (0, 10, 30):
+    for below, iterations in [(0, 6000), (10, 1500)]:
         data = _ohio(below)
         lower, upper = np.where(data.suppressed, data.censored.T, data.target)
-        chains = sample(data.adjacency, lower, upper, data.exposure, np.zeros((len(data), 0)))
+        x = np.zeros((len(data), 0))
+        chains = sample(data.adjacency, lower, upper, data.exposure, x, iterations)
         draws = chains[..., : len(data)].reshape(-1, len(data))
         estimate = nodes.BYM2().fit(data).predict(data)
         exact = np.array([draws.mean(axis=0), *np.quantile(draws, [0.05, 0.95], axis=0)])

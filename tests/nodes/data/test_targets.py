@@ -164,3 +164,15 @@ def test_periods_are_spaced_as_in_time_and_keep_their_spelling(labels, times, fo
     # The row that the table lacks comes last, as a gap.
     assert inputs.keys[inputs.file_order].equals(pl.concat([table[1:], table[:1]]).drop("y"))
     assert np.nan_to_num(inputs.data.target[inputs.file_order]).tolist() == [*range(1, 12), 0]
+
+
+def test_blank_features_and_future_exposures_come_from_the_areas_other_periods():
+    table = pl.DataFrame(
+        {"id": list("aaabbb"), "t": [1, 2, 3] * 2, "y": [4, 5, None] * 2}
+        | {"x": [None, 2.5, None, 7, None, 9], "people": [10, 20, None, 30, 40, 50]}
+    )
+    data = nodes.read_nodes(
+        table, RING[:1], "y", exposure="people", time="t", covariates=["x"]
+    ).data
+    assert data.columns["x"].tolist() == [2.5, 2.5, 2.5, 7, 7, 9]
+    assert data.exposure.tolist() == [10, 20, 20, 30, 40, 50]

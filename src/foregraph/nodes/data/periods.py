@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -10,6 +10,8 @@ import polars as pl
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
+from foregraph.nodes.data.node_data import NodeData
+from foregraph.tables.covariates import Values, is_numeric
 from foregraph.tables.table import Table
 
 MAX_PERIODS = 200
@@ -49,6 +51,29 @@ class Panel:
         is_lacking = ~self.is_given & (np.arange(len(self.rows)) % len(self.times) < self.in_table)
         return np.r_[given[np.argsort(self.rows[given])], np.flatnonzero(is_lacking)]
 
+    def completed(self, data: NodeData) -> NodeData:
+        """From the `rows` of the table. A blank feature takes the area's nearest value."""
+        data = data.hiding(~self.is_given)
+
+        def carried(values: Values) -> Values:
+            is_blank = np.isnan(values) if is_numeric(values) else values == ""
+            return values[_nearest(~is_blank.reshape(-1, len(self.times)))]
+
+        exposure = data.exposure
+        if exposure is not None:  # that of a count is never made up
+            exposure = np.where(data.suppressed, exposure, carried(exposure))
+        columns = {name: carried(values) for name, values in data.columns.items()}
+        return replace(data, columns=columns, exposure=exposure)
+
+
+def _nearest(is_present: Bools) -> Ints:
+    """For each cell, the area's latest that is present by then, or else its first."""
+    areas, periods = is_present.shape
+    latest = np.maximum.accumulate(is_present * np.arange(periods), axis=1)
+    period = np.maximum(latest, is_present.argmax(axis=1)[:, None])
+    cells: Ints = (period + periods * np.arange(areas)[:, None]).ravel()
+    return cells
+
 
 def read_panel(table: Table, column: str, area: Ints, has_value: Bools) -> Panel:
     """`area` numbers the area of each row."""
@@ -74,9 +99,7 @@ def read_panel(table: Table, column: str, area: Ints, has_value: Bools) -> Panel
         labels = labels.cast(int) if (labels % 1 == 0).all() else labels
     own = np.full((area.max() + 1, len(times)), -1)
     own[area, period] = np.arange(len(area))
-    nearest = np.maximum.accumulate(np.where(own >= 0, np.arange(len(times)), 0), axis=1)
-    nearest = np.maximum(nearest, (own >= 0).argmax(axis=1)[:, None])
-    rows = np.take_along_axis(own, nearest, axis=1).ravel()
+    rows = own.ravel()[_nearest(own >= 0)]
     times = (times - times[0]) / step
     return Panel(column, labels, times, rows, own.ravel() >= 0, in_table, int(forecast))
 

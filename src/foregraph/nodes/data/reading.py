@@ -148,7 +148,7 @@ def read_nodes(
         coordinates=geography.coordinates if geography else None,
     )
     if panel:
-        data = data.hiding(~panel.is_given)
+        data = panel.completed(data)
     if sources.features:
         data = _with_sparse_features(data, target, sources.features, ids)
     notes = list(dict.fromkeys(sources.notes + columns.notes + ids.notes))

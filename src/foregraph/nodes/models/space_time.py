@@ -56,7 +56,9 @@ class _Scale:
         sd = self.sd * np.sqrt(posterior.cavity.variance.ravel())
         if not self.on_logs:
             return mean, sd
-        return np.exp(mean + sd**2 / 2), np.exp(mean + sd**2 / 2) * sd
+        # Not knowing the next period's level is no reason to expect it to be higher.
+        mean = np.exp(mean + np.minimum(sd, sd[self.sites.precision.ravel() > 0].max()) ** 2 / 2)
+        return mean, mean * sd
 
 
 @dataclass(kw_only=True)
