@@ -243,6 +243,8 @@ def predict(
         )
         result.save(out)
     show_result(result, out)
+    if places := result.inputs.geography:
+        show(f"The same table as a map layer: {out / 'predictions'}{places.suffix}")
 
 
 @app.command()

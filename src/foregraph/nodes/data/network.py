@@ -15,7 +15,7 @@ from foregraph.nodes.data.interactions import (
     read_string_names,
     string_names_beside,
 )
-from foregraph.nodes.data.layers import is_path, suffix_of
+from foregraph.nodes.data.layers import is_map, is_path, suffix_of
 from foregraph.nodes.data.neighbours import WEIGHTS, edge_weights, mean_adjacency, read_edges
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
@@ -55,6 +55,8 @@ def read_network(
 ) -> Network:
     check_choice("weights", weights or "none", WEIGHTS)
     where, path = where or {}, Path(source) if is_path(source) else None
+    if suffix_of(source) != ".zip" and is_map(source):
+        raise InputError("A ranking needs edges, such as a table source,target, and not a map.")
     download = read_interactions(path, options, where, seeds) if path else None
     if download and weights == "distance":
         raise InputError(f"The scores in {path} are strengths. Leave out --weights distance.")
