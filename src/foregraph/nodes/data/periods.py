@@ -49,7 +49,8 @@ class Panel:
         """The table's cells in its order, and then those that it lacks."""
         given = np.flatnonzero(self.is_given)
         is_lacking = ~self.is_given & (np.arange(len(self.rows)) % len(self.times) < self.in_table)
-        return np.r_[given[np.argsort(self.rows[given])], np.flatnonzero(is_lacking)]
+        order: Ints = np.r_[given[np.argsort(self.rows[given])], np.flatnonzero(is_lacking)]
+        return order
 
     def completed(self, data: NodeData) -> NodeData:
         """From the `rows` of the table. A blank feature takes the area's nearest value."""

@@ -123,7 +123,8 @@ def _in_units(encoding: FeatureEncoding, standard: Floats) -> Floats:
     """An intercept and slopes, for the features as the user gave them."""
     centres, factors = term_units(encoding)
     slopes = standard[1:] * factors
-    return np.r_[standard[0] - np.nansum(centres * slopes), slopes]
+    converted: Floats = np.r_[standard[0] - np.nansum(centres * slopes), slopes]
+    return converted
 
 
 def _table(

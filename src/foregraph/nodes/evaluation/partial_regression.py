@@ -51,7 +51,7 @@ def partial_regression(graph: Graph, x: Floats, y: Floats, weights: Floats, seed
         design, response = rough[:, :-1], rough[:, -1:]
 
     def jackknife(count: int) -> Floats:
-        groups = _regions(graph, weights.any(axis=1), count, rng)[node]
+        groups = _regions(graph, weights.sum(axis=1) > 0, count, rng)[node]
         return _jackknife(design, response[:, 0], groups)[:, : len(kept)]
 
     found = jackknife(_REGIONS)

@@ -63,7 +63,7 @@ class State(Standardisation, Generic[Choice, Learnt]):
     calibration: Calibration
     categories: list[LabelledLevels]
     bounds: NotRequired[Floats]
-    never_negative: NotRequired[bool]  # what version 0.2.0 kept in their place
+    never_negative: bool  # what version 0.2.0 kept in their place
     fitted_on: Fingerprint
 
 
@@ -183,6 +183,7 @@ class NodeModel(Model, ABC, Generic[Choice, Learnt]):
             "calibration": calibration,
             "categories": [],
             "bounds": np.array(data.bounds),
+            "never_negative": False,
             "fitted_on": fingerprint(data, problem),
         }
         if intervals:
@@ -231,7 +232,7 @@ class NodeModel(Model, ABC, Generic[Choice, Learnt]):
 
     def bounds(self, data: NodeData) -> tuple[float, float]:
         """The data's, or else those of the fit unless a label lies beyond them."""
-        floor = 0 if self.fitted.get("never_negative") else -np.inf
+        floor = 0 if self.fitted["never_negative"] else -np.inf
         low, high = self.fitted.get("bounds", (floor, np.inf))
         if np.isfinite(data.bounds).any() or ((data.target < low) | (data.target > high)).any():
             return data.bounds

@@ -147,7 +147,8 @@ class Posterior:
         """(areas, periods): a joint draw of η, less its mean."""
         beta = _gaussian(self.covariance, rng)
         shared = self._design @ beta + self._loadings @ self.field.icar.draw(rng)[..., None]
-        return (self._kept @ shared + _gaussian(self._kept @ self._local, rng))[..., 0]
+        draw: Floats = (self._kept @ shared + _gaussian(self._kept @ self._local, rng))[..., 0]
+        return draw
 
 
 def _inner(first: Floats, second: Floats) -> Floats:

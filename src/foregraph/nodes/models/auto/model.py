@@ -152,7 +152,8 @@ class Auto(NodeModel[Ensemble, LinearFit]):
         held = {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
         labelled = np.flatnonzero(problem.known)
         for name, fitted in choice["processes"].items():
-            means, inside = [], [np.searchsorted(labelled, fold.rows) for fold in folds.each]
+            means: list[Floats] = []
+            inside = [np.searchsorted(labelled, fold.rows) for fold in folds.each]
             size = 1 if len(labelled) < _FEW_LABELS else -(-len(inside) // 2)
             for group in (inside[start : start + size] for start in range(0, len(inside), size)):
                 if saved is None:  # no label may help to choose the weights that predict it

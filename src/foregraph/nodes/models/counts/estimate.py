@@ -71,7 +71,8 @@ class RateEstimate:
         )
 
     def _grid(self, rows: Ints) -> Floats:
-        return self.offset + self._centre[rows, None] + self._sd[rows, None] * GRID
+        eta: Floats = self.offset + self._centre[rows, None] + self._sd[rows, None] * GRID
+        return eta
 
     def _posterior(self, rows: Ints, weights: Floats) -> Floats:
         eta, seen = self._grid(rows), self._observed[rows]
@@ -99,7 +100,8 @@ class RateEstimate:
         step = (self._cdf[:, 1:-1] < np.reshape(chance, (-1, 1))).sum(axis=1)
         within = (chance - self._cdf[rows, step]) / np.maximum(self._mass[rows, step], 1e-300)
         place = np.interp(step + np.clip(within, 0, 1), np.arange(len(_EDGES)), _EDGES)
-        return self.offset + self._centre + self._sd * place
+        eta: Floats = self.offset + self._centre + self._sd * place
+        return eta
 
     def rate_interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
         """Equal-tailed credible limits for every row's rate."""
@@ -112,7 +114,8 @@ class RateEstimate:
         eta = self.likelihood.link(np.maximum(threshold, 1e-300))
         place = np.interp((eta - self.offset - self._centre) / self._sd, _EDGES, range(len(_EDGES)))
         rows, step = np.arange(len(place)), np.minimum(place.astype(int), len(GRID) - 1)
-        return np.clip(1 - self._cdf[rows, step] - (place - step) * self._mass[rows, step], 0, 1)
+        chance: Floats = np.clip(1 - self._cdf[rows, step] - (place - step) * self._mass[rows, step], 0, 1)
+        return chance
 
     @cached_property
     def overall(self) -> Floats:

@@ -102,4 +102,5 @@ class Propagation:
 
 
 def log_normal(x: Floats, mean: Floats, variance: Floats) -> Floats:
-    return -((x - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+    logs: Floats = -((x - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+    return logs
