@@ -153,10 +153,10 @@ class AreaWording:
             # A step of about the column's spread reads better than one dollar of income does.
             step = 1.0 if values is None else 10 ** np.floor(np.log10(np.nanstd(values)) + 0.3)
             if values is not None:
-                name = f"{step:,.10g} more {_plain(name).lower()}"
+                name = f"{name.replace('_', ' ')} higher by {step:,.10g}"
             elif term["reference"] is not None:
                 name = f"{name.replace('=', ': ', 1)}, against {term['reference']}"
-            name += " than the same area at other times" * term["term"].endswith(WITHIN)
+            name += " than at other times" * term["term"].endswith(WITHIN)
             changes = [step * term[column] for column in ("estimate", "lower", "upper")]
             words = [
                 f"{np.expm1(min(c, 50)):+.1%}" if self.has_counts else number(c) for c in changes

@@ -62,7 +62,9 @@ def _hessian(loss: Callable[[Floats], float], theta: Floats, step: float = 0.01)
         return loss(theta + a + b) - loss(theta + a - b) - loss(theta - a + b) + loss(theta - a - b)
 
     steps = step * np.eye(len(theta))
-    hessian: Floats = np.array([[second_difference(a, b) for a in steps] for b in steps]) / (4 * step**2)
+    hessian: Floats = np.array([[second_difference(a, b) for a in steps] for b in steps]) / (
+        4 * step**2
+    )
     return hessian
 
 

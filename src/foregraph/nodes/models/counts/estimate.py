@@ -114,7 +114,9 @@ class RateEstimate:
         eta = self.likelihood.link(np.maximum(threshold, 1e-300))
         place = np.interp((eta - self.offset - self._centre) / self._sd, _EDGES, range(len(_EDGES)))
         rows, step = np.arange(len(place)), np.minimum(place.astype(int), len(GRID) - 1)
-        chance: Floats = np.clip(1 - self._cdf[rows, step] - (place - step) * self._mass[rows, step], 0, 1)
+        chance: Floats = np.clip(
+            1 - self._cdf[rows, step] - (place - step) * self._mass[rows, step], 0, 1
+        )
         return chance
 
     @cached_property
