@@ -19,6 +19,7 @@ from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import DateLike, History, read_history
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.evaluation.backtest import Backtest, NoBacktestError, run_backtest
+from foregraph.links.evaluation.cautions import cautions
 from foregraph.links.evaluation.evidence import (
     Evidence,
     EvidenceFinder,
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
 
 EVIDENCE_ROWS = 1000
 NOVELTY_ROWS = 100
-KNOWN_FILE = "known_matched.csv"
+KNOWN_FILE = "known_pairs.csv"
 
 
 @dataclass(kw_only=True, repr=False)
@@ -61,8 +62,9 @@ class Forecast(Result):
         evidence: for the table's first 1,000 rows.
         generic: the names of the concepts left out as generic, by reason.
         left_out: how many pairs each filter removed.
-        known: the pairs given as known that are of this corpus's concepts.
+        known: all the pairs given as known, for a review: the corpus may gain their concepts.
         backtest: None if there is none, and `without_backtest` then says why.
+        cautions: why the list should not be taken at its word, if it should not.
     """
 
     table_file = "links.csv"
@@ -81,9 +83,10 @@ class Forecast(Result):
     evidence: list[Evidence]
     generic: dict[str, list[str]]
     left_out: dict[str, int]
-    known: pl.DataFrame
+    known: pl.DataFrame | None
     backtest: Backtest | None
     without_backtest: str
+    cautions: list[str]
     notes: list[str]
 
     @property
@@ -122,6 +125,7 @@ class Forecast(Result):
                 "estimated_missed": round(self.ranking.missed),
             },
             "backtest": self.backtest and self.backtest.to_plain(),
+            "cautions": self.cautions,
             "notes": self.notes,
         }
 
@@ -130,6 +134,7 @@ class Forecast(Result):
         lines = [
             f"{counted}. Forecast by {self.model.name} from {self.origin}.",
             self.caption,
+            *(f"Caution: {caution[0].lower()}{caution[1:]}" for caution in self.cautions),
             wording.text_share(self.history),
             *self.notes,
             wording.left_out(self.generic, self.left_out),
@@ -173,6 +178,7 @@ class Forecast(Result):
             generic=self.generic,
             left_out=self.left_out,
             backtest=self.backtest or self.without_backtest,
+            cautions=self.cautions,
             notes=self.notes,
         )
 
@@ -180,7 +186,7 @@ class Forecast(Result):
         write_csv(self.evidence_table, folder / "evidence.csv")
         if self.backtest:
             write_csv(self.backtest.table, folder / "backtest.csv")
-        if len(self.known):
+        if self.known is not None:
             write_csv(self.known, folder / KNOWN_FILE)
         write_network(self.to_networkx(), folder)
         self.model.save(folder / MODEL_FILE)
@@ -307,7 +313,6 @@ def forecast(
     notes = [*history.all_notes(), *model.state.get("notes", []), *concepts.notes(), *scope.notes]
     if is_reused:
         notes.append(f"The model was fitted earlier, on data up to {iso(model.state['origin'])}.")
-    ids = concepts.frame["id"]
     result = Forecast(
         table=with_bridges(table.drop("u", "v"), evidence),
         run=run,
@@ -322,9 +327,10 @@ def forecast(
         evidence=evidence,
         generic=selection.generic if selection else {},
         left_out=selection.left_out if selection else {},
-        known=pl.DataFrame({"source": ids[scope.known.v], "target": ids[scope.known.u]}),
+        known=given.frame["source", "target"] if given and selection else None,
         backtest=tested,
         without_backtest=without_backtest,
+        cautions=cautions(history, tested),
         notes=notes + wording.list_notes(history, table, ranking, tested is not None),
     )
     run.summary = result.facts()

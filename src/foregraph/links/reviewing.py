@@ -61,8 +61,8 @@ class Review(Result):
     def plot(self) -> "Chart":
         from foregraph.links.report.charts import calibration
 
-        if self.calibration is None:
-            raise InputError("No whole period has passed since the forecast: nothing to plot.")
+        if self.calibration is None or self.calibration.is_empty():
+            raise InputError("The forecast cannot be scored yet, so there is nothing to plot.")
         return calibration(self.calibration)
 
     def report(self) -> str:
@@ -104,35 +104,44 @@ def review(
         latest = replace(history, origin=int(history.corpus.records.day[-1]), min_papers=least)
         pairs, notes = _pairs_now(rows, Concepts(latest.present), folder)
         table, support = _outcomes(rows, columns, pairs, latest, origin)
+        # Papers that were indexed late, or added since, may predate the forecast.
+        links = history.corpus.links.between(-np.inf, origin)
+        was_linked = pairs.isin(Pairs(links.source, links.target))
+        was_linked |= table[columns[0]].is_null().to_numpy()
+        is_scored = ~was_linked & (pairs.u != pairs.v)
+        linked = int(is_scored[list(support)].sum())
         headline = (
-            f"{len(support):,} of the {len(table):,} pairs forecast on {iso(origin)} are linked."
+            f"{linked:,} of the {len(table):,} pairs forecast on {iso(origin)} have linked since."
         )
         bands = None
         if history.origin > origin:
             bands, sentence = _against_prediction(
-                table, columns, pairs, latest, origin, history.origin
+                table.filter(is_scored)[columns], pairs[is_scored], latest, origin, history.origin
             )
             headline = f"{headline} {sentence}"
         else:
             notes.append("The data hold no whole period after the forecast, so it is not scored.")
-        links = history.corpus.links.between(-np.inf, origin)
-        if before := int(pairs.isin(Pairs(links.source, links.target)).sum()):
+        if was_linked.any():
             notes.append(
-                f"{before:,} of the pairs are linked by papers dated before the forecast, which "
-                "count as no hit."
+                f"{was_linked.sum():,} of the pairs were linked before the forecast, and are not "
+                "scored."
             )
     new = None
     if not (folder / MODEL_FILE).exists():
         notes.append(f"{folder} has no {MODEL_FILE}, so the query is not asked again.")
     elif history.origin > origin and not settings.get("pairs_given"):
         with run.stage("Asking the query again"):
-            new = _new_rows(folder, settings, corpus, as_of, options, pairs, latest)
-        notes.append(f"From {iso(history.origin)}, the same query lists {len(new):,} new pairs.")
+            try:
+                new = _new_rows(folder, settings, corpus, as_of, options, pairs, latest)
+                since = iso(history.origin)
+                notes.append(f"From {since}, the same query lists {len(new):,} new pairs.")
+            except InputError as error:
+                notes.append(f"The query could not be asked again. {error}")
     run.settings = {"forecast": str(folder), "horizon": settings["horizons"][0], "as_of": as_of}
     run.inputs = rows.checksums | corpus.checksums
     run.summary = {
         "origin": iso(origin),
-        "linked": len(support),
+        "linked": linked,
         "calibration": None if bands is None else bands.to_dict(as_series=False),
         "notes": notes,
     }
@@ -173,7 +182,7 @@ def _pairs_now(rows: Table, concepts: Concepts, folder: Path) -> tuple[Pairs, li
     note = (
         f"{is_lost.sum():,} rows have a concept that the data no longer hold, and are not scored."
     )
-    return Pairs.of(*ends), [note] * bool(is_lost.any())
+    return Pairs.of(*ends), concepts.notes() + [note] * bool(is_lost.any())
 
 
 def _outcomes(
@@ -204,16 +213,18 @@ def _outcomes(
 
 
 def _against_prediction(
-    table: pl.DataFrame, columns: list[str], pairs: Pairs, latest: History, origin: int, now: int
+    table: pl.DataFrame, pairs: Pairs, latest: History, origin: int, now: int
 ) -> tuple[pl.DataFrame, str]:
-    """Up to the end of the last whole period, or of the longest horizon if that has passed."""
-    lengths = {name: duration_days(name[2:]) / latest.step.length for name in columns}
+    """`table` has the pairs' probabilities, a column a horizon.
+
+    They are scored up to the last whole period's end, or the longest horizon's if that has passed.
+    """
+    lengths = {name: duration_days(name[2:]) / latest.step.length for name in table.columns}
     ends = {horizon_end(origin, latest.step, steps): name for name, steps in lengths.items()}
     until, days = min(now, max(ends)), sorted(ends)
-    is_scored = table[columns[0]].is_not_null().to_numpy() & (pairs.u != pairs.v)
     chances = _chance_by(table.select(ends[day] for day in days).to_numpy(), [origin, *days], until)
     links = latest.new_links(origin, origin, until)
-    chances, hits = chances[is_scored], pairs.isin(Pairs(links.source, links.target))[is_scored]
+    hits = pairs.isin(Pairs(links.source, links.target))
     kind = "links" if latest.min_papers == 1 else f"links of {latest.min_papers} papers"
     sentence = f"Up to {iso(until)}, {chances.sum():,.1f} {kind} were predicted"
     sentence += f" and {hits.sum():,} made"
@@ -241,10 +252,12 @@ def _new_rows(
     """The saved model answers the same query, so that only the data have changed."""
     query = {field.name: settings[field.name] for field in fields(Query) if field.name in settings}
     query["skip_unknown"] = True
+    # The options describe the user's files. This one is foregraph's own.
+    known = folder / KNOWN_FILE
     today = forecast(
         corpus,
         **query,
-        known=folder / KNOWN_FILE if (folder / KNOWN_FILE).exists() else None,
+        known=read_table(known, ["source", "target"]).frame if known.exists() else None,
         horizons=settings["horizons"],
         model=folder / MODEL_FILE,
         links_from=settings["links_from"],

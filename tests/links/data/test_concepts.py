@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import polars as pl
 import pytest
 
 from foregraph import InputError
+from foregraph.corpus import read_corpus
 from foregraph.links import forecast
 from foregraph.links.data.concept_lists import read_concepts
 from foregraph.links.data.concepts import Concepts
@@ -23,7 +26,11 @@ def test_the_summary_says_which_concept_was_taken_and_which_look_alike():
     ask = {"model": "jaccard", "backtest": False}
     summary = forecast(edges, about="Brca1", **ask).summary()
     assert "Took 'Brca1' as BRCA1" in summary
-    assert "'Stroke' and 'stroke'" in summary
+    assert "'Stroke' and 'stroke'. If they mean the same, spell them alike." in summary
+    keywords = pl.DataFrame({"id": ["stroke"], "origin": ["keyword"]})
+    corpus = read_corpus(edges)
+    corpus = replace(corpus, concepts=pl.concat([corpus.concepts, keywords], how="diagonal"))
+    assert "keywords.csv" in forecast(corpus, top=1, **ask).summary()
     with pytest.raises(InputError, match="may mean several concepts"):
         forecast(edges, about="STROKE", **ask)
 

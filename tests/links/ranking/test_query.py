@@ -84,6 +84,13 @@ def test_text_up_to_the_origin_and_no_later_names_pairs_together(indexed, snapsh
     assert before - listed(snapshot_of(corpus))[1] == {("Fatigue Syndrome, Chronic", "Timolol")}
 
 
+def test_a_text_that_lists_hundreds_of_concepts_names_no_pair(indexed, snapshot_of):
+    genes = [f"gene{n}" for n in range(400)]
+    papers = [("2016", None, ["D9", gene]) for gene in genes]
+    lists = [("2016", ", ".join(named), ["D9"]) for named in (genes, genes[:3])]
+    assert listed(snapshot_of(indexed(*lists, *papers)))[0].left_out[filters.NAMED] == 3
+
+
 def test_an_ontology_rules_out_modifiers_and_what_a_narrower_term_implies(snapshot_of):
     terms = pl.DataFrame(
         [

@@ -41,5 +41,9 @@ class Pairs:
         found: Bools = keys[np.searchsorted(keys[:-1], sought)] == sought
         return found
 
+    def join(self, first: Bools, second: Bools) -> Bools:
+        """Which pairs have one end in each of two sets of concepts, either way round."""
+        return (first[self.u] & second[self.v]) | (first[self.v] & second[self.u])
+
     def __add__(self, other: "Pairs") -> "Pairs":
         return Pairs(np.concatenate([self.u, other.u]), np.concatenate([self.v, other.v]))

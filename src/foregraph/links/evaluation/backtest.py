@@ -22,6 +22,7 @@ from foregraph.links.ranking.query import Scope
 from foregraph.links.ranking.survival import Predictor
 
 DEPTH = 10_000
+FEW_LINKS = 30
 _BANDS = (0, 100, 300, 1000, 3000, DEPTH)
 # Where a model's state keeps that of its backtest, so that a new query needs no new fit.
 _EARLIER = "earlier"
@@ -36,6 +37,7 @@ class Backtest:
     """The query as it was answered on `origin`, scored on the links made up to `until`.
 
     Attributes:
+        horizon: the one tested, which is shorter than the one `asked` if the history is.
         table: backtest.csv, which is the list of that day and whether each pair `linked`.
         scores: a row a method, the model's first: average precision, and precision by depth.
         curves: each method's precision at many ranks.
@@ -47,6 +49,8 @@ class Backtest:
 
     origin: str
     until: str
+    horizon: str
+    asked: str
     query_links: int
     new_links: int
     expected: float
@@ -61,21 +65,32 @@ class Backtest:
         observed = float(self.calibration["observed"].sum())
         return float(self.calibration["predicted"].sum()) / observed if observed else float("nan")
 
-    def summary(self) -> str:
-        model, leading = self.scores.row(0, named=True), self.calibration.row(0, named=True)
+    @property
+    def best_baseline(self) -> tuple[str, float]:
+        """Its name and its average precision."""
         best = self.scores[1:].sort("average_precision").row(-1, named=True)
+        return best["method"], best["average_precision"]
+
+    @property
+    def shortened(self) -> str:
+        """A remark, if the horizon that was asked for could not be tested."""
+        remark = f" (over {self.horizon}: the history is too short to test {self.asked})"
+        return remark * (self.horizon != self.asked)
+
+    def summary(self) -> str:
+        leading, (baseline, best) = self.calibration.row(0, named=True), self.best_baseline
         opening = (
-            f"Backtest from {self.origin} to {self.until}, of the same query: "
+            f"Backtest from {self.origin} to {self.until}{self.shortened}, of the same query: "
             f"{leading['observed']} of its top {leading['pairs']} linked, and "
             f"{leading['predicted']:.1f} were predicted to."
         )
         if not self.query_links:
             return f"{opening} None of the query's pairs linked in that time."
-        few = " So few links make these figures rough." * (self.query_links < 30)
+        few = " So few links make these figures rough." * (self.query_links < FEW_LINKS)
         return (
             f"{opening} Over its {self.query_links:,} new links, average precision was "
-            f"{model['average_precision']:.3g}, against {best['average_precision']:.3g} for "
-            f"{best['method']}, the best baseline.{few}"
+            f"{self.scores['average_precision'][0]:.3g}, against {best:.3g} for {baseline}, the "
+            f"best baseline.{few}"
         )
 
     def to_plain(self) -> dict[str, Any]:
@@ -120,7 +135,7 @@ def run_backtest(
 
     Where there is not enough history for the whole horizon twice over, a shorter one is tested.
     """
-    back = int(np.ceil(steps - 1e-9))
+    asked, back = horizon, int(np.ceil(steps - 1e-9))
     while back and history.until(history.day(back)).span < back:
         back -= 1
     if not back:
@@ -161,6 +176,8 @@ def run_backtest(
     return Backtest(
         origin=iso(earlier.origin),
         until=iso(until),
+        horizon=horizon,
+        asked=asked,
         query_links=len(truth),
         new_links=len(links),
         expected=predictor.rate.within(steps)[1],
@@ -190,8 +207,7 @@ def _fitted_by(earlier: History, model: LinkModel, history: History) -> LinkMode
 
 
 def _among(pairs: Pairs, candidates: Candidates) -> Pairs:
-    first, second = candidates.first, candidates.second
-    fits = (first[pairs.u] & second[pairs.v]) | (first[pairs.v] & second[pairs.u])
+    fits = pairs.join(candidates.first, candidates.second)
     return pairs[fits & ~pairs.isin(Pairs(*candidates.linked.nonzero()))]
 
 

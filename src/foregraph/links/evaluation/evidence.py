@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,8 @@ from foregraph.links.ranking.sampling import decayed, record_weights
 
 _TRIED_A_BRIDGE = 6  # candidates, for each bridge that is wanted
 _BRIDGES_A_PAPER = 2
+# A hub's neighbours or records may take a megabyte, so only the latest are kept.
+_CACHED = 256
 
 
 @dataclass(frozen=True)
@@ -120,8 +122,9 @@ class EvidenceFinder:
         self._urls = _paper_urls(
             self._corpus.papers.head(len(snapshot.ages(self._corpus.paper_day)))
         )
-        self._neighbours, self._paper = cache(self._cooccurrences), cache(self._read_paper)
-        self._concept, self._together = cache(self._read_concept), cache(self.records_together)
+        self._concept, self._paper = cache(self._read_concept), cache(self._read_paper)
+        self._neighbours = lru_cache(_CACHED)(self._cooccurrences)
+        self._together = lru_cache(16 * _CACHED)(self.records_together)
 
     def _records_of(self, concept: int) -> Ints:
         starts = self._records.indptr

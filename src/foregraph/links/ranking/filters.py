@@ -7,10 +7,12 @@ import polars as pl
 import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Ints
+from foregraph.corpus.corpus import MAX_CONCEPTS
 from foregraph.corpus.features.dated import count_until
 from foregraph.corpus.vocabulary.spelling import folded, other_number, upright
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.links.data.history import Snapshot
+from foregraph.links.data.pairs import Pairs
 from foregraph.tables.spelling import spelling_key
 
 SPELLINGS = "two spellings of one concept"
@@ -19,14 +21,15 @@ IMPLIED = "implied by a relation with a narrower concept"
 NAMED = "already named together in a title or abstract"
 RETRACTED = "joined by a retracted paper"
 KNOWN = "listed as known"
+DEFAULT = SPELLINGS, ANCESTORS, IMPLIED, NAMED  # those that `unfiltered` turns off
 _MOST_SPELLINGS = 50  # a name that more concepts share, such as "unknown", says nothing of them
 
 
 def between(pattern: sp.csr_array, first: Bools, second: Bools) -> sp.csr_array:
     """The adjacency of those pairs of a pattern that join `first` to `second`, either way round."""
-    u, v = pattern.nonzero()
-    kept = (first[u] & second[v]) | (first[v] & second[u])
-    return symmetric_adjacency(u[kept], v[kept], len(first))
+    pairs = Pairs(*pattern.nonzero())
+    kept = pairs[pairs.join(first, second)]
+    return symmetric_adjacency(kept.u, kept.v, len(first))
 
 
 def _pattern(u: Ints, v: Ints, size: int) -> sp.csr_array:
@@ -97,9 +100,12 @@ def implied(snapshot: Snapshot) -> sp.csr_array:
 
 
 def named_together(snapshot: Snapshot, first: Bools, second: Bools) -> sp.csr_array:
-    """Both are named, by any synonym, in one paper's title and abstract."""
+    """Both are named, by any synonym, in one paper's title and abstract.
+
+    A text that lists hundreds of concepts says nothing of their pairs, which could fill the memory.
+    """
     papers = count_until(snapshot.corpus.paper_day, snapshot.day)
     named = snapshot.corpus.named[:papers, : snapshot.size]
-    rows, columns = np.flatnonzero(first), np.flatnonzero(second)
-    u, v = (named[:, rows].T @ named[:, columns]).nonzero()
-    return _pattern(rows[u], columns[v], snapshot.size)
+    named = named[np.diff(named.indptr) <= MAX_CONCEPTS]
+    one, other = (named @ sp.diags_array(end, dtype=np.float32) for end in (first, second))
+    return sp.csr_array(one.T @ other)

@@ -37,7 +37,7 @@ def network(evidence: Sequence[Evidence], table: pl.DataFrame | None = None) -> 
     numbers: list[dict[str, float | None]] = [{} for _ in evidence]
     if table is not None:
         ranked = table.head(len(evidence)).with_row_index("rank", 1)
-        numbers = ranked.select(pl.col("^rank|p_.*|lift$")).to_dicts()
+        numbers = ranked.select(pl.col("^(rank|p_.*|lift)$")).to_dicts()
     for pair, row in zip(evidence, numbers, strict=True):
         source = node(Concept(pair.source, pair.source_name, pair.source_type), "end")
         target = node(Concept(pair.target, pair.target_name, pair.target_type), "end")

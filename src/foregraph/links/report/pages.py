@@ -85,6 +85,7 @@ def forecast_page(
     generic: dict[str, list[str]],
     left_out: dict[str, int],
     backtest: Backtest | str,
+    cautions: Sequence[str],
     notes: Sequence[str],
 ) -> str:
     """It shows the rows that have evidence. `backtest` may be the reason that there is none."""
@@ -113,6 +114,7 @@ def forecast_page(
         generic=generic,
         left_out=left_out,
         backtest=backtest,
+        cautions=cautions,
         expected=wording.expected_links(rate, horizons),
         rate_chart=charts.new_links(rate, history, max(horizons.values())),
         notes=notes,

@@ -3,10 +3,13 @@
 import polars as pl
 
 from foregraph.corpus.features.dated import count_until
+from foregraph.corpus.formats.batch import KEYWORD
+from foregraph.corpus.store.keywords import KEYWORDS_FILE
 from foregraph.links.data.history import History
+from foregraph.links.ranking import filters
 from foregraph.links.ranking.rate import Rate
 from foregraph.links.ranking.survival import Ranking
-from foregraph.tables.spelling import lookalike_notes
+from foregraph.tables.spelling import lookalike_notes, spelling_key
 
 
 def counts(history: History) -> dict[str, int]:
@@ -31,7 +34,9 @@ def left_out(generic: dict[str, list[str]], pairs: dict[str, int]) -> str:
     lines = [f"Pairs not listed: {'; '.join(parts)}."] if parts else []
     if parts := [f"{reason} ({len(names):,})" for reason, names in generic.items()]:
         lines.insert(0, f"Concepts not listed: {'; '.join(parts)}.")
-    return " ".join([*lines, "--unfiltered turns the default filters off."]) if lines else ""
+    if generic or pairs.keys() & filters.DEFAULT:
+        lines.append("--unfiltered turns the default filters off.")
+    return " ".join(lines)
 
 
 def expected_links(rate: Rate, horizons: dict[str, float]) -> str:
@@ -43,12 +48,23 @@ def expected_links(rate: Rate, horizons: dict[str, float]) -> str:
     )
 
 
+def _lookalikes(concepts: pl.DataFrame) -> list[str]:
+    """Keywords become concepts anew at each import, so only their own file can merge them."""
+    is_keyword = pl.coalesce(pl.col("^origin$"), pl.lit("")) == KEYWORD
+    has_keyword = is_keyword.any().over(spelling_key(concepts["name"]))
+    merge = f"give them one concept in the corpus's {KEYWORDS_FILE}, and import it again"
+    return [
+        *lookalike_notes(concepts.filter(has_keyword)["name"], "the keywords", merge),
+        *lookalike_notes(concepts.filter(~has_keyword)["name"], "the concepts"),
+    ]
+
+
 def list_notes(
     history: History, table: pl.DataFrame, ranking: Ranking | None, is_tested: bool
 ) -> list[str]:
     """What a reader should know of the list. Given pairs have no `ranking`."""
     corpus = history.corpus
-    notes = lookalike_notes(corpus.concepts["name"].head(history.present.size), "the concepts")
+    notes = _lookalikes(corpus.concepts.head(history.present.size))
     if history.min_papers > 1:
         notes.append(f"A new link counts once {history.min_papers} papers have made it.")
     if ranking and corpus.advice:

@@ -1,0 +1,62 @@
+"""The reasons not to take a list at its word, which open its summary and its report."""
+
+import numpy as np
+
+from foregraph.corpus.features.dated import count_until
+from foregraph.links.data.history import TRAINING_STEPS, History
+from foregraph.links.evaluation.backtest import FEW_LINKS, Backtest
+
+_LEAST_TO_LEARN_FROM = 100  # papers, and new links
+# Probabilities are off if they miss by this factor, and by more than a Poisson count would.
+_FACTOR, _STANDARD_ERRORS = 1.5, 3
+_LEADING_ROWS = 100
+
+
+def cautions(history: History, backtest: Backtest | None) -> list[str]:
+    found = [_too_few(history)]
+    if backtest:
+        found += [_miscalibrated(backtest, history), _beaten(backtest)]
+    return [caution for caution in found if caution]
+
+
+def _too_few(history: History) -> str | None:
+    """One paper makes many links at once, so many links from few papers are no better."""
+    steps, days = min(history.span, TRAINING_STEPS), history.corpus.records.day
+    counts = {"new links": sum(len(history.new_pairs(back + 1, 0)) for back in range(steps))}
+    if history.corpus.links_from == "mentions":
+        papers = count_until(days, history.origin) - count_until(days, history.day(steps))
+        counts = {"papers": papers} | counts
+    if min(counts.values()) >= _LEAST_TO_LEARN_FROM:
+        return None
+    held = " and ".join(f"{n:,} {name.removesuffix('s' * (n == 1))}" for name, n in counts.items())
+    return (
+        f"There are too few data to estimate probabilities: {held} in the last "
+        f"{history.step.label(steps)}. Do not rely on these figures, or on their order."
+    )
+
+
+def _miscalibrated(backtest: Backtest, history: History) -> str | None:
+    """Of the whole list, or else of the rows that are read first."""
+    for rows in (backtest.table, backtest.table.head(_LEADING_ROWS)):
+        predicted, observed = float(rows[f"p_{backtest.horizon}"].sum()), int(rows["linked"].sum())
+        less, more = sorted((predicted, observed))
+        if more > _FACTOR * less and more - less > _STANDARD_ERRORS * np.sqrt(more):
+            is_high = predicted > observed
+            lag = " Papers that are not indexed yet may account for some of the gap."
+            return (
+                f"The probabilities were too {'high' if is_high else 'low'} in the backtest: "
+                f"{observed:,} of its top {len(rows):,} linked, and {predicted:,.1f} were "
+                f"predicted to.{lag if is_high and history.indexing_lag else ''}"
+            )
+    return None
+
+
+def _beaten(backtest: Backtest) -> str | None:
+    own, (baseline, best) = backtest.scores["average_precision"][0], backtest.best_baseline
+    if own >= best:
+        return None
+    few = f", though on only {backtest.query_links} new links" * (backtest.query_links < FEW_LINKS)
+    return (
+        f"A simple baseline, {baseline}, made a better list in the backtest: average precision "
+        f"{best:.3g} against {own:.3g}{few}."
+    )
