@@ -17,7 +17,9 @@ from scipy.sparse.csgraph import connected_components
 
 from foregraph import InputError, TableOptions, nodes
 from foregraph.nodes import read_nodes
+from foregraph.nodes.data.geography import Geography
 from foregraph.nodes.data.layers import write_layer
+from foregraph.nodes.report.drawing import draw_places
 
 CODES = [f"{number:03}" for number in range(12, 0, -1)]
 VALUES = [3.0, None, 4, 5, 5, 7, None, 8, 9, 9, 12, 11]
@@ -181,3 +183,10 @@ def test_a_geodataframe_comes_back_as_one(strip):
     back = nodes.predict(some, target="y", model="lp").to_geopandas().set_index("id")
     assert back.crs == strip.crs
     assert back.geom_equals(some, align=True).all()
+
+
+def test_a_regions_mark_lies_on_it_even_if_its_centre_does_not():
+    ring = shapely.box(0, 0, 900, 900) - shapely.box(100, 100, 800, 800)
+    drawing = draw_places(Geography(np.array([None, shapely.MultiPolygon([ring])]), None))
+    assert drawing.nodes.tolist() == [1]
+    assert abs(drawing.centres[0] / drawing.width - 0.5).max() > 3.5 / 9

@@ -39,6 +39,8 @@ class SetView:
     @property
     def top(self) -> pl.DataFrame:
         top = self.table.head(_LISTED).filter(pl.col("score") > 0)
+        if "name" in top.columns:  # which a reader knows, and the id is in ranking.csv
+            top = top.with_columns(name=pl.coalesce("name", "id")).drop("id")
         return top.select("rank", pl.exclude("rank")).rename({"p_value": "p", "q_value": "q"})
 
     def _nearby(self) -> tuple[Ints, Ints, Ints]:

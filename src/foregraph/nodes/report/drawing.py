@@ -67,14 +67,14 @@ def draw_places(geography: Geography) -> Drawing:
     if not geography.has_polygons:
         return _as_dots(nodes, _projected(shapely.get_coordinates(shapes)))
     _, corners, (rings, polygons, regions) = shapely.to_ragged_array(shapes)
-    points, width, height = _fitted(_projected(corners), 4)
-    placed = np.split(points, rings[1:-1])
-    paths, centres = [], []
-    for first, end in pairwise(polygons[regions]):
-        paths.append("".join(map(_outline, placed[first:end])))
-        largest = max(placed[first:end], key=lambda ring: np.ptp(ring, axis=0).prod())
-        centres.append((largest.min(axis=0) + largest.max(axis=0)) // 2)
-    return Drawing(nodes, paths, np.array(centres), width, height)
+    # A mark must lie on its region, which the centre of a crescent does not.
+    inside, own = shapely.get_coordinates(shapely.point_on_surface(shapes), return_index=True)
+    marks = corners[rings[polygons[regions[:-1]]]]
+    marks[own] = inside
+    points, width, height = _fitted(_projected(np.vstack([corners, marks])), 4)
+    *placed, centres = np.split(points, rings[1:])
+    paths = ["".join(map(_outline, placed[a:b])) for a, b in pairwise(polygons[regions])]
+    return Drawing(nodes, paths, centres, width, height)
 
 
 def _as_dots(nodes: Ints, points: Floats) -> Drawing:
