@@ -93,7 +93,7 @@ def test_an_interrupted_fit_resumes_to_the_same_model(literature, tmp_path, monk
 
 @pytest.mark.parametrize(
     ("settings", "used"),
-    [({"total_updates": 10}, 1024), ({"total_updates": 10**6}, 128), ({"batch": 7}, 7)],
+    [({}, 1024), ({"total_updates": 10**6}, 128), ({"batch": 7}, 7)],
 )
 def test_a_network_trains_once_in_batches_that_spend_its_budget(
     settings, used, literature, monkeypatch

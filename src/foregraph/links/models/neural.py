@@ -38,6 +38,7 @@ Inputs = TypeVar("Inputs")
 # (parameters, first ends' vectors, second ends', dropout rate, key) to the outputs
 Head = Callable[[Params, jax.Array, jax.Array, float, jax.Array | None], jax.Array]
 _SMALLEST_BATCH, _LARGEST_BATCH = 128, 1024
+_EDGES_AN_UPDATE = 700
 _MIN_BATCHES = 24  # an epoch, so that few snapshots or few examples still give enough updates
 
 
@@ -92,7 +93,8 @@ class NeuralModel(ScoreModel, Generic[Params, Inputs]):
     Attributes:
         leads, spacing: shrunk and rounded to what the data can support.
         lead_time: "classes", as in the paper, or "number" for a regression.
-        total_updates: the budget, over all `epochs`, from which the batch is chosen.
+        total_updates: the budget, over all `epochs`, from which the batch is chosen. By default
+            one for every 700 edges of the whole graph, since a larger one takes more to learn.
         batch: the most examples in one update, which share one pass over their snapshot. By default
             the size, from 128 to 1,024, that spends the budget.
     """
@@ -103,7 +105,7 @@ class NeuralModel(ScoreModel, Generic[Params, Inputs]):
     samples: int = PAPER_SAMPLES
     epochs: int = 10
     patience: int = 3
-    total_updates: int = 2400
+    total_updates: int | None = None
     batch: int | None = None
     learning_rate: float = 0.01
     dropout: float = 0.5
@@ -148,7 +150,7 @@ class NeuralModel(ScoreModel, Generic[Params, Inputs]):
     def _fit_study(self, study: Study) -> None:
         check_choice("lead_time", self.lead_time, ["classes", "number"])
         check_range("epochs", self.epochs, 1)
-        check_range("total_updates", self.total_updates, 1)
+        check_range("total_updates", 1 if self.total_updates is None else self.total_updates, 1)
         check_range("batch", 1 if self.batch is None else self.batch, 1)
         check_range("learning_rate", self.learning_rate, 0)
         check_range("dropout", self.dropout, 0, 0.99)
@@ -160,7 +162,9 @@ class NeuralModel(ScoreModel, Generic[Params, Inputs]):
             "notes": notes,
         }
         self.state |= self._prepare(study)
-        spending = len(self._training_examples(study)[0]) * self.epochs // self.total_updates
+        edges = study.history.corpus.whole_graph(study.history.origin).nnz // 2
+        updates = int(self.total_updates or 1 + edges // _EDGES_AN_UPDATE)
+        spending = len(self._training_examples(study)[0]) * self.epochs // updates
         batch = int(self.batch or np.clip(spending, _SMALLEST_BATCH, _LARGEST_BATCH))
         fits = {beta: self._train(study, beta, batch) for beta in self._betas() or [1.0]}
         aucs = {beta: max(fit.scores) for beta, fit in fits.items()}
