@@ -18,6 +18,14 @@ def literature():
 
 
 @pytest.fixture(scope="session")
+def small():
+    """A literature for tests that fit several models, with a vocabulary of four branches."""
+    corpus = simulate_literature(papers=300, concepts=60, years=(2018, 2023))
+    terms = corpus.concepts.select("id", "name", parents=pl.concat_list("type").list.drop_nulls())
+    return replace(corpus, vocabulary=entries("SIM", terms))
+
+
+@pytest.fixture(scope="session")
 def folder(literature, tmp_path_factory):
     return write_corpus(literature, tmp_path_factory.mktemp("corpus"))
 

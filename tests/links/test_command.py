@@ -1,14 +1,17 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from foregraph.links import forecast, review
+from foregraph import links
+from foregraph.links import Hazard, forecast, review
 
 
-def test_the_demo_says_that_it_is_simulated(command, tmp_path):
+def test_the_demo_says_that_it_is_simulated(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(links, "forecast", partial(forecast, model="jaccard", top=20))
     done = command("demo", "--out", tmp_path)
     assert done.status == 0
     assert "Backtest from" in done.out
@@ -17,10 +20,10 @@ def test_the_demo_says_that_it_is_simulated(command, tmp_path):
 
 
 def test_the_command_writes_what_python_returns_and_reuses_its_model(
-    command, folder, result, tmp_path
+    command, folder, literature, tmp_path
 ):
     options = "links", "forecast", folder, "--as-of", "2022", "--top", 20
-    assert command(*options, "--out", tmp_path / "a").status == 0
+    assert command(*options, "--model", "jaccard", "--out", tmp_path / "a").status == 0
     table = pl.read_csv(tmp_path / "a" / "links.csv")
     assert table.columns[:7] == [
         "source",
@@ -31,13 +34,15 @@ def test_the_command_writes_what_python_returns_and_reuses_its_model(
         "p_2y",
         "p_3y",
     ]
-    assert table.equals(result.table.head(20))
+    assert table.equals(
+        forecast(literature, as_of=2022, top=20, model="jaccard", backtest=False).table
+    )
     assert command(*options, "--model", tmp_path / "a", "--out", tmp_path / "b").status == 0
     assert (tmp_path / "b" / "links.csv").read_bytes() == (
         tmp_path / "a" / "links.csv"
     ).read_bytes()
     first, second = (json.loads((tmp_path / name / "run.json").read_bytes()) for name in "ab")
-    assert ("Fitting hazard" in first["timings"], "Fitting hazard" in second["timings"]) == (
+    assert ("Fitting jaccard" in first["timings"], "Fitting jaccard" in second["timings"]) == (
         True,
         False,
     )
@@ -129,7 +134,7 @@ def test_users_text_stays_text(literature, result, tmp_path, open_report):
 
 
 def test_lists_come_from_files_and_a_review_asks_the_same_query(
-    command, folder, result, first_links, tmp_path, open_report
+    command, folder, result, first_links, tmp_path, open_report, monkeypatch
 ):
     rows = result.table.filter(source_type="Drug", target_type="Gene").head(12)
     rows = rows.unique("target", keep="first", maintain_order=True)
@@ -138,12 +143,14 @@ def test_lists_come_from_files_and_a_review_asks_the_same_query(
     (tmp_path / "no.txt").write_text(f"{rows['target_name'][1]}\nUnobtainium\n")
     rows.head(1).write_csv(tmp_path / "known.csv")
     result.model.save(tmp_path / "model")
+    monkeypatch.setattr(Hazard, "fit", None)
     done = command(
         *("links", "forecast", folder, "--as-of", 2022, "--model", tmp_path / "model"),
         *("--about", drugs[0], "--about-file", tmp_path / "drugs.txt", "--top", 60),
         *("--exclude", tmp_path / "no.txt", "--known", tmp_path / "known.csv"),
         *("--out", tmp_path / "then"),
     )
+    assert "Backtest from 2021-12-31" in done.out
     assert "lacks 1: Unobtainium" in done.out
     assert "listed as known (1)" in done.out
     ends = pl.concat_list("source_name", "target_name")

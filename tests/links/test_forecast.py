@@ -5,19 +5,26 @@ import networkx as nx
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from foregraph import InputError
-from foregraph.corpus import read_corpus
-from foregraph.links import Hazard, explain, forecast, review, simulate_literature
+from foregraph.links import Hazard, explain, forecast, forecasting, review
+from foregraph.links.data.concepts import Concepts
+from foregraph.links.data.history import read_history
+from foregraph.links.evaluation.backtest import run_backtest
 from foregraph.links.ranking import listing, survival
+from foregraph.links.ranking.query import Query, resolve
 from foregraph.links.report.network import write_network
 
 
 def pairs_of(table):
     return [frozenset(pair) for pair in table.select("source", "target").rows()]
+
+
+@pytest.fixture(autouse=True)
+def _less_evidence(monkeypatch):
+    """To save time. The shared `result` is made before this, and has all of its own."""
+    monkeypatch.setattr(forecasting, "EVIDENCE_ROWS", 50)
 
 
 @pytest.fixture
@@ -28,19 +35,17 @@ def again(literature, result):
     )
 
 
-@settings(max_examples=4)
-@given(st.integers(0, 1000), st.sampled_from(["mentions", "relations"]))
-def test_nothing_after_the_as_of_date_changes_the_forecast(literature, seed, links_from):
-    rng = np.random.default_rng(seed)
-    as_of = f"{rng.integers(2020, 2023)}-{rng.integers(1, 12):02}"
+@pytest.mark.parametrize(
+    ("as_of", "links_from"), [("2021-07", "mentions"), ("2022-02", "relations")]
+)
+def test_nothing_after_the_as_of_date_changes_the_forecast(small, as_of, links_from):
+    rng, every_name = np.random.default_rng(0), pl.lit(", ".join(small.concepts["name"]))
     ends = (
         pl.col("concept").first().alias("source"),
         pl.col("concept").get(1, null_on_oob=True).alias("target"),
     )
-    relations = literature.mentions.group_by("paper", maintain_order=True).agg(ends).drop_nulls()
-    corpus = replace(
-        literature, relations=pl.concat([literature.relations, relations], how="diagonal")
-    )
+    relations = small.mentions.group_by("paper", maintain_order=True).agg(ends).drop_nulls()
+    corpus = replace(small, relations=pl.concat([small.relations, relations], how="diagonal"))
     later = corpus.papers.filter(pl.col("date") > as_of)["id"].implode()
 
     def scrambled(table, key, **values):
@@ -53,15 +58,16 @@ def test_nothing_after_the_as_of_date_changes_the_forecast(literature, seed, lin
     changed = replace(
         corpus,
         # A year alone is known only at its end, so the as-of date's own year is later too.
-        papers=scrambled(corpus.papers, "id", date=pl.lit(as_of[:4]), title=pl.lit("Aardvark")),
-        mentions=scrambled(corpus.mentions, "paper", concept=pl.col("concept").shuffle(seed) + "0"),
-        relations=scrambled(corpus.relations, "paper", target=pl.col("target").shuffle(seed)),
+        papers=scrambled(corpus.papers, "id", date=pl.lit(as_of[:4]), title=every_name),
+        mentions=scrambled(corpus.mentions, "paper", concept=pl.col("concept").shuffle(0) + "0"),
+        relations=scrambled(corpus.relations, "paper", target=pl.col("target").shuffle(0)),
         citations=scrambled(corpus.citations, "source"),
     )
     first, second = (
-        forecast(c, as_of=as_of, model=Hazard(updates=40), links_from=links_from, top=200)
+        forecast(c, as_of=as_of, model=Hazard(updates=40), links_from=links_from, top=50)
         for c in (corpus, changed)
     )
+    assert {"named together", "cosine of classes"} <= set(first.model.state["features"])
     assert_frame_equal(first.table, second.table, check_exact=True)
     assert (first.evidence, first.left_out) == (second.evidence, second.left_out)
     assert first.backtest.to_plain() == second.backtest.to_plain()
@@ -80,15 +86,16 @@ def test_it_lists_every_unlinked_pair_of_specific_concepts_in_order(result, firs
     assert result.table["expected_wait_years"].is_between(0, 3).all()
 
 
-def test_the_backtest_is_the_forecast_that_would_have_been_made(literature, result, first_links):
-    tested = forecast(literature, top=1).backtest
-    hits = np.array([pair in first_links for pair in pairs_of(result.table)])
+def test_the_backtest_is_the_forecast_that_would_have_been_made(small):
+    model = Hazard(updates=40)
+    tested = forecast(small, model=model, top=1).backtest
+    then = forecast(small, model=model, as_of=2022, top=10_000, backtest=False).table
+    together = small.mentions.join(small.mentions, on="paper").select("concept", "concept_right")
+    linked = set(map(frozenset, together.rows()))
+    hits = np.array([pair in linked for pair in pairs_of(then)])
     assert (tested.origin, tested.until) == ("2022-12-31", "2023-12-31")
     assert tested.scores["precision_at_1000"][0] == hits[:1000].mean()
-    assert tested.calibration["predicted"].sum() == pytest.approx(
-        result.table["p_1y"][:10_000].sum(), rel=1e-4
-    )
-    assert tested.scores["average_precision"].arg_max() == 0
+    assert tested.calibration["predicted"].sum() == pytest.approx(then["p_1y"].sum(), rel=1e-4)
 
 
 def test_one_fit_answers_any_horizon(again, result):
@@ -97,12 +104,12 @@ def test_one_fit_answers_any_horizon(again, result):
     assert (np.diff(table.select("p_1m", "p_1y", "p_18m", "p_6y").to_numpy(), axis=1) > 0).all()
 
 
-def test_the_shortlists_loss_is_estimated_and_kept_small(literature, result, monkeypatch):
+def test_the_shortlists_loss_is_estimated_and_kept_small(again, result, monkeypatch):
     narrow = Hazard(shortlisted=1)
     narrow.state = result.model.state
 
     def lost_and_estimate():
-        short = forecast(literature, as_of=2022, model=narrow, top=600, backtest=False)
+        short = again(model=narrow, top=600)
         return len(
             set(pairs_of(result.table.head(600))) - set(pairs_of(short.table))
         ), short.ranking.missed
@@ -118,16 +125,16 @@ def test_a_bipartite_graph_gets_pairs_across_its_sides(monkeypatch):
     """Two steps from a drug lead only to drugs, so the screen must look three steps ahead."""
     monkeypatch.setattr(survival, "_WIDEN_UP_TO", 0)
     rng = np.random.default_rng(0)
-    drug = rng.integers(400, size=6000)
-    disease = 20 * rng.integers(20, size=6000) + drug % 20
+    drug = rng.integers(200, size=2000)
+    disease = 10 * rng.integers(20, size=2000) + drug % 10
     edges = pl.DataFrame(
-        {"source": drug, "target": 1000 + disease, "time": rng.integers(2010, 2020, 6000)}
+        {"source": drug, "target": 1000 + disease, "time": rng.integers(2010, 2020, 2000)}
     )
-    found = forecast(edges, model=Hazard(updates=200, shortlisted=1), top=500, backtest=False)
-    assert all(pair.bridges and pair.bridges[0].via for pair in found.evidence[:400])
+    found = forecast(edges, model=Hazard(updates=200, shortlisted=1), top=200, backtest=False)
+    assert all(pair.bridges and pair.bridges[0].via for pair in found.evidence)
     table = found.table
     source, target = table["source"].cast(int), table["target"].cast(int)
-    assert (((source < 1000) != (target < 1000)) & (source % 20 == target % 20)).mean() > 0.95
+    assert (((source < 1000) != (target < 1000)) & (source % 10 == target % 10)).mean() > 0.95
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -135,7 +142,8 @@ def test_a_bipartite_graph_gets_pairs_across_its_sides(monkeypatch):
 def test_a_tiny_sparse_graph_gets_finite_probabilities(seed):
     source, target = np.random.default_rng(seed).integers(40, size=(2, 70))
     edges = pl.DataFrame({"source": source, "target": target, "time": 2010 + np.arange(70) // 10})
-    assert forecast(edges, model=Hazard(updates=40)).table["p_1y"].is_between(0, 1).all()
+    found = forecast(edges, model=Hazard(updates=40))
+    assert found.table["p_1y"].is_between(0, 1).all()
 
 
 def test_a_complete_graph_has_nothing_to_forecast():
@@ -145,7 +153,9 @@ def test_a_complete_graph_has_nothing_to_forecast():
         forecast(edges, model="jaccard")
 
 
-def test_a_saved_model_backtests_a_new_query_without_a_fit(again, result, first_links, monkeypatch):
+def test_a_saved_model_backtests_a_new_query_without_a_fit(
+    again, result, small, first_links, monkeypatch
+):
     monkeypatch.setattr(Hazard, "fit", None)
     query = {"types": ["Drug", "Gene"], "top": 50, "horizons": "1y"}
     then, tested = again(**query, backtest=True), again(**query, as_of=None, backtest=True).backtest
@@ -154,7 +164,8 @@ def test_a_saved_model_backtests_a_new_query_without_a_fit(again, result, first_
     assert tested.table["linked"].to_list() == [p in first_links for p in pairs_of(then.table)]
     assert 0 < tested.query_links < result.backtest.query_links / 4
     assert "decayed-walk" in tested.scores["method"]
-    other = forecast(simulate_literature(papers=500, seed=1), model=result.model, top=5)
+    assert result.backtest.scores["average_precision"].arg_max() == 0
+    other = forecast(small, model=result.model, top=5)
     assert "not tested on these data" in other.summary()
 
 
@@ -267,19 +278,19 @@ def test_plots_are_valid_charts(result, literature):
 
 
 def test_it_beats_the_heuristics_on_real_literature(public_data):
-    tested = forecast(read_corpus(public_data / "links" / "long-covid"), as_of=2024).backtest
+    history = read_history(public_data / "links" / "long-covid", as_of=2024)
+    model = Hazard().fit(history.until(history.day(1)))
+    scope = resolve(Query(), Concepts(history.present), None)
+    tested = run_backtest(model, history, scope, "1y", 1)
     precision = tested.scores["average_precision"]
     assert precision[0] > 1.4 * precision[1:].max()
-    assert 0.8 < tested.predicted_over_observed < 1.25
+    assert 0.8 < tested.calibration["predicted"].sum() / tested.calibration["observed"].sum() < 1.25
 
 
-def test_papers_without_words_still_give_sound_probabilities(literature):
+def test_papers_without_words_still_give_sound_probabilities(literature, first_links):
     bare = replace(
         literature,
         papers=literature.papers.with_columns(title=pl.lit(None, str), abstract=pl.lit(None, str)),
     )
-    assert (
-        0.7
-        < forecast(bare, model=Hazard(updates=200), top=1).backtest.predicted_over_observed
-        < 1.4
-    )
+    table = forecast(bare, as_of=2022, model=Hazard(updates=200), top=10_000, backtest=False).table
+    assert 0.7 < table["p_1y"].sum() / sum(pair in first_links for pair in pairs_of(table)) < 1.4

@@ -16,20 +16,13 @@ TOPICS = {
     *("Glaucoma", "Glaucoma, Open-Angle", "Exfoliation Syndrome", "Fatigue Syndrome, Chronic"),
     *("Aspirin", "Timolol", "Headache", "Kinase 0"),
 }
-DEFAULTS = Query(
-    **dict.fromkeys(["about", "about_under", "partners", "partners_under", "types", "exclude"], ()),
-    **dict.fromkeys(["skip_unknown", "keep_generic", "unfiltered"], False),
-    top=1,
-    per_concept=None,
-    sort="probability",
-)
 
 
 def listed(snapshot, **query):
     """The selection, and its pairs of names in alphabetical order."""
-    scope = resolve(replace(DEFAULTS, **query), Concepts(snapshot), None)
+    scope = resolve(Query(**query), Concepts(snapshot), None)
     selection = scope.select(snapshot, snapshot.adjacency)
-    found, names = selection.candidates, snapshot.corpus.concepts["name"]
+    found, names = selection.candidates, snapshot.corpus.concepts["name"].to_numpy()
     cells = np.argwhere(np.outer(found.first, found.second) & (found.linked.toarray() == 0))
     return selection, {tuple(sorted(names[pair])) for pair in cells if pair[0] != pair[1]}
 
@@ -156,9 +149,7 @@ def test_sets_one_list_against_another_and_headings(indexed, snapshot_of):
 
 def test_a_type_is_never_answered_from_partial_types(indexed, snapshot_of):
     corpus = indexed(("2016", None, ["D9", "MESH:C093844"]))
-    (note,) = resolve(
-        replace(DEFAULTS, types=["Chemical"]), Concepts(snapshot_of(corpus)), None
-    ).notes
+    (note,) = resolve(Query(types=["Chemical"]), Concepts(snapshot_of(corpus)), None).notes
     assert "that have no type: MESH:C093844. For MeSH's supplementary" in note
     typed = pl.DataFrame({"id": ["MESH:D1"], "type": ["Disease"]})
     bare = Corpus.from_tables(papers=corpus.papers, mentions=corpus.mentions, concepts=typed)

@@ -61,11 +61,6 @@ class Backtest:
     calibration: pl.DataFrame
 
     @property
-    def predicted_over_observed(self) -> float:
-        observed = float(self.calibration["observed"].sum())
-        return float(self.calibration["predicted"].sum()) / observed if observed else float("nan")
-
-    @property
     def best_baseline(self) -> tuple[str, float]:
         """Its name and its average precision."""
         best = self.scores[1:].sort("average_precision").row(-1, named=True)

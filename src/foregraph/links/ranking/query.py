@@ -28,18 +28,18 @@ SORTS = ("probability", "lift")
 class Query:
     """The question in the user's words, under the names of `forecast`'s arguments."""
 
-    top: int
-    about: Sequence[str]
-    about_under: Sequence[str]
-    partners: Sequence[str]
-    partners_under: Sequence[str]
-    types: Sequence[str]
-    exclude: Sequence[str]
-    skip_unknown: bool
-    keep_generic: bool
-    unfiltered: bool
-    per_concept: int | None
-    sort: str
+    top: int = 1000
+    about: Sequence[str] = ()
+    about_under: Sequence[str] = ()
+    partners: Sequence[str] = ()
+    partners_under: Sequence[str] = ()
+    types: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    skip_unknown: bool = False
+    keep_generic: bool = False
+    unfiltered: bool = False
+    per_concept: int | None = None
+    sort: str = "probability"
 
     def __post_init__(self) -> None:
         check_range("top", self.top, 1, MAX_TOP)
