@@ -13,7 +13,8 @@ from foregraph.tables.table import Table
 from foregraph.tables.write import unguard
 
 HEADER_WITHIN = 100  # rows
-_NOTE = r":(\s|$)|^[#*†‡©]|^--|^```"  # the last ends a table copied from Markdown
+# #7 is an id, and ``` ends a table copied from Markdown.
+_NOTE = r":(\s|$)|^#(\d*\D|$)|^[*†‡©]|^--|^```"
 _IDS = {"sequence", "source", "target", "paper", "concept"}  # columns in which an id recurs
 _RECORDS = ("source", "target"), ("paper", "concept"), ("id", "date")  # each is all that one needs
 

@@ -212,6 +212,8 @@ def test_all_the_exports_together_are_two_papers(write, out):
     [
         ("AN  - 123\nDP  - NLM", "123"),
         ("C2  - 123", "123"),
+        ("AN  - 123\nDP  - NLM\nC2  - 456", "123"),
+        ("C2  - 456\nUR  - http://www.ncbi.nlm.nih.gov/pubmed/123", "123"),
         ("UR  - https://pubmed.ncbi.nlm.nih.gov/123/", "123"),
         ("AN  - 123\nDB  - CINAHL", None),
         ("C2  - PMC123\nID  - 123", None),
@@ -229,6 +231,20 @@ def test_retractions_are_marked_from_the_type_of_document(papers):
 
 def test_bibtex_fields_after_a_stray_brace_are_not_lost(papers):
     assert papers(BIBTEX.replace("{two}", "two}")).equals(papers(BIBTEX))
+
+
+def test_bibtex_may_have_a_field_for_each_keyword(papers):
+    repeated = BIBTEX.replace("insomnia, shift", "insomnia}, keywords = {shift")
+    assert papers(repeated).equals(papers(BIBTEX))
+
+
+def test_a_book_has_its_title_under_another_tag(papers):
+    text = "TY  - BOOK\nBT  - Metals\nER  - \nTY  - CHAP\nBT  - Metals\nTI  - Zinc\nER  - \n"
+    assert papers(text)["title"].to_list() == ["Metals", "Zinc"]
+
+
+def test_a_last_id_like_a_footnotes_mark_is_a_paper(papers):
+    assert papers("id,title,year\na,Zinc,2020\n#7,,\n# Our note,,\n")["id"].to_list() == ["a", "#7"]
 
 
 @pytest.mark.parametrize("tag_end", [" - ", "\xa0\xa0-\xa0", "  – ", "  -"])
@@ -255,6 +271,8 @@ def test_a_table_that_quotes_a_record_is_still_a_table(papers):
         (WOS[: WOS.index("2020")], "record 2 (line 20)"),
         (WOS.replace("ER\n", "", 1), "record 1 (line 3)"),
         (WOS_TABS[: WOS_TABS.index("\t2020")], "line 3"),
+        (WOS_TABS.replace("2020", "2,020"), "line 3: PY is '2,020'"),
+        (WOS.replace("2020", "202"), "record 2 (line 20): PY"),
         (BIBTEX[:-10], "record 2 (line 14)"),
         (BIBTEX[: BIBTEX.index("ook{")], "record 2"),
         (BIBTEX.replace("{{Sleep}", "{{Sleep"), "record 1 (line 4)"),

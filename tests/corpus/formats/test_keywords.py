@@ -99,3 +99,12 @@ def test_only_a_keywords_own_acronym_is_taken_off():
     assert without_acronym("convolutional networks (CNs)") == "convolutional networks"
     for keyword in ("Iron (II)", "Georgia (US)", "Mercury (metal)"):
         assert without_acronym(keyword) == keyword
+
+
+def test_a_long_list_is_split_at_commas_beside_lists_with_semicolons():
+    found = split("a; b", "c; d", "e, f, g, h", "Lymphoma, B-Cell, Diffuse")
+    assert found[2:] == [["e", "f", "g", "h"], ["Lymphoma, B-Cell, Diffuse"]]
+
+
+def test_the_items_of_a_frames_list_are_not_split_again():
+    assert split("['Diabetes, Type 2']") == [["Diabetes, Type 2"]]

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from foregraph import InputError
 from foregraph.corpus import import_files
+from foregraph.corpus.formats.batch import TABLE, Batch
 from foregraph.corpus.formats.exports import RIS
 from foregraph.corpus.formats.records import batches
 from foregraph.corpus.store.duplicates import find_aliases
@@ -54,6 +55,7 @@ def test_one_paper_is_one_paper(one, other):
         (ris(sp="10"), ris(sp="412")),
         (ris(ab=ABSTRACT), ris(ab=OTHER)),
         (ris(), ris(m3="Erratum")),
+        (ris(ti="CD4+ cells in chronic gout"), ris(ti="CD4- cells in chronic gout")),
         (ris(), ris(ti=f"Correction to: {TITLE}")),
         (
             ris(ti="Editorial", au="Berg", sp="1", vl="1"),
@@ -62,6 +64,12 @@ def test_one_paper_is_one_paper(one, other):
         (ris(ti="Letter to the Editor", do="10.1/a"), ris(ti="Letter to the Editor")),
         (ris(ti="Zinc", do="10.1/a"), ris(ti="Zinc")),
         (ris(do="10.1/supplement"), ris(do="10.1/supplement", ti="Sleep among nurses")),
+        (
+            ris(do="10.1/supplement", au="Berg", ab=ABSTRACT),
+            ris(do="10.1/supplement", au="Berg", ab=OTHER, ti="Sleep among nurses"),
+        ),
+        (ris(do="10.1/book", ab=ABSTRACT), ris(do="10.1/book", ab=OTHER, ti=f"{TITLE}, part II")),
+        (ris(do="10.1/book", au="Berg", sp="1"), ris(do="10.1/book", au="Lund", sp="30")),
         (ris(do="10.1/book", sp="1"), ris(do="10.1/book", sp="30", ti=f"{TITLE}, part II")),
     ],
 )
@@ -73,6 +81,12 @@ def test_a_record_that_fits_two_papers_joins_neither():
     found = ids([ris(do="10.1/a"), ris(do="10.1/b"), ris(vl="1"), ris(vl="01")])
     assert found[:2] == ["10.1/a", "10.1/b"]
     assert found[2] == found[3] not in found[:2]
+
+
+def test_a_doi_does_not_join_what_the_user_has_numbered_and_titled_apart():
+    rows = {"id": ["a", "b"], "title": [TITLE, "Sleep"], "doi": "10.1/a", "first_author": "Berg"}
+    papers = Batch.of(TABLE, papers=pl.DataFrame(rows)).tables["papers"]
+    assert not len(find_aliases(lambda: iter([papers])))
 
 
 def test_ids_join_through_a_third_record():
@@ -137,7 +151,12 @@ def test_a_users_ids_still_join_after_their_paper_takes_a_pmid(write_xml, record
     ]
 
 
-def test_one_id_for_papers_with_different_dois_is_refused(out):
-    import_files(pl.DataFrame({"id": ["1"], "doi": ["10.1/a"], "title": [TITLE]}), out)
-    with pytest.raises(InputError, match="Different papers share ids"):
-        import_files(pl.DataFrame({"id": ["1"], "doi": ["10.1/b"], "title": ["Sleep"]}), out)
+def test_one_id_for_papers_that_differ_in_more_than_title_is_refused(out):
+    paper = {"doi": "10.1/a", "title": TITLE, "abstract": ABSTRACT, "year": 2020, "pages": "1"}
+    import_files(pl.DataFrame(paper), out, tag=False)
+    changes = {"id": "10.1/a", "doi": "10.1/b"}, {"abstract": OTHER}, {"year": 2021}, {"pages": "9"}
+    for change in changes:
+        with pytest.raises(InputError, match="Different papers share ids"):
+            import_files(pl.DataFrame(paper | change | {"title": "Sleep"}), out)
+    retitled = import_files(pl.DataFrame(paper | {"title": "Sleep"}), out)
+    assert retitled.read().papers["title"].to_list() == ["Sleep"]

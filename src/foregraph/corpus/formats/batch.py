@@ -77,6 +77,11 @@ def keep(frame: pl.DataFrame, condition: pl.Expr, dropped: Counter[str], why: st
     return kept
 
 
+def optional(column: str) -> pl.Expr:
+    """A column of text, which is all null if the frame lacks it."""
+    return pl.coalesce(pl.col(f"^{column}$"), pl.lit(None, pl.String)).alias(column)
+
+
 def origin_rank() -> pl.Expr:
     ranks = {origin: rank for rank, origin in enumerate(ORIGINS)}
     return pl.col("origin").replace_strict(ranks, default=ranks[TABLE], return_dtype=pl.Int8)

@@ -92,8 +92,14 @@ def _holds_fields(block: Block) -> bool:
 
 
 def _record(entry: Entry) -> dict[str, str]:
-    named = ((field.key.lower(), field.value) for field in entry.fields)
-    return {name: _plain(text, name in _VERBATIM) for name, text in named if name in _WANTED}
+    record: dict[str, str] = {}
+    for field in entry.fields:
+        if (name := field.key.lower()) in _WANTED:
+            text = _plain(field.value, name in _VERBATIM)
+            # Some programs write a field for each keyword.
+            adds = name in record and name in BIBTEX.keywords
+            record[name] = f"{record[name]}\n{text}" if adds else text
+    return record
 
 
 def _plain(value: str, is_verbatim: bool) -> str:

@@ -8,6 +8,7 @@ import re
 from datetime import date
 from functools import lru_cache
 
+YEAR_CELL = r"\b[12]\d{3}\b"  # what a database's column of years must hold
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _YEAR = re.compile(r"(?<!\d)[12]\d{3}(?!\d)")
 _IN_NUMBERS = re.compile(

@@ -49,7 +49,7 @@ class Export:
 
 RIS = Export(
     origin=batch.RIS,
-    title=["ti", "t1"],
+    title=["ti", "t1", "ct", "bt"],
     abstract=["ab", "n2"],
     year=["py", "y1"],
     date=["da", "y1", "py"],

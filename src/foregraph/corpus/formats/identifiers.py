@@ -86,9 +86,10 @@ def unescaped(texts: pl.Series) -> pl.Series:
 
 
 def plain_words(text: pl.Expr) -> pl.Expr:
-    """Words in lower case, without accents, markup or punctuation."""
+    """Words in lower case, without accents, markup or punctuation. CD4+ is not CD4-."""
     bare = text.str.replace_all(MARKUP, "").str.normalize("NFKD").str.replace_all(r"\p{M}", "")
     spaced = bare.str.to_lowercase().str.replace_all(r"&(amp;)?", " and ")
+    spaced = spaced.str.replace_all("+", " plus ", literal=True)
     return spaced.str.replace_all(r"[^\p{L}\p{N}]+", " ").str.strip_chars().replace("", None)
 
 

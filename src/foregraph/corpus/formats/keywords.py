@@ -11,6 +11,7 @@ from foregraph.corpus.formats.identifiers import MARKUP, joined, unescaped
 # A separator inside brackets belongs to the keyword, as in t(9;22). So does a comma in 2,4-D.
 _BETWEEN_MARKS = r"(?:\([^()|\n]*\)|[^;|\n])+"
 _BETWEEN_COMMAS = r"(?:\([^()]*\)|\d(?:,\d)+|\bN,N|[^,])+"
+_COMMAS_OF_ANY_LIST = 3  # a library gathers records from sources that separate differently
 _PYTHON_LIST = r"""^\[\s*['"].*['"]\s*\]$|^\[\]$"""
 # NLM's qualifiers, which follow a heading after a slash. HIV/AIDS and I/O have none.
 _QUALIFIERS = """abnormalities; administration & dosage; adverse effects; agonists; analogs &
@@ -81,20 +82,20 @@ def _split(cells: pl.Series, min_commas: int | None) -> pl.DataFrame:
     cell = pl.col("keyword")
     quoted = cell.str.extract_all(r"""'[^']*'|"[^"]*\"""").list.join(";")  # a frame's list
     frame = unescaped(cells).to_frame("keyword").with_row_index("row").drop_nulls()
+    is_split = cell.str.contains(_PYTHON_LIST)
     frame = frame.with_columns(
-        pl.when(cell.str.contains(_PYTHON_LIST)).then(quoted).otherwise(cell).alias("keyword")
+        keyword=pl.when(is_split).then(quoted).otherwise(cell), is_split=is_split
     )
     items = cell.str.extract_all(_BETWEEN_MARKS)
     if min_commas is not None:
         # Beside lists with semicolons, a lone "Diabetes Mellitus, Type 2" is one keyword.
-        by_commas, is_marked = cell.str.extract_all(_BETWEEN_COMMAS), items.list.len() > 1
-        has_commas = ~is_marked & (by_commas.list.len() > min_commas)
-        items = (
-            pl.when(has_commas & (has_commas.sum() > is_marked.sum()))
-            .then(by_commas)
-            .otherwise(items)
-        )
-    return frame.with_columns(keyword=items).explode("keyword").drop_nulls()
+        by_commas = cell.str.extract_all(_BETWEEN_COMMAS)
+        is_marked = pl.col("is_split") | (items.list.len() > 1)
+        commas = pl.when(is_marked).then(0).otherwise(by_commas.list.len().cast(int) - 1)
+        is_usual = (commas >= min_commas).sum() > is_marked.sum()
+        is_list = commas >= pl.when(is_usual).then(min_commas).otherwise(_COMMAS_OF_ANY_LIST)
+        items = pl.when(is_list).then(by_commas).otherwise(items)
+    return frame.select("row", keyword=items).explode("keyword").drop_nulls()
 
 
 def _cleaned(keyword: pl.Expr) -> pl.Expr:

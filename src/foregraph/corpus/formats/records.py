@@ -75,7 +75,9 @@ def _fields(export: Export) -> dict[str, pl.Expr]:
     # Other databases number their records too, and Embase lists MEDLINE among its sources.
     is_pubmeds = database.str.contains("(?i)nlm|pubmed|medline")
     is_pubmeds &= ~database.str.contains("(?i)embase")
-    numbers = [*map(pl.col, export.pmid), pl.when(is_pubmeds).then(_first(export.accession))]
+    # RIS's C2 comes last: Scopus puts the PMID there, but EndNote the number in PubMed Central.
+    numbers = [pl.when(is_pubmeds).then(_first(export.accession)), pmid_in(links)]
+    numbers += map(pl.col, export.pmid)
     return {
         "id": pl.lit(None, pl.String),
         "title": _first(export.title),
@@ -84,7 +86,7 @@ def _fields(export: Export) -> dict[str, pl.Expr]:
         "is_retraction": kind.str.contains("(?i)retract"),
         "erratum": pl.when(kind.str.contains(r"(?i)errat|\bcorrection\b")).then(pl.lit("true")),
         "doi": pl.coalesce(doi_in(_first(export.doi)), doi_in(links.str.extract(_DOI_LINK))),
-        "pmid": pl.coalesce(*(n.str.extract(r"^([1-9]\d{0,8})$") for n in numbers), pmid_in(links)),
+        "pmid": pl.coalesce(number.str.extract(r"^([1-9]\d{0,8})$") for number in numbers),
         "first_author": _first(export.authors).str.extract(_FIRST_AUTHOR),
         "pages": _first(export.pages),
         "venue": _every(export.venue),

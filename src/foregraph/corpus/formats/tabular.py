@@ -12,7 +12,7 @@ import polars as pl
 
 from foregraph.corpus.corpus import COLUMNS, validated
 from foregraph.corpus.formats.batch import CORD19, ORNL, TABLE, Batch, is_pmid, keep
-from foregraph.corpus.formats.dates import citation_date, first_public
+from foregraph.corpus.formats.dates import YEAR_CELL, citation_date, first_public
 from foregraph.corpus.formats.exports import (
     IEEE,
     OPENALEX,
@@ -172,7 +172,7 @@ def _exported(export: Export, table: Table) -> Batch:
         return _papers(table)  # the user has made it their own
     for column in export.year:
         if column in table:
-            is_year = table.frame[column].str.contains(r"\b[12]\d{3}\b") | table.is_missing(column)
+            is_year = table.frame[column].str.contains(YEAR_CELL) | table.is_missing(column)
             table.reject(~is_year, column, "a year is needed. Correct it, or leave the cell empty.")
     frame = table.frame
     if export is OPENALEX and "publication_date" in table:

@@ -7,6 +7,7 @@ from pathlib import Path
 import rispy
 
 from foregraph.corpus.formats.batch import Batch
+from foregraph.corpus.formats.dates import YEAR_CELL
 from foregraph.corpus.formats.exports import RIS, WEB_OF_SCIENCE, Export
 from foregraph.corpus.formats.records import batches
 from foregraph.errors import InputError
@@ -49,7 +50,8 @@ def read_wos(path: Path, encoding: str | None = None) -> Iterator[Batch]:
                 raise _unended(place)
             values = _parsed(parser, "PT ", _CITED_REFERENCES.sub("", text), "ER", place)
             # Authors have a line each, and any other field is wrapped.
-            yield {tag: ("\n" if tag == "au" else " ").join(v) for tag, v in values.items()}
+            record = {tag: ("\n" if tag == "au" else " ").join(v) for tag, v in values.items()}
+            yield _year_checked(record, place)
 
     return batches(WEB_OF_SCIENCE, records())
 
@@ -71,9 +73,20 @@ def read_wos_tabs(path: Path, encoding: str | None = None) -> Iterator[Batch]:
                     f"{len(tags)}. The file is cut short or damaged; get a fresh copy."
                 )
             else:
-                yield dict(zip(tags, map(_unquoted, cells), strict=False))
+                record = dict(zip(tags, map(_unquoted, cells), strict=False))
+                yield _year_checked(record, f"{path}, line {number}")
 
     return batches(WEB_OF_SCIENCE, records())
+
+
+def _year_checked(record: Record, place: str) -> Record:
+    """Web of Science writes a year or nothing, where a reference manager may say "in press"."""
+    year = record.get("py", "").strip()
+    if year and not re.search(YEAR_CELL, year):
+        raise InputError(
+            f"{place}: PY is {year[:40]!r}, and a year is needed. Correct it, or leave it empty."
+        )
+    return record
 
 
 def _unquoted(cell: str) -> str:

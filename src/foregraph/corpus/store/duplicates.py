@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from foregraph.corpus.formats.batch import TABLE, is_pmid
+from foregraph.corpus.corpus import is_marked
+from foregraph.corpus.formats.batch import TABLE, is_pmid, optional
 from foregraph.corpus.formats.identifiers import (
     DATABASE_PREFIXES,
     DOI,
@@ -46,14 +47,10 @@ def renamed(ids: pl.Expr, aliases: pl.DataFrame) -> pl.Expr:
     return ids.replace(aliases["id"], aliases["paper"])
 
 
-def _optional(column: str) -> pl.Expr:
-    return pl.coalesce(pl.col(f"^{column}$"), pl.lit(None, pl.String)).alias(column)
-
-
 def _kind() -> pl.Expr:
     """A number in a user's own table is a PMID only if its column said so."""
     key = pl.col("id")
-    is_known = (pl.col("origin") != TABLE) | (_optional("pmid") == key).fill_null(False)
+    is_known = (pl.col("origin") != TABLE) | (optional("pmid") == key).fill_null(False)
     return (
         pl.when(is_pmid("id") & is_known).then(_PMID)
         .when(key.str.starts_with(TEXT_ID)).then(_TEXT)
@@ -65,8 +62,8 @@ def _kind() -> pl.Expr:
 
 
 def _all_ids() -> pl.Expr:
-    others = _optional("other_ids").str.split(SEPARATOR).fill_null([])
-    return pl.concat_list("id", others, _optional("cord_uid")).list.drop_nulls()
+    others = optional("other_ids").str.split(SEPARATOR).fill_null([])
+    return pl.concat_list("id", others, optional("cord_uid")).list.drop_nulls()
 
 
 def _by_shared_ids(records: Records) -> pl.DataFrame:
@@ -96,7 +93,7 @@ def _by_shared_ids(records: Records) -> pl.DataFrame:
 
 def _described(records: pl.DataFrame, shared: pl.DataFrame) -> pl.LazyFrame:
     """The fields of `Record`, and the kind of id."""
-    kind, pmid = _kind(), _optional("pmid")
+    kind, pmid = _kind(), optional("pmid")
     databases = _all_ids().list.filter(
         pl.element().str.contains(f"^({'|'.join(DATABASE_PREFIXES)})")
     )
@@ -107,14 +104,14 @@ def _described(records: pl.DataFrame, shared: pl.DataFrame) -> pl.LazyFrame:
         origin="origin",
         pmid=pl.when(kind == _PMID).then("id").otherwise(pmid),
         own_id=pl.when(kind == _OWN).then("id"),
-        doi=doi_in(pl.coalesce(_optional("doi"), pl.when(kind == _DOI).then("id"))),
+        doi=doi_in(pl.coalesce(optional("doi"), pl.when(kind == _DOI).then("id"))),
         database_ids=databases.list.join(" "),
         title=plain_words(pl.col("title")),
         abstract=plain_words(pl.col("abstract").str.slice(0, _ABSTRACT_START)),
         date="date",
-        author=plain_words(_optional("first_author")),
-        page=_optional("pages").str.extract(r"(\d+)"),
-        is_erratum=_optional("erratum").is_not_null(),
+        author=plain_words(optional("first_author")),
+        page=optional("pages").str.extract(r"(\d+)"),
+        is_erratum=is_marked("erratum"),
     )
 
 

@@ -14,6 +14,7 @@ from foregraph.corpus.formats.batch import (
     TABLE,
     TAGGED,
     keep,
+    optional,
     origin_rank,
 )
 from foregraph.corpus.formats.identifiers import SEPARATOR, all_items, is_same_title, joined
@@ -68,8 +69,8 @@ def is_same_paper(suffix: str) -> pl.Expr:
 
 def _check_shared_ids(papers: pl.DataFrame) -> None:
     """Refuse tables that number their rows alike, whose different papers would become one."""
-    doi = pl.coalesce(pl.col("^doi$"), pl.lit(None, pl.String)).alias("doi")
-    rows = papers.select("id", "title", "date", "origin", doi).with_row_index()
+    details = map(optional, ("doi", "pmid", *_TEXTS))
+    rows = papers.select("id", "date", "origin", *details).with_row_index()
     own = rows.filter(origin=TABLE).unique("id", keep="last", maintain_order=True)
     pairs = own.join(rows, on="id", maintain_order="left_right")
     pairs = pairs.filter(pl.col("index") != pl.col("index_right"))
@@ -77,14 +78,30 @@ def _check_shared_ids(papers: pl.DataFrame) -> None:
     clashes = pairs.filter(~pl.col("is_same"))
     # A few may be corrected or translated titles.
     is_mostly = len(clashes) >= _MIN_CLASHES and 2 * len(clashes) > len(pairs)
-    if len(certain := clashes.filter(is_mostly | (pl.col("doi") != pl.col("doi_right")))):
+    if len(certain := clashes.filter(is_mostly | _is_more_than_retitled())):
         clash = certain.row(0, named=True)
         one, other = ((clash[f"title{e}"] or clash[f"date{e}"])[:60] for e in ("_right", ""))
         raise InputError(
             f"Different papers share ids: {clash['id']} is both {one!r} and {other!r}. If a "
-            "table's ids are only its row numbers, delete that column, or name a better one: "
-            "--column id=PMID"
+            "table's ids are its row numbers or a whole book's DOI, delete that column, or name a "
+            "better one: --column id=PMID"
         )
+
+
+def _is_more_than_retitled() -> pl.Expr:
+    """Whether a table's row differs from the `_right` one in more than a corrected title."""
+
+    def differs(column: str) -> pl.Expr:
+        return pl.col(column) != pl.col(f"{column}_right")
+
+    # Beside a database's record or a PMID, a table may hold a translation or the issue's year.
+    in_two_tables = (pl.col("origin_right") == TABLE) & differs("pmid").fill_null(True)
+    is_other = pl.any_horizontal(
+        pl.col("date").str.slice(0, 4) != pl.col("date_right").str.slice(0, 4),
+        ~is_same_title(pl.col("abstract"), pl.col("abstract_right")),
+        *map(differs, ("first_author", "pages")),
+    )
+    return differs("doi") | (in_two_tables & differs("title") & is_other)
 
 
 def _order_of(column: str, records: pl.DataFrame) -> pl.Expr:
@@ -111,9 +128,8 @@ def _without_replaced(tables: Tables) -> Tables:
     repeated = records.filter(pl.col("id").is_duplicated())
     if not len(repeated):
         return tables
-    revised = pl.coalesce(pl.col("^revised$"), pl.lit("")).replace("", None).alias("revised")
     # By date of revision, so that an old export never undoes a correction.
-    by_age = repeated.with_columns(revised).sort(
+    by_age = repeated.with_columns(optional("revised")).sort(
         pl.col("revised").forward_fill().over("id"), "_order"
     )
     newest = by_age.unique("id", keep="last")

@@ -19,6 +19,7 @@ _STOCK_WORDS = frozenset(
     summary table thanks the this title to untitled volume week welcome workshop""".split()  # noqa: SIM905
 )
 _DISTINCTIVE_WORDS = 3  # with so many others, a title and a year need no more evidence
+_RELATED_ABSTRACTS, _SAME_ABSTRACT = 0.3, 0.8  # the share of words that two have in common
 _LARGEST_GROUP = 50  # of records that are all compared with each other
 
 
@@ -113,6 +114,10 @@ def _overlap(one: Paper, other: Paper, field: str, min_words: int = 1) -> float 
     return max((len(a & b) / min(len(a), len(b)) for a, b in pairs), default=None)
 
 
+def _abstracts_overlap(one: Paper, other: Paper) -> float | None:
+    return _overlap(one, other, "abstract", min_words=10)
+
+
 def _listed_apart(one: Paper, other: Paper) -> bool:
     """Whether some database has given them different ids."""
     first, second = (set(" ".join(_values(p, "database_ids")).split()) for p in (one, other))
@@ -124,14 +129,17 @@ def _same_by_doi(one: Paper, other: Paper) -> bool:
     """A DOI is one paper's, unless it is plainly that of a whole book or supplement."""
     if _agree(one, other, "pmid") is False:
         return False
+    same_page, authors = _agree(one, other, "page"), _overlap(one, other, "author")
     if _agree(one, other, "title") is not False:
-        return True
-    if _agree(one, other, "page") is False or _listed_apart(one, other):
+        return same_page is not False or authors != 0  # a book may have two "Discussion"s
+    if False in (same_page, _agree(one, other, "own_id")) or _listed_apart(one, other):
         return False
+    abstracts = _abstracts_overlap(one, other)
     if (_overlap(one, other, "title") or 0) >= 0.75:
-        return True
-    # One database may have translated the title.
-    authors = _overlap(one, other, "author")
+        return abstracts is None or abstracts >= _RELATED_ABSTRACTS
+    # One database may have translated the title, or one author may have written both.
+    if abstracts is not None:
+        return abstracts >= _SAME_ABSTRACT and authors != 0
     return not _agree(one, other, "origin") if authors is None else authors > 0
 
 
@@ -139,13 +147,13 @@ def _same_by_title(one: Paper, other: Paper) -> bool:
     if any(_agree(one, other, field) is False for field in ("pmid", "doi", "own_id")):
         return False
     is_erratum = [any(record.is_erratum for record in paper) for paper in (one, other)]
-    authors, abstracts = _overlap(one, other, "author"), _overlap(one, other, "abstract", 10)
-    same_page, same_abstract = _agree(one, other, "page"), (abstracts or 0) >= 0.8
+    authors, abstracts = _overlap(one, other, "author"), _abstracts_overlap(one, other)
+    same_page, same_abstract = _agree(one, other, "page"), (abstracts or 0) >= _SAME_ABSTRACT
     if (
         is_erratum[0] != is_erratum[1]
         or _listed_apart(one, other)
         or authors == 0
-        or (abstracts is not None and abstracts < 0.3)
+        or (abstracts is not None and abstracts < _RELATED_ABSTRACTS)
         # A paper in press is paged from 1.
         or (same_page is False and not same_abstract)
         or not _same_year(one, other, is_confirmed=bool(same_page) or same_abstract)
