@@ -131,6 +131,14 @@ def test_the_default_agrees_with_the_true_model_of_the_clinic(read_clinic):
     assert abs(found.risk - true.risk).mean() < 0.025
 
 
+def test_counts_that_have_decayed_to_nothing_do_no_harm():
+    # Two visits a day apart, and then years of quiet.
+    first = np.random.default_rng(0).integers(1, 900, 300)
+    rows = pl.DataFrame({"sequence": np.tile(range(300), 2), "time": np.r_[first, first + 1]})
+    risk = incidence(events.read_histories(rows, end=1000), [450.0], trees=0).risk[:, 0, 0]
+    assert risk.mean() == pytest.approx(0.5, abs=0.06)
+
+
 def test_an_older_model_forecasts_rightly_or_says_why_not():
     folder = Path(__file__).parents[2] / "stored" / "0.2.0"
     model = folder / "events" / "poisson.safetensors"

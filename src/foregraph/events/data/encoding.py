@@ -124,7 +124,8 @@ class Encoding(CovariateEncoder):
         terms: dict[str, Any] = {
             key: [Term(**term) for term in state[key]] for key in ("terms", "marks")
         }
-        return cls(**({"version": 1} | state | terms))
+        fields: dict[str, Any] = {"version": 1, **state, **terms}
+        return cls(**fields)
 
     def to_state(self) -> dict[str, Any]:
         return asdict(self)

@@ -170,7 +170,7 @@ class Histories:
     def visit(self) -> Ints:
         """Each event's visit, which it shares with its sequence's others at that time."""
         keys = sort_keys(self.events.sequence, self.events.time)
-        return np.cumsum(np.diff(keys, prepend=-1) != 0) - 1
+        return np.asarray(np.cumsum(np.diff(keys, prepend=-1) != 0) - 1)
 
     @property
     def records(self) -> Records:

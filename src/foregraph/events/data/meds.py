@@ -35,7 +35,8 @@ def is_meds(source: TableSource) -> bool:
         if Path(source).is_dir():
             return bool(_shards(Path(source)))
         try:
-            columns = pl.read_parquet_schema(source) if str(source).endswith(".parquet") else ()
+            is_parquet = str(source).lower().endswith(".parquet")
+            columns = pl.read_parquet_schema(Path(source)) if is_parquet else ()
         except (OSError, pl.exceptions.PolarsError):
             return False  # the reader of tables says what is wrong with it
     return {*_NAMES.values(), "time"} <= set(columns) and "sequence" not in columns

@@ -21,7 +21,7 @@ def never_repeated(histories: Histories) -> list[str]:
     scored, exposure = np.bincount(events.type, histories.scored, count), histories.exposure
     found = []
     for code in np.flatnonzero(~is_repeated & (scored >= _LEAST_EVENTS)):
-        since = np.maximum(histories.first_time(code), histories.scored_from)[spans.sequence]
+        since = np.maximum(histories.first_time(int(code)), histories.scored_from)[spans.sequence]
         time_after = np.maximum(spans.stop - np.maximum(spans.start, since), 0).sum()
         if scored[code] * time_after > _EXPECTED_REPEATS * (exposure - time_after):
             found.append(histories.types[code])

@@ -118,10 +118,17 @@ def read_source(
     for name in {*covariates, *_names(marks)}.intersection(_RESERVED):
         raise InputError(f"The column {name} has a meaning of its own, and cannot be a covariate.")
     check_range("max_types", max_types, 2, MOST_TYPES)
-    roles = Roles(covariates, *map(_names, (terminal, marks, outcomes, once, recurrent, roll_up)))
-    source = _read(
-        events, subjects, roles._replace(max_types=max_types), None, fold_column, **reading
+    roles = Roles(
+        covariates,
+        _names(terminal),
+        _names(marks),
+        _names(outcomes),
+        _names(once),
+        _names(recurrent),
+        _names(roll_up),
+        max_types,
     )
+    source = _read(events, subjects, roles, None, fold_column, **reading)
     values = {name: own.value for name, own in source.histories.covariates.items()}
     histories = replace(source.histories, reference=checked_reference(reference, values))
     return replace(source, histories=histories)

@@ -172,7 +172,7 @@ def grid_step(steps: Steps) -> float:
 
 def _distinct(*keys: Keys) -> Keys:
     ordered = np.sort(np.concatenate(keys), kind="stable")
-    return ordered[np.diff(ordered, prepend=-1) != 0]
+    return np.asarray(ordered[np.diff(ordered, prepend=-1) != 0])
 
 
 def _jumps(histories: Histories) -> Keys:

@@ -48,7 +48,8 @@ def _fractions(
     if scores := found.scores:
         last = summed(np.arange(len(tested)), tested.end, scores.censored)
         yield "log_likelihood", summed(*events, scores.log_density[tested.scored]) - last, count
-    errors, weights = np.zeros((2, 1 + len(tested.types), len(count)))
+    errors: Floats = np.zeros((1 + len(tested.types), len(count)))
+    weights = errors
     if risks := found.risks:
         squared = risks.weight * (risks.happened - risks.risk) ** 2
         errors, weights = (

@@ -62,7 +62,7 @@ def simulated_incidence(
         chance = risk_of_any(model, paths[rows], window)
         risk, count = _given_any(model, paths[rows], chance, streams[rows], window, points, seed)
         with_any = np.c_[np.ones(len(rows)), risk], np.c_[count.sum(1), count]
-        return np.stack(with_any, 1) * chance[:, None, None]
+        return np.asarray(np.stack(with_any, 1) * chance[:, None, None])
 
     lengths, place = np.unique(windows, return_inverse=True)
     found = [np.concatenate(_in_blocks(partial(simulated, w), paths, copies)) for w in lengths]

@@ -60,8 +60,8 @@ def _curve(values: Floats, feature: int) -> Curve:
     """Cosines of the rank, which shrink with their frequency as a smooth function's terms do."""
     ordered = np.sort(values)
     knots = np.unique(np.quantile(ordered, _QUANTILES, method="nearest"))
-    ranks = sum(np.searchsorted(ordered, knots, side) for side in ("left", "right"))
-    ranks = ranks / (2 * len(values))
+    knots = knots[np.diff(knots, prepend=-np.inf) > 1e-12 * np.ptp(knots)]
+    ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / (2 * len(values))
     waves = np.arange(2, 2 + min(_WAVES, len(knots) - 2))
     table = np.column_stack([ndtri(ranks), np.cos(np.pi * np.outer(ranks, waves))])
     found = _interpolate(values, knots, table)
@@ -76,7 +76,7 @@ def _interpolate(values: Floats, knots: Floats, table: Floats) -> Floats:
 def expand(basis: Basis, features: Floats) -> Design:
     linear = (np.clip(features, *basis["limits"]) - basis["centre"]) / basis["scale"]
     scores, count = linear.copy(), linear.shape[1]
-    parts = [(linear, np.arange(count), basis["family"])]
+    parts: list[tuple[Floats, Ints, Ints | int]] = [(linear, np.arange(count), basis["family"])]
     for number, curve in enumerate(basis["curves"]):
         index = curve["feature"]
         found = _interpolate(features[:, index], curve["knots"], curve["values"])

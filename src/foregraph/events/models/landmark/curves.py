@@ -25,7 +25,7 @@ class _Curves:
         self.total: Floats = np.sum([cause.rates for cause in self.causes], 0)
 
     def lengths(self, window: Floats | float) -> Floats:
-        return np.diff(np.minimum(self.edges, np.reshape(window, (-1, 1))))
+        return np.asarray(np.diff(np.minimum(self.edges, np.reshape(window, (-1, 1)))))
 
     def survival(self, window: Floats | float) -> Floats:
         return np.asarray(np.exp(-np.vecdot(self.total, self.lengths(window))))

@@ -74,24 +74,22 @@ class Sample(NamedTuple):
 
 
 def _all_columns(columns: Columns, features: Features, rows: Ints) -> Floats:
-    return np.hstack(
+    of_history = np.hstack(
         [
-            features.covariates[rows],
             features.summaries[rows],
             features.of_type(columns["own_type"], rows),
             features.components[rows, : columns["components"]],
             features.codes[rows][:, columns["codes"]].toarray(),
         ]
     )
+    # Curves go by rank, and must not tell a count that has decayed to 1e-50 from one at 1e-100.
+    return np.hstack([features.covariates[rows], of_history.round(4)])
 
 
 def _distinct(values: Floats) -> Ints:
     varies = np.flatnonzero(np.ptp(values, 0) > 1e-6)
-    alike = (
-        abs(np.corrcoef(values[:, varies].T)) > 0.9999
-        if len(varies) > 1
-        else np.zeros((len(varies),) * 2)
-    )
+    standard = (values[:, varies] - values[:, varies].mean(0)) / values[:, varies].std(0)
+    alike = abs(standard.T @ standard) > 0.9999 * len(values)
     return varies[~np.tril(alike, -1).any(1)]
 
 

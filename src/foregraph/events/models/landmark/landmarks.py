@@ -94,7 +94,7 @@ class Landmarks:
         breaks = np.quantile(waits[observed], shares, method="lower")
         tolerance = 1e-7 * breaks[-1]
         breaks = breaks[np.diff(breaks, prepend=0) > tolerance] + tolerance
-        return np.r_[0, breaks[breaks < waits[observed].max()], np.inf]
+        return np.concatenate([[0], breaks[breaks < waits[observed].max()], [np.inf]])
 
     def first_events(self, rows: Ints, edges: Floats, own: Floats, rival: Floats) -> Counts:
         """Of one cause, until it or a rival comes. Where the two are tied, it came first."""

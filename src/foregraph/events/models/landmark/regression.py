@@ -59,7 +59,7 @@ def crude_rates(counts: Counts) -> Floats:
 
 def _dispersion(counts: Counts, expected: Floats, cluster: Ints) -> float:
     by_cluster = np.bincount(cluster, (counts.events - expected).sum(1))
-    return float(max(by_cluster @ by_cluster / max(expected.sum(), 1), 1))
+    return max(float(by_cluster @ by_cluster) / max(float(expected.sum()), 1), 1)
 
 
 def _baseline_basis(count: int) -> Floats:
@@ -98,7 +98,9 @@ class Predictor:
     def score(self, residuals: Floats) -> Floats:
         """The sum of the rows of `gradients`."""
         base = residuals.sum(0) @ _baseline_basis(self.intervals)
-        return np.r_[base, residuals.sum(1) @ self.fixed, residuals @ self.tilt @ self.varying]
+        return np.hstack(
+            [base, residuals.sum(1) @ self.fixed, residuals @ self.tilt @ self.varying]
+        )
 
     def information(self, expected: Floats) -> Floats:
         x, z, tilt, basis = self.fixed, self.varying, self.tilt, _baseline_basis(self.intervals)
@@ -162,7 +164,7 @@ def _variances(
 
     def pooled(labels: Ints, prior: Floats, strength: float) -> Floats:
         total, count = (np.bincount(labels, x)[labels] for x in (weights**2, freedom))
-        return (total + strength * prior) / (count + strength)
+        return np.asarray((total + strength * prior) / (count + strength))
 
     usual = pooled(family, start, _FAMILY_POOLING)
     wide = np.maximum(usual, _SLAB_WIDTH**2 * start)
