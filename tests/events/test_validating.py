@@ -3,8 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import expit
 
 from foregraph import InputError, events
+from foregraph.events.evaluation.censoring import Outcomes
+from foregraph.events.evaluation.validation import Check
 
 HOSTILE = '<img src=x onerror="alert(1)">'
 
@@ -122,3 +125,15 @@ def test_the_command(developed, command, tmp_path, open_report):
     page = open_report(out / "report.html")
     assert page.inner_text(".verdict").startswith("Calibration fails")
     assert f"site: {HOSTILE}" in page.inner_text("main")
+
+
+def test_few_events_raise_no_more_false_alarms_of_slope_than_they_should():
+    rng, p_values = np.random.default_rng(0), []
+    for _ in range(600):
+        risk = expit(rng.normal(-3.4, 0.6, 185))
+        is_case = rng.random(185) < risk
+        check = Check({}, risk, Outcomes(np.where(is_case, 0.5, 1), is_case.astype(int), 1))
+        p_values += [check.slope_p_value] if check.has_enough else []
+    # By the sandwich error alone, 1.5% fall below 0.0016.
+    assert np.mean(np.array(p_values) < 0.0016) < 0.005
+    assert 0.015 < np.mean(np.array(p_values) < 0.05) < 0.06

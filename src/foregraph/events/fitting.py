@@ -21,6 +21,7 @@ from foregraph.events.evaluation.coefficients import (
     drift_table,
 )
 from foregraph.events.evaluation.explanations import EFFECTS_FILE, Explainer
+from foregraph.events.evaluation.findings import ValidationSummary
 from foregraph.events.evaluation.held_out import HeldOut, validate_fit
 from foregraph.events.evaluation.mean_cumulative import MEAN_CUMULATIVE_FILE, mean_cumulative_table
 from foregraph.events.evaluation.questions import (
@@ -33,7 +34,6 @@ from foregraph.events.evaluation.questions import (
 )
 from foregraph.events.evaluation.scores import choose_window, score_table
 from foregraph.events.evaluation.validation import Validation, validate_risks
-from foregraph.events.evaluation.verdict import Verdict
 from foregraph.events.models.base import ClassicalModel, EventModel
 from foregraph.events.models.classical.andersen_gill import AndersenGill
 from foregraph.events.models.registry import DEFAULT_MODEL, MODELS
@@ -78,7 +78,7 @@ class Fit(Result):
     windows: list[Window]
     groups: Groups
     validation: Validation | None = None
-    verdict: Verdict | None = None
+    verdict: ValidationSummary | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -265,10 +265,10 @@ def _check_risks(result: Fit, check: HeldOut) -> None:
     except FitError as error:
         result.notes.append(f"The risks could not be checked. {error}")
     if result.validation:
-        result.verdict = verdict = Verdict.of(
+        result.verdict = verdict = ValidationSummary.of(
             result.validation, "held-out patients", "Cox regression"
         )
-        result.model.state["held_out"] = verdict.remembered
+        result.model.state["held_out"] = verdict.stored
         result.run.summary["calibration"] = verdict.calibration
         for warning in verdict.warnings:
             log.warning(warning)

@@ -17,6 +17,7 @@ from foregraph.events.data.timescale import Moment
 from foregraph.events.evaluation.censoring import ANY_EVENT
 from foregraph.events.evaluation.coefficients import check_changeable, strata_notes
 from foregraph.events.evaluation.explanations import ASSOCIATION, Explainer, checked_change, only
+from foregraph.events.evaluation.findings import OPEN, StoredSummary, percent
 from foregraph.events.evaluation.questions import (
     Window,
     checked_outcomes,
@@ -24,7 +25,6 @@ from foregraph.events.evaluation.questions import (
     risk_column,
 )
 from foregraph.events.evaluation.risk_curves import RiskCurves, curve_lengths
-from foregraph.events.evaluation.verdict import OPEN, Remembered, percent
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.registry import MODELS
 from foregraph.events.process.incidence import Origins
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 AT_RISK, ENDED, NOT_ENTERED = "at risk", "ended", "not yet entered"
 _WAITS = {"wait_median": 0.5, "wait_lower": 0.05, "wait_upper": 0.95}
 _EXTRA_FILES = "risk_curves.csv", "drivers.csv", "what_if.csv"
-_UNCHECKED = Remembered(
+_UNCHECKED = StoredSummary(
     calibration=OPEN,
     headline="This model holds no check of its risks. Check them with: foregraph events validate",
     warnings=[],
@@ -75,9 +75,9 @@ class Forecast(Result):
         return self.table.filter(pl.col("status") == AT_RISK)
 
     @property
-    def held_out(self) -> Remembered:
+    def held_out(self) -> StoredSummary:
         """The verdict of the fit on its held-out patients."""
-        found: Remembered = self.model.state.get("held_out", _UNCHECKED)
+        found: StoredSummary = self.model.state.get("held_out", _UNCHECKED)
         return found
 
     def _opening(self) -> list[str]:

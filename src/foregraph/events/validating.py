@@ -13,6 +13,7 @@ from foregraph.events.data.reading import Reading, read_for_model
 from foregraph.events.data.source import NO_FOLLOW_UP, Source
 from foregraph.events.data.timescale import Moment
 from foregraph.events.evaluation.coefficients import strata_notes
+from foregraph.events.evaluation.findings import ValidationSummary
 from foregraph.events.evaluation.questions import (
     checked_outcomes,
     cohort_checksum,
@@ -22,7 +23,6 @@ from foregraph.events.evaluation.questions import (
     several,
 )
 from foregraph.events.evaluation.validation import FILES, Validation, validate_risks
-from foregraph.events.evaluation.verdict import Verdict
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.registry import MODELS
 from foregraph.events.process.risk import PATHS
@@ -48,7 +48,7 @@ class Validated(Result):
     files: ClassVar[tuple[str, ...]] = (*FILES, REPORT_FILE)
     source: Source
     validation: Validation
-    verdict: Verdict
+    verdict: ValidationSummary
     notes: list[str]
 
     @property
@@ -139,7 +139,7 @@ def validate(
             )
         is_own = fitted.state.get("cohort") == cohort_checksum(histories)
         patients = "the model's own training cohort" if is_own else "this cohort"
-        verdict = Verdict.of(validation, patients, "Cox regression refitted here")
+        verdict = ValidationSummary.of(validation, patients, "Cox regression refitted here")
     for warning in [_OWN_COHORT] * is_own + verdict.warnings:
         log.warning(warning)
     run.summary["calibration"] = verdict.calibration

@@ -107,6 +107,14 @@ def calibration_slope(risk: Floats, outcomes: Outcomes) -> Estimate:
     return Estimate(slopes[1], parts + outcomes.through_weights(parts))
 
 
+def null_slope_error(risk: Floats, outcomes: Outcomes) -> float:
+    """The calibration slope's standard error if the risks are right."""
+    risk = np.clip(risk, _LEAST_RISK, 1 - _LEAST_RISK)
+    information = outcomes.weight * risk * (1 - risk)
+    squares = (logit(risk) - np.average(logit(risk), weights=information)) ** 2
+    return float(np.sqrt(information * outcomes.weight @ squares) / (information @ squares))
+
+
 def risk_groups(risk: Floats, outcomes: Outcomes) -> Ints:
     """Up to ten groups of like risk and about equal size, each with enough cases to judge."""
     count = min(len(risk) // _PATIENTS_A_GROUP, outcomes.is_case.sum() // _CASES_A_GROUP)

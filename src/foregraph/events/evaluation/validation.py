@@ -77,6 +77,13 @@ class Check:
         binomial = float(np.sqrt(variances.sum())) / len(self.risk)
         return float(2 * ndtr(-abs(excess.value) / max(excess.error, binomial, 1e-12)))
 
+    @property
+    def slope_p_value(self) -> float:
+        """Of the calibration slope against 1, with the same care for few events."""
+        slope = self.measure("calibration_slope")
+        error = max(slope.error, accuracy.null_slope_error(self.risk, self.outcomes))
+        return float(2 * ndtr(-abs(slope.value - 1) / error))
+
     def risk_groups(self) -> list[Self]:
         group = accuracy.risk_groups(self.risk, self.outcomes)
         groups = (self[np.flatnonzero(group == number)] for number in range(group.max() + 1))

@@ -10,11 +10,11 @@ from foregraph.events.data.source import Source
 from foregraph.events.evaluation.coefficients import coefficient_table, drift_table
 from foregraph.events.evaluation.earlier_events import earlier_event_ratios
 from foregraph.events.evaluation.explanations import ASSOCIATION
+from foregraph.events.evaluation.findings import ValidationSummary
 from foregraph.events.evaluation.held_out import HeldOut
 from foregraph.events.evaluation.questions import default_outcomes
 from foregraph.events.evaluation.scores import calibration_table, for_reading
 from foregraph.events.evaluation.validation import Validation
-from foregraph.events.evaluation.verdict import Verdict
 from foregraph.events.models.base import EventModel
 from foregraph.events.report import charts, risk_charts
 from foregraph.events.report.pages import cumulative_charts, page
@@ -118,7 +118,7 @@ def fit_report(
     check: HeldOut | None,
     table: pl.DataFrame,
     validation: Validation | None,
-    verdict: Verdict | None,
+    verdict: ValidationSummary | None,
     covariate_effects: pl.DataFrame | None,
     window: str | None,
     mean_cumulative: pl.DataFrame,

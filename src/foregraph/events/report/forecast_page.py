@@ -6,8 +6,8 @@ import polars as pl
 
 from foregraph.events.data.source import Source
 from foregraph.events.evaluation.explanations import ASSOCIATION
+from foregraph.events.evaluation.findings import percent
 from foregraph.events.evaluation.questions import Window, risk_column
-from foregraph.events.evaluation.verdict import percent
 from foregraph.events.report import charts, risk_charts
 from foregraph.events.report.pages import TABLE_ROWS, page
 from foregraph.report.charts import Chart

@@ -6,6 +6,7 @@ import polars as pl
 
 from foregraph.events.data.source import Source
 from foregraph.events.evaluation.diagnostics import Rescaling
+from foregraph.events.evaluation.findings import ValidationSummary
 from foregraph.events.evaluation.mean_cumulative import mean_cumulative_table
 from foregraph.events.evaluation.scores import (
     FoldScore,
@@ -15,7 +16,6 @@ from foregraph.events.evaluation.scores import (
     pooled_risks,
 )
 from foregraph.events.evaluation.validation import Validation
-from foregraph.events.evaluation.verdict import Verdict
 from foregraph.events.models.base import EventModel
 from foregraph.events.report import charts
 from foregraph.events.report.risk_charts import mean_cumulative_chart
@@ -58,7 +58,7 @@ def validation_report(
     caption: str,
     source: Source,
     validation: Validation,
-    verdict: Verdict,
+    verdict: ValidationSummary,
     notes: list[str],
 ) -> str:
     context = {"model": validation.model, "verdict": verdict, "checks": sections(validation)}

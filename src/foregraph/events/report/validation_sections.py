@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foregraph.events.evaluation.findings import asked
 from foregraph.events.evaluation.validation import NULL, QUESTION, Validation
-from foregraph.events.evaluation.verdict import asked
 from foregraph.events.report import risk_charts
 
 _MOST_DRAWN, _MOST_SUBGROUPS = 6, 24

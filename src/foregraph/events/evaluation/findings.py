@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self, TypedDict
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, ndtr
+from scipy.special import chdtrc, chdtri
 
 from foregraph.events.evaluation.censoring import Estimate
 from foregraph.events.evaluation.validation import Check, Subgroups, Validation
@@ -57,8 +57,9 @@ def _level_fault(check: Check, bound: float, alpha: float) -> str | None:
 
 def _shape_fault(check: Check, alpha: float) -> str | None:
     slope = check.measure("calibration_slope")
-    if _is_beyond(slope.value, _IN_PART) and 2 * ndtr(-abs(slope.value - 1) / slope.error) < alpha:
+    if _is_beyond(slope.value, _IN_PART) and check.slope_p_value < alpha:
         kind = "too extreme" if slope.value < 1 else "too close together"
+        kind = kind if slope.value > 0 else "unrelated to what happened, or in the wrong order"
         return f"{kind} (calibration slope {_with_limits(slope, 'plain')})"
     return None
 
@@ -146,7 +147,7 @@ class Finding:
         return cls(asked(check.question), state, wrong, text)
 
 
-class Remembered(TypedDict):
+class StoredSummary(TypedDict):
     """What a model keeps of its held-out verdict, as state["held_out"]."""
 
     calibration: str
@@ -155,7 +156,9 @@ class Remembered(TypedDict):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ValidationSummary:
+    """The sentences that a report opens with."""
+
     patients: str
     findings: list[Finding]
     skipped: list[str]
@@ -185,10 +188,12 @@ class Verdict:
         return [f"Calibration fails for {f.asked}. {f.faults}" for f in self.findings if f.faults]
 
     @property
-    def remembered(self) -> Remembered:
+    def stored(self) -> StoredSummary:
         checked = abridged([finding.asked for finding in self.findings], "; ", most=3)
         headline = f"{self.headline} (The fit checked {checked}.)"
-        return Remembered(calibration=self.calibration, headline=headline, warnings=self.warnings)
+        return StoredSummary(
+            calibration=self.calibration, headline=headline, warnings=self.warnings
+        )
 
     @property
     def notes(self) -> list[str]:
