@@ -18,7 +18,7 @@ def test_a_few_papers_are_too_few_however_many_links_they_make():
     found = forecast(corpus, model="jaccard", top=5, backtest=False)
     assert found.rate.past[-3:].sum() > 100
     papers = (corpus.papers["date"] > "2021").sum()
-    opening = f"too few data to estimate probabilities: {papers} papers and"
+    opening = f"too few data to estimate probabilities: {papers} papers"
     assert opening in found.summary().splitlines()[1]
     assert opening in found.report().split("<h2")[0]
 

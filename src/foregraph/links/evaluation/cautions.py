@@ -22,16 +22,18 @@ def cautions(history: History, backtest: Backtest | None) -> list[str]:
 def _too_few(history: History) -> str | None:
     """One paper makes many links at once, so many links from few papers are no better."""
     steps, days = min(history.span, TRAINING_STEPS), history.corpus.records.day
-    counts = {"new links": sum(len(history.new_pairs(back + 1, 0)) for back in range(steps))}
-    if history.corpus.links_from == "mentions":
-        papers = count_until(days, history.origin) - count_until(days, history.day(steps))
-        counts = {"papers": papers} | counts
-    if min(counts.values()) >= _LEAST_TO_LEARN_FROM:
+    papers = count_until(days, history.origin) - count_until(days, history.day(steps))
+    links = sum(len(history.new_pairs(back + 1, 0)) for back in range(steps))
+    if history.corpus.links_from == "mentions" and papers < _LEAST_TO_LEARN_FROM:
+        held = f"{papers} paper{'s' * (papers != 1)} with concepts"
+    elif links < _LEAST_TO_LEARN_FROM:
+        held = f"{links} new link{'s' * (links != 1)}"
+        held += f" of {history.min_papers} papers" * (history.min_papers > 1)
+    else:
         return None
-    held = " and ".join(f"{n:,} {name.removesuffix('s' * (n == 1))}" for name, n in counts.items())
     return (
         f"There are too few data to estimate probabilities: {held} in the last "
-        f"{history.step.label(steps)}. Do not rely on these figures, or on their order."
+        f"{history.step.label(steps)}. Do not rely on them, or on the order of the list."
     )
 
 
