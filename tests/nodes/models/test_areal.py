@@ -170,3 +170,12 @@ def test_other_models_refuse_counts_and_periods(region):
         nodes.predict(region.counts, region.edges, **COUNTS, model="lgc-rp")
     with pytest.raises(InputError, match="--exposure COLUMN"):
         nodes.predict(region.nodes, region.edges, target="rate", model="bym2")
+
+
+def test_a_field_that_neighbours_predict_well_still_gets_wide_forecasts(lattice):
+    rng, (east, north) = np.random.default_rng(0), np.divmod(np.arange(144), 12)
+    y = np.column_stack([np.ones(144), east / 12, north / 12]) @ rng.normal(size=(3, 6))
+    data = NodeData(adjacency=lattice(12), target=y.ravel(), times=np.arange(6.0))
+    data = data.hiding((np.arange(864) % 6 == 5) | (np.arange(864) == 390))
+    lower, upper = SpaceTime().fit(data).predict(data).interval()
+    assert (upper - lower)[5::6].min() > 2 * y.std(axis=1).mean() > 10 * (upper - lower)[390]

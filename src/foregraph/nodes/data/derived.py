@@ -39,8 +39,8 @@ def made_from_counts(columns: Mapping[str, Values], counts: Floats, exposure: Fl
         logs = np.vstack([np.ones(rows.sum()), logs])
         triangle = np.linalg.qr((logs * np.sqrt(counts[rows])).T).R
         given, without = triangle[3, 3] ** 2, triangle[3, 3] ** 2 + triangle[2, 3] ** 2
-        freedom = rows.sum() - 3
-        if given < min(variance * min(chdtri(freedom, 0.9999), freedom / 2), without / 2):
+        freedom = rows.sum() - 3  # the margin is wide, as hiding small counts narrows the rest
+        if given < min(variance * min(chdtri(freedom, 0.9999), freedom / 5), without / 2):
             found.append(name)
     return found
 

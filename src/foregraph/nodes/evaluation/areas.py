@@ -66,17 +66,14 @@ def check_areas(model: ArealModel[Any], data: NodeData, level: float) -> AreaChe
 
 
 def _lead(data: NodeData, own: Check, other: Check) -> int:
-    """By the paired differences in log score, or in squared error."""
+    """By the paired differences in log score, or in squared error. Under 1% is no difference."""
     if own.log_score is not None and other.log_score is not None:
-        gains = own.log_score - other.log_score
+        gains, least = own.log_score - other.log_score, 0.01
     else:
-        gains = (data.target[own.rows] - other.value) ** 2 - (
-            data.target[own.rows] - own.value
-        ) ** 2
-    is_clear = (
-        abs(gains.mean()) > 2 * gains.std() / np.sqrt(len(gains)) and len(gains) >= MIN_HELD_OUT
-    )
-    return int(np.sign(gains.mean()) * is_clear)
+        ours, theirs = ((data.target[own.rows] - check.value) ** 2 for check in (own, other))
+        gains, least = theirs - ours, 0.01 * float(np.mean(theirs))
+    is_clear = abs(gains.mean()) > max(2 * gains.std() / np.sqrt(len(gains)), least)
+    return int(np.sign(gains.mean())) if is_clear and len(gains) >= MIN_HELD_OUT else 0
 
 
 def _figures(data: NodeData, check: Check) -> dict[str, float]:

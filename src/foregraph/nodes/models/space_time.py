@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import ClassVar, TypedDict, cast
 
 import numpy as np
+from scipy.special import ndtri
 
-from foregraph.arrays import Floats, Ints
+from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
 from foregraph.nodes.data.encoding import FeatureEncoding
 from foregraph.nodes.data.node_data import NodeData
@@ -131,7 +132,7 @@ class SpaceTime(ArealModel[Estimate]):
             known,
             nowhere,
             nowhere,
-            error_scale=sd * conformal.error_scale(fitted, covariates),
+            error_scale=_error_scale(sd, known, fitted, covariates),
             scores=(fitted["scores"], fitted["scores"]),
             bounds=data.bounds,
         )
@@ -148,6 +149,22 @@ class SpaceTime(ArealModel[Estimate]):
         estimate, rows = self.predict(data), rows[truth.known[rows]]
         pit = estimate.cdf(np.nan_to_num(truth.target))[rows]
         return Check(rows, estimate.value[rows], np.c_[pit, pit])
+
+
+def _error_scale(
+    sd: Floats, known: Bools, fitted: conformal.ErrorModel, covariates: Floats
+) -> Floats:
+    """Left-out values may show that the model's variance is too large for gaps like themselves.
+
+    They say nothing of the variance beyond that, as of a new period, so it is never scaled down.
+    """
+    scale, tested = (
+        conformal.error_scale(fitted, covariates),
+        np.minimum(sd, np.quantile(sd[known], 0.9)),
+    )
+    normal = 2 * ndtri(0.95) / (np.ptp(np.quantile(fitted["scores"], [0.05, 0.95])) + 1e-12)
+    total: Floats = np.hypot(tested * scale, np.sqrt(sd**2 - tested**2) * np.maximum(scale, normal))
+    return total
 
 
 def _field(data: NodeData, encoding: FeatureEncoding) -> Field:

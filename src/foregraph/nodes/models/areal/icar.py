@@ -45,7 +45,8 @@ class Icar:
         self._degree = self._degree * scale
         self._level_variance[:] = 1
         self._level_variance[counts.argmax()] = counts.max() == 1
-        fields = int(np.clip((_MAX_WORK / (self._factor.work + graph.size)) ** (1 / 3), 1, wanted))
+        most = (_MAX_WORK / (self._factor.work + graph.size)) ** (1 / 3)
+        fields = int(np.clip(min(most, max(most / 2, 8)), 1, wanted))  # the later ones add less
         if fields > 1:
             self._factorise(fields)
 
