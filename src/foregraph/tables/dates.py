@@ -34,10 +34,10 @@ class AmbiguousDateError(Exception):
 def _first_match(words: pl.Series, formats: list[str], suffix: str = "") -> pl.Series:
     """Dates by the first format that fits; `suffix` supplies the parts that a format lacks."""
     completion = " %m %d"[-3 * suffix.count("1") :] if suffix else ""
-    tries = [(words + suffix).str.to_date(form + completion, strict=False) for form in formats]
-    found = pl.first()
-    plausible = pl.when(found.dt.year().is_between(1000, 9999)).then(found)
-    return pl.select(pl.coalesce(t.to_frame().select(plausible)[:, 0] for t in tries)).to_series()
+    tries = ((pl.first() + suffix).str.to_date(form + completion, strict=False) for form in formats)
+    found = words.to_frame().select(day.alias(str(n)) for n, day in enumerate(tries))
+    plausible = pl.when(pl.all().dt.year().is_between(1000, 9999)).then(pl.all())
+    return found.select(pl.coalesce(plausible)).to_series()
 
 
 def _clock(text: pl.Series) -> pl.DataFrame:
@@ -65,7 +65,7 @@ def _clock(text: pl.Series) -> pl.DataFrame:
     )
 
 
-def _words(text: pl.Series) -> pl.Series:
+def _words(text: pl.Expr) -> pl.Expr:
     return (
         text.str.replace(_CLOCK, "")
         .str.replace(r"^(\d{4})[.,]0$", "$1")  # a year that has passed through a float column
@@ -88,7 +88,7 @@ def parse_dates(values: pl.Series, order: str | None = None) -> pl.DataFrame:
         `precision`: year, month, day or instant.
     """
     text = values.drop_nulls().unique(maintain_order=True).alias("text")
-    words = _words(text)
+    words = text.to_frame().select(_words(pl.first())).to_series()
     # Without four digits in a row there is no year in full, and 03/04/05 could be anything.
     words = words.set(~words.str.contains(r"\b\d{4}\b"), None)
     # 2021.5 may be May or the middle of the year, and 2021.1 may have been typed as 2021.10.

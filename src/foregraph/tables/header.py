@@ -65,7 +65,8 @@ class Header:
         return [column for column in self.wanted if not self._find(places, column)]
 
     def _missing(self, row: Row) -> list[str]:
-        return [column for column in self.absent(row) if column in self.required]
+        places = _places(row)
+        return [column for column in self.required if not self._find(places, column)]
 
     def matches(self, row: Row) -> bool:
         missing = self._missing(row)

@@ -27,9 +27,8 @@ def unguard(text: pl.Series) -> pl.Series:
 
 def write_csv(frame: pl.DataFrame, path: Path, *, append: bool = False) -> None:
     """Write UTF-8 CSV, with an apostrophe before text that a spreadsheet would evaluate."""
-    guarded = frame.with_columns(
-        _guarded(column) for column in frame if column.dtype in (pl.String, pl.Categorical, pl.Enum)
-    )
+    texts = (column for column in frame if column.dtype in (pl.String, pl.Categorical, pl.Enum))
+    guarded = frame.with_columns(_guarded(text) for text in texts if text.null_count() < len(text))
     guarded.columns = _guarded(pl.Series(frame.columns, dtype=pl.String)).to_list()
     with path.open("ab" if append else "wb") as file:
         # Python writes the bytes, so that a full disk is an ordinary OSError.
