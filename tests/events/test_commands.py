@@ -8,6 +8,7 @@ import pytest
 
 from foregraph import InputError, events
 from foregraph.events import demo as clinic_module
+from foregraph.events.models.landmark import forest
 
 HOSTILE = '<img src=x onerror="alert(1)">'
 
@@ -95,6 +96,7 @@ def test_folds_from_a_column(clinic):
 def test_the_demo(command, monkeypatch, tmp_path, clinic, open_report):
     monkeypatch.setattr(clinic_module, "simulated_clinic", lambda seed: clinic)
     monkeypatch.setattr(events.JumpHawkes, "_default_updates", lambda *_: 50)
+    monkeypatch.setattr(forest, "_MOST_TREES", 10)
     done = command("demo", "events", "--out", tmp_path)
     assert done.status == 0, done.err
     assert "simulated" in done.out
