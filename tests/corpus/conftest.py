@@ -1,6 +1,7 @@
 """Made-up PubMed records, and a server on 127.0.0.1 that stands in for the services."""
 
 import json
+import os
 import re
 import threading
 from dataclasses import dataclass, field
@@ -317,8 +318,10 @@ def services(_server, monkeypatch):
     _server.services = Services(url=f"http://127.0.0.1:{_server.server_port}", clock=Clock())
     for name in ("PUBMED", "PUBTATOR", "UMLS"):
         monkeypatch.setenv(f"FOREGRAPH_{name}_URL", _server.services.url)
-    for name in ("NCBI_API_KEY", "UMLS_API_KEY", "NCBI_EMAIL"):
+    for name in ("NCBI_API_KEY", "UMLS_API_KEY", "NCBI_EMAIL", "SSL_CERT_FILE"):
         monkeypatch.delenv(name, raising=False)
+    # The server needs no certificates, and loading them takes longer than most requests.
+    monkeypatch.setenv("SSL_CERT_DIR", os.devnull)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(service, "time", _server.services.clock)
     return _server.services

@@ -107,9 +107,11 @@ def test_requests_keep_to_the_rate_limit(services, record, monkeypatch, out, has
         ("efetch", (200, "<PubmedArticleSet></PubmedArticleSet>")),
     ],
 )
-def test_a_passing_fault_is_retried(services, record, out, utility, fault):
+def test_a_passing_fault_is_retried(services, record, utility, fault):
     services.records, services.faults = [record(1), record(2)], {utility: [fault, fault]}
-    assert ids(fetch("study", out).read()) == [1, 2]
+    with pubmed.PubMed() as client:
+        pages = list(client.pages(client.search_all("study").ids))
+    assert set().union(*(page.ids for page in pages)) == {"1", "2"}
     assert len(services.asked(utility)) == 3
 
 

@@ -2,6 +2,7 @@ import csv
 import gzip
 import hashlib
 import re
+import shutil
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
@@ -422,6 +423,13 @@ def test_importing_a_file_again_changes_nothing(load, name):
     assert {k: v.rows() for k, v in again.items()} == {k: v.rows() for k, v in first.items()}
 
 
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("imported")
+    (folder / "a.nbib").write_text(MEDLINE, encoding="utf-8")
+    return import_files(folder / "a.nbib", folder / "corpus").folder
+
+
 @pytest.mark.parametrize(
     ("content", "place"),
     [
@@ -450,8 +458,8 @@ def test_importing_a_file_again_changes_nothing(load, name):
     ],
     ids=lambda value: str(value)[-20:],
 )
-def test_a_damaged_file_is_named_with_the_place(load, out, contents, content, place):
-    load(MEDLINE)
+def test_a_damaged_file_is_named_with_the_place(imported, load, out, contents, content, place):
+    shutil.copytree(imported, out)
     before = contents(out)
     with pytest.raises(InputError, match=rf"damaged\b.*{re.escape(place)}"):
         load(content, "damaged")

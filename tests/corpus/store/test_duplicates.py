@@ -120,7 +120,8 @@ def test_a_paper_keeps_all_that_its_sources_say(write, write_xml, record, out, o
         write_xml("c.xml", [record(7, title=TITLE, doi="10.1/a")]),
     ]
     for step in order:
-        corpus = import_files([files[n] for n in step], out).read()
+        built = import_files([files[n] for n in step], out)
+    corpus = built.read()
     assert corpus.papers.select("id", "date", "doi").rows() == [("7", "2021-03", "10.1/a")]
     assert set(corpus.mentions["paper"]) == {"7"}
     assert sorted(corpus.concepts["name"]) == ["Fatigue", "Metformin", "colds", "zinc"]
