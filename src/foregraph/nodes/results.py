@@ -23,6 +23,7 @@ from foregraph.nodes.models.gmrf.model import GaussianMRF
 from foregraph.nodes.report.wording import AreaWording
 from foregraph.nodes.validation.estimate import Estimate
 from foregraph.report.result import REPORT_FILE, Result
+from foregraph.tables.spelling import abridged
 from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
@@ -158,6 +159,8 @@ class AreaPrediction(Prediction):
 
     def summary(self) -> str:
         references = covariate_encoder(self.model.state["encoding"]).reference_notes()
+        if columns := list(self.inputs.data.columns):
+            references.insert(0, f"Covariates: {abridged(columns)}.")
         return "\n".join(
             [self.wording.counted, *self.wording.findings, *self.wording.checks, *references]
         )

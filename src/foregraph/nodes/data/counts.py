@@ -43,12 +43,11 @@ def read_counts(
     counts = _numbers(table, target, is_hidden)
     table.reject(counts < 0, target, "a count cannot be negative. For a gap, give --missing.")
     table.reject(counts > _MAX_COUNT, target, "this count is too large.")
-    advice = count_options(table, target, exposure=exposure, is_count=False)
-    table.reject(
-        counts % 1 != 0,
-        target,
-        f"with --exposure the target is a count, a whole number, and not a rate. Give `{advice}`.",
-    )
+    options = count_options(table, target, exposure=exposure, is_count=False)
+    is_rate = 2 * int((counts % 1 != 0).sum()) > counts.count()
+    advice = f"For a rate, give its count: `{options}`." if is_rate else "Correct it."
+    problem = "with --exposure the target is a count, a whole number, and not a rate."
+    table.reject(counts % 1 != 0, target, f"{problem} {advice}")
     sizes = _numbers(table, exposure, is_suppressed(table.frame[exposure]))
     table.reject(sizes < 0, exposure, "an exposure cannot be negative.")
     table.reject(
@@ -61,6 +60,13 @@ def read_counts(
         exposure,
         f"the exposure is zero, but {target} is not. Correct one, or leave the count blank.",
     )
+    is_over = (counts > sizes).fill_null(False)
+    if 0 < 20 * int(is_over.sum()) <= counts.count() and not (sizes % 1 > 0).any():
+        notes.append(
+            f"{target} exceeds {exposure} in row {table.rows.filter(is_over)[0]} and "
+            f"{is_over.sum() - 1:,} others, so it is modelled as events that one person can have "
+            "several of. If it counts people, correct those rows."
+        )
     if lacking := (sizes.is_null() & text.is_not_null() & is_hidden).sum():
         notes.append(f"Suppressed counts with no {exposure} get a rate only: {lacking:,}.")
     if not ((sizes > 0) & (counts.is_not_null() | is_hidden)).any():

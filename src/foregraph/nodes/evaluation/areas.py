@@ -72,7 +72,9 @@ def _lead(data: NodeData, own: Check, other: Check) -> int:
     else:
         ours, theirs = ((data.target[own.rows] - check.value) ** 2 for check in (own, other))
         gains, least = theirs - ours, 0.01 * float(np.mean(theirs))
-    is_clear = abs(gains.mean()) > max(2 * gains.std() / np.sqrt(len(gains)), least)
+    # A few large areas can skew the gains too far for a normal approximation.
+    means = np.random.default_rng(0).choice(gains, (200, len(gains))).mean(axis=1)
+    is_clear = np.quantile(means, [0.025, 0.975]).prod() > 0 and abs(gains.mean()) > least
     return int(np.sign(gains.mean())) if is_clear and len(gains) >= MIN_HELD_OUT else 0
 
 

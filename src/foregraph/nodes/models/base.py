@@ -101,24 +101,15 @@ class NodeModel(Model, ABC, Generic[Choice, Learnt]):
         return folds.gather(lambda part: self._predict(part, choice, self._learn(part, choice)))
 
     def _tune(self, problem: Problem, folds: Folds) -> tuple[Choice, Floats]:
-        """The best choice, and held-out predictions for the first few of the folds.
-
-        They are nested: each fold is predicted with the choice that is best on the others.
-        """
+        """The best choice, with its held-out predictions for the first few of the folds."""
         choices, screening = self._choices(problem), folds.first(self.screening_folds)
         labels = problem.as_labels(problem.values[screening.rows])
         tried = []
         for number, choice in enumerate(choices, 1):
             log.info(f"Validating {self.name}: {number} of {len(choices)}")
             tried.append(self._cross_validate(problem, screening, choice))
-
-        def best(rows: Bools) -> int:
-            return int(np.argmin([held_out_loss(problem, t[rows], labels[rows]) for t in tried]))
-
-        nested = tried[0].copy()
-        for part in screening.parts() if len(tried) > 1 and len(labels) > 1 else ():
-            nested[part] = tried[best(~part)][part]
-        return choices[best(np.ones(len(labels), bool))], nested
+        best = int(np.argmin([held_out_loss(problem, held, labels) for held in tried]))
+        return choices[best], tried[best]
 
     def _transfer(self, problem: Problem, folds: Folds | None) -> tuple[Choice, Learnt]:
         """The choice and what was learnt, made ready for data other than that of the fit."""

@@ -61,8 +61,8 @@ class AreaWording:
         if not self.has_counts:
             return target
         if self.settings["per"] == 1:
-            return f"Ratio of {target.lower()} to {exposure.lower()}"
-        return f"{target} per {self.settings['per']:,.10g} {exposure.lower()}"
+            return f"Ratio of {_inside(target)} to {_inside(exposure)}"
+        return f"{target} per {self.settings['per']:,.10g} {_inside(exposure)}"
 
     @property
     def latest(self) -> int:
@@ -163,7 +163,9 @@ class AreaWording:
             ]
             rows.append((name, words[0], f"{words[1]} to {words[2]}"))
         outcome = "odds" if "odds_ratio" in self.coefficients.columns else "rate"
-        change = f"Change in the {outcome}" if self.has_counts else f"Change in {self.unit.lower()}"
+        change = (
+            f"Change in the {outcome}" if self.has_counts else f"Change in {_inside(self.unit)}"
+        )
         return (
             pl.DataFrame(rows, ["Areas with", change, "95% range"], orient="row") if rows else None
         )
@@ -172,3 +174,8 @@ class AreaWording:
 def _plain(column: str) -> str:
     words = re.sub(r"_+", " ", column).strip()
     return words[:1].upper() + words[1:]
+
+
+def _inside(words: str) -> str:
+    """As written within a sentence. An acronym keeps its capitals."""
+    return words.lower() if words[1:].islower() else words
