@@ -109,7 +109,7 @@ def test_requests_keep_to_the_rate_limit(services, record, monkeypatch, out, has
 )
 def test_a_passing_fault_is_retried(services, record, utility, fault):
     services.records, services.faults = [record(1), record(2)], {utility: [fault, fault]}
-    with pubmed.PubMed() as client:
+    with PubMed() as client:
         pages = list(client.pages(client.search_all("study").ids))
     assert set().union(*(page.ids for page in pages)) == {"1", "2"}
     assert len(services.asked(utility)) == 3

@@ -77,3 +77,9 @@ def test_keywords_resolve_to_a_vocabulary_whenever_it_comes(write, out, at_once)
     assert corpus.mentions.filter(concept="mi")["paper"].to_list() == ["c", "d"]
     assert corpus.mentions.filter(concept="g")["paper"].to_list() == ["a"]
     assert "Myocardial infarction" in named(corpus)["c"]
+
+
+def test_a_term_is_generic_before_a_later_keyword_would_make_it_so(out):
+    titles = ["Gout in young adults", "Sleep in young adults", "Young adults and zinc"]
+    concepts = import_files(pl.DataFrame({"title": titles, "year": 2020}), out).read().concepts
+    assert concepts.select("id", "generic").rows() == [("keyword:youngadult", "true")]

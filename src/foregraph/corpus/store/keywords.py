@@ -1,6 +1,7 @@
 """Turns papers' keywords into concepts, anew at each build, and lists what it made of each."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -39,6 +40,14 @@ def stored_choices(folder: Path) -> Iterator[Batch]:
         yield keyword_choices(read_table(path, *KEYWORD_COLUMNS, allow_empty=True))
 
 
+@cache
+def generic_mark() -> pl.Expr:
+    """`generic` by `id`. Terms share it, or a later paper's keyword would hide an earlier term."""
+    tags = pl.Series("tag", [tag.strip() for tag in _CHECK_TAGS.split(";")]).to_frame()
+    ids = tags.select(BY_SPELLING + spelling_key(pl.col("tag"))).to_series()
+    return pl.when(pl.col("id").is_in(ids.implode())).then(pl.lit("true"))
+
+
 class Keywords:
     """The concept of each spelling.
 
@@ -67,18 +76,8 @@ class Keywords:
     def concepts(self) -> pl.DataFrame:
         """Rows of the concepts table, for those that are only keywords."""
         own = pl.col("id").str.contains(f"^({BY_SPELLING}|{_BY_CHOICE})")
-        tags = pl.Series("tag", [tag.strip() for tag in _CHECK_TAGS.split(";")]).to_frame()
-        generic = tags.select(BY_SPELLING + spelling_key(pl.col("tag"))).to_series()
-        return (
-            self._rows.filter(own)
-            .unique("id", keep="first")
-            .select(
-                "id",
-                name="concept",
-                generic=pl.when(pl.col("id").is_in(generic.implode())).then(pl.lit("true")),
-                origin=pl.lit(KEYWORD),
-            )
-        )
+        rows = self._rows.filter(own).unique("id", keep="first")
+        return rows.select("id", name="concept", generic=generic_mark(), origin=pl.lit(KEYWORD))
 
     @property
     def merged(self) -> int:

@@ -9,7 +9,7 @@ from foregraph.corpus.corpus import COLUMNS, CONCEPT_COLUMNS
 from foregraph.corpus.formats.batch import CODE, MEDLINE, TAGGED, UMLS
 from foregraph.corpus.store.concepts import concepts_table, headings, with_standard_ids
 from foregraph.corpus.store.external_sort import Store, merge_concepts
-from foregraph.corpus.store.keywords import Keywords
+from foregraph.corpus.store.keywords import Keywords, generic_mark
 from foregraph.corpus.store.merge import Tables, merge
 from foregraph.corpus.store.text_mentions import Texts
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary
@@ -91,7 +91,7 @@ class TableWriter:
         later = concepts.with_columns(
             name=pl.when(~pl.col("id").is_in(terms["id"].implode())).then("name")
         )
-        return merge_concepts([later, terms])
+        return merge_concepts([later, terms.with_columns(generic=generic_mark())])
 
     def _append(self, name: str, frame: pl.DataFrame) -> None:
         self._blank[name] = frame.clear()
