@@ -58,6 +58,15 @@ def test_one_file_is_table_and_graph_and_comes_back_as_a_layer(
     assert back.geom_equals(strip).all()
 
 
+def test_a_layers_bookkeeping_is_no_feature_unless_it_is_named(strip):
+    numbers = np.random.default_rng(0).permuted(np.tile(np.arange(12), (4, 1)), axis=1)
+    for name, values in zip(["OBJECTID", "Shape_Area", "FIPSNO", "covid"], numbers, strict=True):
+        strip.insert(0, name, values)
+    assert list(read_nodes(strip, None, "y").data.columns) == ["covid"]
+    named = read_nodes(strip, None, "y", covariates=["Shape_Area"])
+    assert list(named.data.columns) == ["Shape_Area"]
+
+
 def test_a_zipped_shapefile_in_latin_1_and_one_without_its_table(tmp_path, strip):
     strip.to_file(tmp_path / "m.shp", encoding="ISO-8859-1")
     (tmp_path / "m.cpg").unlink()

@@ -34,7 +34,7 @@ from foregraph.run import log
 from foregraph.tables.covariates import checked_reference
 from foregraph.tables.frames import as_text
 from foregraph.tables.read import TableSource, read_table
-from foregraph.tables.spelling import lookalike_notes
+from foregraph.tables.spelling import abridged, lookalike_notes
 from foregraph.tables.table import Table
 
 
@@ -126,6 +126,13 @@ def read_nodes(
     outcome = read_target(columns, target, known_classes, reading)
     if fitted is None or time:
         outcome.check_labels(table)
+    ignored = listed(reading.get("ignore", ()))
+    spoken_for = (target, time, reading.get("exposure"), *ignored)
+    if chosen is None and (extra := [c for c in sources.bookkeeping(table) if c not in spoken_for]):
+        columns.notes.append(
+            f"A map's ids and measures are not features: {abridged(extra)}."
+        )
+        reading["ignore"] = ignored + extra
     features, names = read_features(columns, outcome, chosen, encoder, reading, for_gaps)
 
     distinct = table.frame["id"].unique()

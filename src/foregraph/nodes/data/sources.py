@@ -26,7 +26,9 @@ from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
 
-_ID_LIKE = re.compile(r"(?i)(id|fips|code|key)\d*$")
+# Covid and lipid end in the same letters as GEOID does.
+_ID_LIKE = re.compile(r"[a-z]I[dD]$|(?i:fips|(code|(\b|_)(geo|object|poly|[fg])?(id|key))_?\d*$)")
+_SHAPE_MEASURE = re.compile(r"(?i)shape_+(area|len|leng|length)(_\d+)?")
 _NOT_DRAWN = "are not drawn"
 
 
@@ -72,6 +74,16 @@ class Sources:
         named = (f.names(index) if isinstance(f, Shapes) else self._ids(f) for f in self.files)
         rows = np.concatenate([np.empty(0, int), *(index.rows(names) for names in named)])
         return ids.is_in(index.ids.gather(rows[rows >= 0]).implode()).fill_null(False)
+
+    def bookkeeping(self, table: Table) -> list[str]:
+        """A layer's other ids, and the measures that a GIS adds to every shape."""
+        size = table.frame["id"].n_unique()
+        return [
+            column.name
+            for column in (table.frame.drop("id") if self.layer else ())
+            if _SHAPE_MEASURE.fullmatch(column.name)
+            or (_ID_LIKE.search(column.name) and column.n_unique() >= size)
+        ]
 
     def _ids(self, table: Table) -> pl.Series:
         return (table.text("id") if table is self.features else endpoints(table)).unique()
