@@ -13,6 +13,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from foregraph import InputError, TableOptions, nodes
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.nodes.data.network import read_network
+from foregraph.nodes.data.seeds import read_seeds
 from foregraph.nodes.evaluation.candidates import degree_bins, held_out_scores, p_values
 from foregraph.nodes.models.diffusion import Diffusion, Graphs, tune
 
@@ -126,7 +127,9 @@ def test_a_matrix_gives_integer_ids_and_few_seeds_are_not_scored(modules):
     [
         ("a.txt", "G6\r\nG12\r\n\r\n"),
         ("a.csv", "Gene symbol\nG6\nG12"),
+        ("a.txt", "G6, G12,\n"),
         ("a.gmt", "x\t\tG6\tG12\n"),
+        ("a.gmt", "x\t\tG6\nx\t\tG12\n"),
     ],
 )
 def test_seeds_as_people_list_them(tmp_path, edges, name, text):
@@ -137,16 +140,42 @@ def test_seeds_as_people_list_them(tmp_path, edges, name, text):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"seeds": ["TP53"]}, "None of the 1 seeds is in the graph.*'TP53'.*'G0'"),
+        ({"seeds": ["TP53"]}, "None of the seeds is in the graph.*'TP53'.*'G0'"),
         ({"seeds": []}, "no seeds"),
         ({"seeds": GENES}, "Every node is a seed"),
-        ({"seeds": ["G1"], "min_weight": 700}, "run from 1 to 1"),
+        ({"seeds": ["G1"], "min_weight": 700}, "--min-weight needs weights"),
         ({"seeds": ["G1"], "alpha": 1}, "alpha must be"),
     ],
 )
 def test_refusals(edges, keywords, message):
     with pytest.raises(InputError, match=message):
         nodes.rank(edges, **keywords)
+
+
+def test_a_gene_that_is_spelt_like_a_heading_stays_a_seed(tmp_path):
+    (tmp_path / "a.txt").write_text("IDS\nIDUA\n")
+    assert read_seeds(tmp_path / "a.txt", TableOptions()).table["seed"].to_list() == ["IDS", "IDUA"]
+
+
+def test_columns_that_look_like_sets_or_weights_are_not_dropped_in_silence(edges):
+    seeds = pl.DataFrame({"id": GENES[:4], "disease": list("aabb")})
+    notes = " ".join(nodes.rank(edges.with_columns(score=2), seeds=seeds).notes)
+    assert "--column 'set=disease'" in notes
+    assert "--column 'weight=score'" in notes
+
+
+def test_weak_edges_are_left_out_even_if_the_rest_count_alike():
+    edges = pl.DataFrame({"source": ["A"] * 3, "target": list("BCD"), "weight": [0.9, 0.7, 0.2]})
+    network = read_network(edges, TableOptions(), weights="none", min_weight=0.7)
+    assert network.adjacency[0].toarray().tolist() == [0, 1, 1, 0]
+    with pytest.raises(InputError, match=r"run from 0\.2 to 0\.9"):
+        read_network(edges, TableOptions(), min_weight=700)
+
+
+def test_the_seeds_column_need_not_be_in_the_table_of_names(edges):
+    names = pl.DataFrame({"id": GENES[:2], "name": ["TP53", "ATM"]})
+    seeds, options = pl.DataFrame({"symbol": ["ATM"]}), TableOptions({"id": "symbol"})
+    assert nodes.rank(edges, seeds=seeds, names=names, options=options).seeds["id"][0] == "G1"
 
 
 def test_string_download_with_gene_symbols(tmp_path):

@@ -142,7 +142,7 @@ def rank(
     settings = {"weights": weights, "min_weight": min_weight, "where": where, "alpha": alpha}
     run = RunRecord("nodes rank", seed, {k: v for k, v in settings.items() if v})
     with run.stage("Reading"):
-        given, checksums = read_seeds(seeds, options)
+        given, checksums, of_seeds = read_seeds(seeds, options)
         network = read_network(
             edges,
             options,
@@ -158,7 +158,7 @@ def rank(
     graphs = Graphs(network.adjacency)
     with run.stage("Ranking"):
         sets = {name: _rank(network, graphs, rows, alpha, seed) for name, rows in usable.items()}
-    notes = network.notes + notes + _cautions(sets)
+    notes = network.notes + of_seeds + notes + _cautions(sets)
     for note in notes:
         log.warning(note)
     run.summary = {

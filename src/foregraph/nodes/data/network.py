@@ -1,5 +1,6 @@
 """A graph without a node table: its nodes are those that its edges name."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +61,9 @@ def read_network(
     download = read_interactions(path, options, where, seeds) if path else None
     if download and weights == "distance":
         raise InputError(f"The scores in {path} are strengths. Leave out --weights distance.")
-    found = download or _from_table(read_edges(source, options, list(where)), weights, where)
+    found = download or _from_table(
+        matching_rows(read_edges(source, options, list(where)), where), weights, min_weight
+    )
     edges, notes = found.edges, list(found.notes)
     if not len(edges):
         chosen = " and ".join(f"{column} = {value}" for column, value in where.items())
@@ -89,9 +92,21 @@ def read_network(
     return Network(ids, adjacency, labels, aliases, notes, found.checksums | table.checksums)
 
 
-def _from_table(table: Table, weights: str | None, where: Mapping[str, object]) -> Interactions:
-    table, notes = matching_rows(table, where), list[str]()
-    values = edge_weights(table, weights, notes)
+def _from_table(table: Table, weights: str | None, min_weight: float) -> Interactions:
+    notes: list[str] = []
+    # Weights that the walk is to ignore still say which edges are kept.
+    values = edge_weights(table, "strength" if min_weight and weights == "none" else weights, notes)
+    if values is None and min_weight and len(table):
+        raise InputError(
+            f"--min-weight needs weights, and none are read from {table.name}. Name their column, "
+            "as in --column weight=score; for a GWT file, give --weights."
+        )
+    if "weight" not in table and weights != "none":
+        notes += [
+            f"All edges count alike. To weigh them by {name}, give --column 'weight={name}'."
+            for name in table.frame.columns
+            if re.search(r"(?i)score|confidence|weight", name)
+        ][:1]
     edges = pl.DataFrame([table.text("source"), table.text("target")])
     edges = edges.with_columns(weight=pl.lit(1.0) if values is None else values)
     return Interactions(edges, table.checksums, notes=notes)

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Set
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -16,36 +17,62 @@ from foregraph.tables.header import MissingColumnError
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.spelling import abridged, lookalike_notes
+from foregraph.tables.table import Table
 
 ONE_SET = "seeds"  # the name of a set that was given none
-_HEADING = re.compile(r"(?i)(hgnc|gene|protein)?[ _.]?(symbol|name|id)?s?|seeds?|x")
+# In capitals, IDS and X are genes.
+_HEADING = re.compile(
+    r"x|ids|(?i:(hgnc|gene|protein)([ _.]?(symbol|name|id))?s?|(symbol|name|seed)s?)"
+)
 
 
-def read_seeds(source: TableSource, options: TableOptions) -> tuple[pl.DataFrame, dict[str, str]]:
-    """`set,seed` and the file's checksum, from a table, a bare list, a GMT file or Python's own."""
+class Seeds(NamedTuple):
+    """`table` is `set,seed`."""
+
+    table: pl.DataFrame
+    checksums: dict[str, str]
+    notes: list[str]
+
+
+def read_seeds(source: TableSource, options: TableOptions) -> Seeds:
+    """From a table, a bare list, a GMT file, or Python's own lists and dictionaries."""
     if isinstance(source, Mapping):
-        return _frame({str(name): _listed(ids) for name, ids in source.items()}), {}
+        return _seeds([(str(name), _listed(ids)) for name, ids in source.items()], {})
     if isinstance(source, list | tuple | range | Set) or len(getattr(source, "shape", ())) == 1:
-        return _frame({ONE_SET: _listed(source)}), {}
+        return _seeds([(ONE_SET, _listed(source))], {})
     if suffix_of(source) == ".gmt":
         lines, checksums = _lines(Path(source), options)
-        return _frame({cells[0]: cells[2:] for cells in (n.split("\t") for n in lines)}), checksums
+        return _seeds(
+            [(cells[0], cells[2:]) for cells in (n.split("\t") for n in lines)], checksums
+        )
     try:
         table = read_table(source, ["id"], ["set"], options=options, name="the seeds")
     except MissingColumnError:
         if not is_path(source) or suffix_of(source) in (".xlsx", ".parquet"):
             raise
         lines, checksums = _lines(Path(source), options)
-        if "id" in options.columns or any(re.search(r"[,;\t|]", line) for line in lines):
+        rows = [re.split(r"[,;\t|]", line) for line in lines if not line.startswith("#")]
+        if "id" in options.columns or (len(rows) > 1 and max(map(len, rows)) > 1):
             raise
-        lines = [line.strip('"') for line in lines if not line.startswith("#")]
-        has_heading = bool(lines and _HEADING.fullmatch(lines[0]))
-        return _frame({ONE_SET: lines[has_heading:]}), checksums
+        ids = [cell.strip(' "') for row in rows for cell in row]
+        has_heading = bool(ids and _HEADING.fullmatch(ids[0]))
+        return _seeds([(ONE_SET, ids[has_heading:])], checksums)
+    return _from_table(table, options)
+
+
+def _from_table(table: Table, options: TableOptions) -> Seeds:
     if "set" in options.columns and "set" not in table:
         raise InputError(f"{table.name} has no column named {options.columns['set']}.")
     sets = table.text("set") if "set" in table else pl.lit(ONE_SET)
-    seeds = table.frame.select(set=sets, seed=table.text("id"))
-    return seeds.unique(maintain_order=True), table.checksums
+    seeds = table.frame.select(set=sets, seed=table.text("id")).unique(maintain_order=True)
+    groups = [c.name for c in table.frame.drop("id") if 2 <= c.n_unique() <= len(table) / 2]
+    notes = [
+        f"Every row of {table.name} is a seed of one set, whatever its {column}. If that column "
+        f"tells sets apart, give --column 'set={column}'."
+        for column in groups[:1]
+        if "set" not in table
+    ]
+    return Seeds(seeds, table.checksums, notes)
 
 
 def _listed(ids: TableSource) -> list[str]:
@@ -58,11 +85,12 @@ def _lines(path: Path, options: TableOptions) -> tuple[list[str], dict[str, str]
     return [line for line in lines if line], {str(path): hashlib.sha256(content).hexdigest()}
 
 
-def _frame(sets: Mapping[str, list[str]]) -> pl.DataFrame:
-    rows = [(name, seed.strip()) for name, seeds in sets.items() for seed in seeds if seed.strip()]
+def _seeds(sets: list[tuple[str, list[str]]], checksums: dict[str, str]) -> Seeds:
+    rows = [(name, seed.strip()) for name, seeds in sets for seed in seeds if seed.strip()]
     if not rows:
         raise InputError("There are no seeds. List their ids under a column named id.")
-    return pl.DataFrame(rows, ["set", "seed"], orient="row").unique(maintain_order=True)
+    table = pl.DataFrame(rows, ["set", "seed"], orient="row").unique(maintain_order=True)
+    return Seeds(table, checksums, [])
 
 
 def match_seeds(seeds: pl.DataFrame, network: Network) -> tuple[pl.DataFrame, list[str]]:
@@ -116,7 +144,7 @@ def _refuse_strangers(seeds: pl.DataFrame, network: Network) -> None:
             "in the same folder or name it with --names."
         )
     raise InputError(
-        f"None of the {len(absent):,} seeds is in the graph. The seeds include "
+        "None of the seeds is in the graph. They include "
         f"{', '.join(repr(seed[:40]) for seed in absent[:3])}, and the graph's nodes "
         f"{', '.join(repr(node[:40]) for node in network.labels[:3])}. {advice}"
     )
