@@ -142,6 +142,7 @@ def test_seeds_as_people_list_them(tmp_path, edges, name, text):
     [
         ({"seeds": ["TP53"]}, "None of the seeds is in the graph.*'TP53'.*'G0'"),
         ({"seeds": []}, "no seeds"),
+        ({"seeds": {"G1": 0.5}}, "a list of ids for each set"),
         ({"seeds": GENES}, "Every node is a seed"),
         ({"seeds": ["G1"], "min_weight": 700}, "--min-weight needs weights"),
         ({"seeds": ["G1"], "alpha": 1}, "alpha must be"),

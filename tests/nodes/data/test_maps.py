@@ -114,6 +114,15 @@ def test_a_region_repeated_for_each_period_is_one_shape(strip):
     assert (shapely.area(inputs.geography.geometries) == 1).all()
 
 
+def test_the_rows_of_a_layer_with_periods_are_not_taken_for_areas(strip):
+    years = pd.concat([strip.assign(year=year) for year in (2020, 2021)]).assign(OBJECTID=range(24))
+    assert links(read_nodes(years, None, "y", time="year")) == IN_A_ROW
+    with pytest.raises(InputError, match="--time"):
+        read_nodes(years, None, "y")
+    with pytest.raises(InputError, match="--column id="):
+        read_nodes(years.drop(columns=["GEOID", "town"]), None, "y", time="year")
+
+
 def test_classes_that_differ_in_case_both_reach_a_geopackage(tmp_path):
     table = pl.DataFrame({"p_A": [0.9], "p_a": [0.1], "fid": ["x"]})
     write_layer(table, shapely.points([[1, 2]]), None, tmp_path / "m.gpkg")

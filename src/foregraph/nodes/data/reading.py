@@ -129,9 +129,7 @@ def read_nodes(
     ignored = listed(reading.get("ignore", ()))
     spoken_for = (target, time, reading.get("exposure"), *ignored)
     if chosen is None and (extra := [c for c in sources.bookkeeping(table) if c not in spoken_for]):
-        columns.notes.append(
-            f"A map's ids and measures are not features: {abridged(extra)}."
-        )
+        columns.notes.append(f"A map's ids and measures are not features: {abridged(extra)}.")
         reading["ignore"] = ignored + extra
     features, names = read_features(columns, outcome, chosen, encoder, reading, for_gaps)
 

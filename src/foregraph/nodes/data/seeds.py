@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,9 +42,8 @@ def read_seeds(source: TableSource, options: TableOptions) -> Seeds:
         return _seeds([(ONE_SET, _listed(source))], {})
     if suffix_of(source) == ".gmt":
         lines, checksums = _lines(Path(source), options)
-        return _seeds(
-            [(cells[0], cells[2:]) for cells in (n.split("\t") for n in lines)], checksums
-        )
+        rows = [line.split("\t") for line in lines]
+        return _seeds([(cells[0], cells[2:]) for cells in rows], checksums)
     try:
         table = read_table(source, ["id"], ["set"], options=options, name="the seeds")
     except MissingColumnError:
@@ -76,6 +75,8 @@ def _from_table(table: Table, options: TableOptions) -> Seeds:
 
 
 def _listed(ids: TableSource) -> list[str]:
+    if not isinstance(ids, Iterable):
+        raise InputError(f"A dictionary of seeds needs a list of ids for each set; got {ids!r}.")
     return [ids] if isinstance(ids, str) else [str(node) for node in ids]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
+import shapely
 
 from foregraph.arrays import Ints
 from foregraph.errors import InputError
@@ -16,7 +17,15 @@ from foregraph.nodes.data import graph_objects as objects
 from foregraph.nodes.data.contiguity import NEAREST, spatial_adjacency
 from foregraph.nodes.data.geography import Geography, coordinate_columns, from_columns, from_layer
 from foregraph.nodes.data.interactions import read_interactions
-from foregraph.nodes.data.layers import FEATURE_ID, Layer, MapFile, is_map, is_path, read_map
+from foregraph.nodes.data.layers import (
+    FEATURE_ID,
+    Geometries,
+    Layer,
+    MapFile,
+    is_map,
+    is_path,
+    read_map,
+)
 from foregraph.nodes.data.matching import IdIndex
 from foregraph.nodes.data.neighbours import ISLANDS, edge_adjacency, endpoints, read_edges
 from foregraph.nodes.data.node_table import Reading, listed
@@ -153,7 +162,7 @@ def read_sources(
         file = read_map(nodes, options)
         layer, name, checksums = _table_layer(file, target, options), file.name, file.checksums
         edges = None if _is_same(nodes, edges) else edges
-        nodes, own_options = _with_ids(layer.attributes, target, options, edges, notes)
+        nodes, own_options = _with_ids(layer, target, options, edges, reading.get("time"), notes)
     if objects.is_graph_object(edges) and hasattr(nodes, "index") and not is_path(nodes):
         nodes = _indexed(nodes, own_options)
     shapes = reading.get("shapes")
@@ -243,9 +252,10 @@ def _table_layer(file: MapFile, target: str, options: TableOptions) -> Layer:
 
 
 def _with_ids(
-    frame: Any, target: str, options: TableOptions, edges: Any, notes: list[str]
+    layer: Layer, target: str, options: TableOptions, edges: Any, time: str | None, notes: list[str]
 ) -> tuple[Any, TableOptions]:
     """A layer's attributes, and options that find its ids. If it is its own graph, any will do."""
+    frame = layer.attributes
     if FEATURE_ID in frame.columns:
         keys, frame = frame[FEATURE_ID], frame.drop(FEATURE_ID)
         are_positions = (keys.cast(pl.Int64, strict=False).diff() == 1).sum() == len(keys) - 1
@@ -256,9 +266,22 @@ def _with_ids(
     if hasattr(frame, "index") and with_index(frame) is not frame:
         return _indexed(frame, options), options
     table = read_table(frame, [])
-    distinct = [c.name for c in table.frame if c.is_unique().all() and not c.has_nulls()]
-    distinct = [name for name in distinct if name.casefold() != target.casefold()]
+    areas = _areas(layer.geometries[table.rows.to_numpy() - 1], with_points=bool(time))
+    distinct = [
+        column.name
+        for column in table.frame
+        if column.name.casefold() != target.casefold()
+        and not column.has_nulls()
+        and column.n_unique()
+        == areas.n_unique()
+        == pl.DataFrame([column.alias("id"), areas]).n_unique()
+    ]
     usable = [*filter(_ID_LIKE.search, distinct), *(n for n in distinct if n in table.text_columns)]
+    if (time and areas.is_unique().all()) or (areas.is_duplicated().any() and not usable):
+        raise InputError(
+            "The map seems to have several rows for an area, such as one for each period. Say "
+            "which column names the area: --column id=NAME"
+        )
     if usable:
         notes.append(f"{usable[0]} is taken for the id. To choose another: --column id=NAME")
         return frame, replace(options, columns={**options.columns, "id": usable[0]})
@@ -267,3 +290,11 @@ def _with_ids(
         f"No column holds ids, so {'the index' if is_pandas else 'the row number'} is used."
     )
     return _indexed(frame, options) if is_pandas else frame.with_row_index("id", 1), options
+
+
+def _areas(geometries: Geometries, *, with_points: bool) -> pl.Series:
+    """A number for each row, shared by rows with the same polygon, or perhaps the same point."""
+    can_repeat = shapely.get_dimensions(geometries) >= (0 if with_points else 2)
+    shapes = np.where(can_repeat, shapely.to_wkb(geometries), np.arange(len(geometries)))
+    first: dict[object, int] = {}
+    return pl.Series("area", [first.setdefault(shape, row) for row, shape in enumerate(shapes)])
