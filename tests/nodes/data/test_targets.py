@@ -115,7 +115,7 @@ def test_a_rate_and_its_count_never_predict_each_other(region):
     table = region.counts.with_columns(ratio=(1e5 * deaths / pl.col("population")).round(1))
     with pytest.raises(InputError, match="--target deaths --exposure population"):
         nodes.read_nodes(table, region.edges, "ratio", missing=["Suppressed"])
-    with pytest.raises(InputError, match="blank just where deaths is small"):
+    with pytest.raises(InputError, match="--target deaths --exposure population"):
         nodes.read_nodes(table.with_columns(deaths.fill_null(4)), region.edges, "ratio")
     table = table.with_columns(deaths).drop_nulls()
     over = table.with_columns(deaths=pl.when(pl.row_index() == 2).then(10**7).otherwise("deaths"))

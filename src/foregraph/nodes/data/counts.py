@@ -168,12 +168,13 @@ def refuse_suppressed_target(table: Table, target: str) -> None:
         is_hidden |= is_suppressed(text)
     is_count = bool((numbers % 1 == 0).all()) and "rate" not in target.lower()
     advice = count_options(table, target, is_count=is_count and bool(numbers.count()))
-    # A rate may also be left blank where the count beside it is marked.
-    gaps = table.frame.drop("id", target).filter(numbers.is_null())
-    if marked := [column for column in gaps if column.str.contains(f"{_WORD}|{_BELOW}").any()]:
-        others = {name: table.numbers_or_null(name).to_numpy() for name in gaps.columns}
-        for name in {column.name for column in marked} & {*numerators(others, numbers.to_numpy())}:
-            is_hidden |= numbers.is_null() & is_suppressed(table.frame[name])
+    # A rate may also be left blank, where the count beside it is marked or is small.
+    is_gap, columns = numbers.is_null(), table.frame.drop("id", target)
+    withheld = {c.name: rows for c in columns if (rows := _withheld(c, is_gap)).any()}
+    if withheld:
+        others = {name: table.numbers_or_null(name).to_numpy() for name in columns.columns}
+        for name in withheld.keys() & numerators(others, numbers.to_numpy()):
+            is_hidden |= withheld[name]
             advice = count_options(table, name, is_count=True)
     table.reject(
         is_hidden,
@@ -181,6 +182,14 @@ def refuse_suppressed_target(table: Table, target: str) -> None:
         "this value was withheld because its count is small. It is not missing at random, and "
         f"filled in from the others it would be far too large. Model the counts with `{advice}`.",
     )
+
+
+def _withheld(counts: pl.Series, is_gap: pl.Series) -> pl.Series:
+    """The gaps at which a column is suppressed, or all if it is lower at each than elsewhere."""
+    numbers, gaps = counts.cast(float, strict=False).to_numpy(), is_gap.to_numpy()
+    if 2 <= gaps.sum() < len(gaps) and numbers[gaps].max() < numbers[~gaps].min():
+        return is_gap
+    return is_gap & is_suppressed(counts) if np.isnan(numbers[gaps]).any() else is_gap & False
 
 
 def refuse_hidden_rows(table: Table, counts: Counts) -> None:

@@ -52,17 +52,7 @@ class Target:
         """The features whose values show that they are the target in another form."""
         if self.counts:
             return derived.made_from_counts(features, self.values, self.counts.exposure)
-        found, known = (
-            [] if self.classes else derived.numerators(features, self.values),
-            self.has_value,
-        )
-        for name in found if (~known).sum() >= 2 else ():
-            if features[name][~known].max() < np.nanmin(features[name][known]):
-                raise InputError(
-                    f"{self.name} is blank just where {name} is small, so it is not missing at "
-                    f"random. Model the counts with `{count_options(table, name, is_count=True)}`."
-                )
-        return found
+        return [] if self.classes else derived.numerators(features, self.values)
 
     def leak_note(self, table: Table, leaks: Sequence[str], chosen: Collection[str]) -> str:
         """Say that these are left out, unless the user asked for one."""
