@@ -49,6 +49,21 @@ def test_the_user_overrules_what_can_recur(illness_death, table):
         rate(twice, end=10, once="gout")
 
 
+def test_a_type_that_may_be_once_only_is_named(table, caplog):
+    # Each progression is soon followed by death, so that few repeats could have been seen.
+    rows = [(i, t, kind) for i in range(12) for t, kind in ((9, "progression"), (10, "death"))]
+    tables = (
+        table("sequence,time,type", *rows),
+        table("sequence,end", *[(i, 10) for i in range(99)]),
+    )
+    assert events.read_histories(*tables).once == ()
+    assert "No sequence has 'progression' twice, but too little follow-up" in caplog.text
+    for role in "once", "recurrent":
+        caplog.clear()
+        events.read_histories(*tables, **{role: "progression"})
+        assert "twice" not in caplog.text
+
+
 def test_the_colon_trial_agrees_with_r(public_data):
     # coxph(Surv(tstart, tstop, death) ~ rec), after tmerge(..., rec = tdc(time)) on colon
     tables = [public_data / "events" / "colon" / f"{n}.csv.gz" for n in ("events", "subjects")]

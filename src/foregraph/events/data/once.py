@@ -13,8 +13,8 @@ _EXPECTED_REPEATS = 4.6
 _LEAST_EVENTS = 8  # to tell a rate
 
 
-def never_repeated(histories: Histories) -> list[str]:
-    """The types that no sequence has twice, though at their own rate several would."""
+def never_repeated(histories: Histories, expected: float = _EXPECTED_REPEATS) -> list[str]:
+    """The types that no sequence has twice, though at their own rate over so many would."""
     events, spans = histories.events, histories.spans
     count = len(histories.types)
     is_repeated = np.bincount(events.type, ~histories.is_first_of_type, count) > 0
@@ -23,7 +23,7 @@ def never_repeated(histories: Histories) -> list[str]:
     for code in np.flatnonzero(~is_repeated & (scored >= _LEAST_EVENTS)):
         since = np.maximum(histories.first_time(int(code)), histories.scored_from)[spans.sequence]
         time_after = np.maximum(spans.stop - np.maximum(spans.start, since), 0).sum()
-        if scored[code] * time_after > _EXPECTED_REPEATS * (exposure - time_after):
+        if scored[code] * time_after > expected * (exposure - time_after):
             found.append(histories.types[code])
     return found
 
@@ -42,7 +42,13 @@ def with_once_only(
                 f"No sequence has {abridged([*map(repr, inferred)])} twice, so whoever has had one "
                 "is taken to be no longer at risk of it. If one can recur, give --recurrent TYPE."
             )
-        once = [*once, *inferred]
+        once, named = [*once, *inferred], named.union(inferred)
+        if doubtful := [name for name in never_repeated(histories, 0) if name not in named]:
+            notes.append(
+                f"No sequence has {abridged([*map(repr, doubtful)])} twice, but too little "
+                "follow-up comes afterwards to tell why, so patients are left at risk of another. "
+                "If there can be none, give --once TYPE."
+            )
     events = histories.events
     is_repeat = np.isin(histories.types, list(once))[events.type] & ~histories.is_first_of_type
     if is_repeat.any():
