@@ -14,7 +14,7 @@ from foregraph.errors import InputError, check_range
 from foregraph.nodes.data.graph_objects import in_own_type, own_type
 from foregraph.nodes.data.network import Network, read_network
 from foregraph.nodes.data.seeds import ONE_SET, match_seeds, read_seeds
-from foregraph.nodes.evaluation.candidates import held_out_scores, p_values
+from foregraph.nodes.evaluation.candidates import RankedSet, held_out_scores, p_values
 from foregraph.nodes.models.diffusion import MIN_TO_TUNE, Graphs, tune
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
@@ -34,23 +34,6 @@ _SEEDS_BEHIND = 3
 _LEAST_SHARE = 0.005
 
 
-@dataclass(frozen=True)
-class _RankedSet:
-    """Attributes:
-
-    seeds: their rows in the network.
-    order: the candidates' rows, best first.
-    outranked: the candidates above each seed while it was held out.
-    """
-
-    seeds: Ints
-    order: Ints
-    table: pl.DataFrame
-    outranked: Floats
-    scores: pl.DataFrame | None
-    settings: dict[str, float]
-
-
 @dataclass(kw_only=True, repr=False)
 class Ranking(Result):
     """`table` has every node but the seeds, best first; with several sets, one after another.
@@ -66,7 +49,7 @@ class Ranking(Result):
     seeds: pl.DataFrame
     notes: list[str]
     network: Network
-    sets: dict[str, _RankedSet]
+    sets: dict[str, RankedSet]
 
     def summary(self) -> str:
         counts = self.run.summary
@@ -89,10 +72,7 @@ class Ranking(Result):
         from foregraph.nodes.report.candidates import SetView
 
         return [
-            SetView(
-                name, self.network, s.seeds, s.order, s.table, s.outranked, s.scores, s.settings
-            )
-            for name, s in self.sets.items()
+            SetView(**vars(s), name=name, network=self.network) for name, s in self.sets.items()
         ]
 
     def plot(self) -> "Chart":
@@ -226,7 +206,7 @@ def _usable(
 
 def _rank(
     network: Network, graphs: Graphs, seeds: Ints, alpha: float | None, seed: int
-) -> _RankedSet:
+) -> RankedSet:
     rng = np.random.default_rng(seed)  # anew, so that no set's result depends on the others
     tuning = tune(graphs, seeds, alpha, rng)
     given = tuning.chosen.contributions(graphs, seeds)
@@ -235,7 +215,7 @@ def _rank(
     chances = p_values(graphs, tuning.chosen, seeds, rng)
     order = np.delete(np.arange(graphs.size), seeds)
     order = order[np.argsort(-scores[order], kind="stable")]
-    links = graphs.to_the(0.0).adjacency
+    links = graphs.with_power(0.0).adjacency
     names = {} if network.names is None else {"name": network.names.gather(order)}
     table = pl.DataFrame(
         {
@@ -251,7 +231,7 @@ def _rank(
         }
     )
     checks = held_out_scores(graphs, seeds, tuning) if len(seeds) >= MIN_TO_TUNE else None
-    return _RankedSet(seeds, order, table, tuning.outranked, checks, asdict(tuning.chosen))
+    return RankedSet(seeds, order, table, tuning.outranked, checks, asdict(tuning.chosen))
 
 
 def _seeds_behind(labels: pl.Series, given: Floats) -> pl.Series:
@@ -270,7 +250,7 @@ def _seeds_behind(labels: pl.Series, given: Floats) -> pl.Series:
 
 
 def _seed_table(
-    matched: pl.DataFrame, sets: Mapping[str, _RankedSet], network: Network
+    matched: pl.DataFrame, sets: Mapping[str, RankedSet], network: Network
 ) -> pl.DataFrame:
     held = pl.concat(
         _of_set(name, pl.DataFrame({"row": s.seeds, "held_out_rank": s.outranked + 1}))
@@ -281,7 +261,7 @@ def _seed_table(
     return seeds.join(held, ["set", "row"], "left", maintain_order="left").drop("row")
 
 
-def _cautions(sets: Mapping[str, _RankedSet]) -> list[str]:
+def _cautions(sets: Mapping[str, RankedSet]) -> list[str]:
     few, weak = [], []
     for name, ranked in sets.items():
         if ranked.scores is None:

@@ -1,19 +1,44 @@
 """How far to trust a ranking from seeds: its scores on held-out seeds, and its significance."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
-from foregraph.nodes.models.diffusion import Diffusion, Graphs, Tuning, indicators, outranked_by
+from foregraph.nodes.models.diffusion import (
+    COLUMNS_AT_ONCE,
+    Diffusion,
+    Graphs,
+    Tuning,
+    indicators,
+    outranked_by,
+)
 
-_COLUMNS_AT_ONCE = 64
 _FIRST_DRAWS = 255
 _FEW_EXCEEDANCES = 10
 _MAX_REFINED = 320
 _DRAWS_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class RankedSet:
+    """One set of seeds, with its candidates and its checks.
+
+    Attributes:
+        seeds: their rows in the network.
+        order: the candidates' rows, best first.
+        outranked: the candidates above each seed while it was held out.
+    """
+
+    seeds: Ints
+    order: Ints
+    table: pl.DataFrame
+    outranked: Floats
+    scores: pl.DataFrame | None
+    settings: dict[str, float]
 
 
 def held_out_scores(graphs: Graphs, seeds: Ints, tuning: Tuning) -> pl.DataFrame:
@@ -24,7 +49,7 @@ def held_out_scores(graphs: Graphs, seeds: Ints, tuning: Tuning) -> pl.DataFrame
     by_neighbours = np.empty(len(seeds))
     for fold, scores in enumerate(neighbours.T):
         by_neighbours[folds == fold] = outranked_by(scores[others], scores[seeds[folds == fold]])
-    degree = graphs.to_the(1.0).degree
+    degree = graphs.with_power(1.0).degree
     methods = {
         "diffusion": tuning.outranked,
         "seed neighbours": by_neighbours,
@@ -53,24 +78,24 @@ def p_values(graphs: Graphs, diffusion: Diffusion, seeds: Ints, rng: np.random.G
     A node that hardly any of them beat is then spread itself, after which a set costs one sum,
     and it meets enough new sets for its p-value to survive a correction for multiple tests.
     """
-    bins = degree_bins(graphs.to_the(diffusion.weight_power).degree)
+    bins = degree_bins(graphs.with_power(diffusion.weight_power).degree)
     scores = diffusion.spread(graphs, indicators(graphs.size, seeds, 0 * seeds))[:, 0]
     reached = scores * (1 - 1e-3)  # the solver's error must not break a tie
     exceeded, drawn = np.zeros(graphs.size), np.zeros(graphs.size)
-    for sets in _random_sets(bins, seeds, _FIRST_DRAWS, _COLUMNS_AT_ONCE, rng):
+    for sets in _random_sets(bins, seeds, _FIRST_DRAWS, COLUMNS_AT_ONCE, rng):
         marks = sets.T.toarray()
-        is_fair = marks == 0  # a set that holds a node is no test of it
-        exceeded += (is_fair & (diffusion.spread(graphs, marks) >= reached[:, None])).sum(axis=1)
-        drawn += is_fair.sum(axis=1)
+        is_outside = marks == 0  # a set that holds a node is no test of it
+        exceeded += (is_outside & (diffusion.spread(graphs, marks) >= reached[:, None])).sum(axis=1)
+        drawn += is_outside.sum(axis=1)
     close = np.setdiff1d(np.flatnonzero(exceeded < _FEW_EXCEEDANCES), seeds)
     close = close[np.argsort(-scores[close], kind="stable")[:_MAX_REFINED]]
     if len(close):
-        gifts = diffusion.from_each(graphs, close)
-        gifts[close, np.arange(len(close))] = np.nan  # marks the sets that hold the node
+        kernel = diffusion.from_each(graphs, close)
+        kernel[close, np.arange(len(close))] = np.nan  # marks the sets that hold the node
         exceeded[close] = drawn[close] = 0
         draws = int(np.clip(5 * graphs.size, 2000, 100_000))
         for sets in _random_sets(bins, seeds, draws, _DRAWS_AT_ONCE, rng):
-            null = sets @ gifts
+            null = sets @ kernel
             exceeded[close] += (null >= reached[close]).sum(axis=0)
             drawn[close] += (~np.isnan(null)).sum(axis=0)
     return (exceeded + 1) / (drawn + 1)

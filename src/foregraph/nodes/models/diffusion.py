@@ -20,7 +20,7 @@ _DEGREE_POWERS = (0.0, -0.5, -0.25, 0.25, 0.5)
 _WEIGHT_POWERS = (1.0, 0.0, 3.0)
 _TOP = 0.002  # the share of a list within which rising further counts for little
 _LEAST_SUPPORT = 0.1  # what a seed far from all others is granted, of the mean support
-_COLUMNS_AT_ONCE = 64
+COLUMNS_AT_ONCE = 64
 
 
 class Graphs:
@@ -30,9 +30,9 @@ class Graphs:
         self.adjacency = adjacency
         self.size: int = adjacency.shape[0]
         self.is_weighted = bool(np.ptp(adjacency.data))
-        self.to_the = cache(self._to_the)
+        self.with_power = cache(self._with_power)
 
-    def _to_the(self, power: float) -> Graph:
+    def _with_power(self, power: float) -> Graph:
         a = self.adjacency
         weights = np.maximum(a.data**power, 1e-20)
         return Graph(sp.csr_array((weights, a.indices, a.indptr), a.shape))
@@ -59,17 +59,17 @@ class Diffusion:
 
     def spread(self, graphs: Graphs, marks: Floats) -> Floats:
         """K marks. K is symmetric, so a column also says what each seed would give its node."""
-        spread = graphs.to_the(self.weight_power).smooth(marks.astype(np.float32), self.alpha)
+        spread = graphs.with_power(self.weight_power).smooth(marks.astype(np.float32), self.alpha)
         return np.maximum(spread, 0, out=spread)
 
     def from_each(self, graphs: Graphs, seeds: Ints) -> Floats:
         """(nodes, seeds), the seeds' columns of K."""
-        starts = range(_COLUMNS_AT_ONCE, len(seeds), _COLUMNS_AT_ONCE)
+        starts = range(COLUMNS_AT_ONCE, len(seeds), COLUMNS_AT_ONCE)
         marks = (indicators(graphs.size, p, np.arange(len(p))) for p in np.split(seeds, starts))
         return np.hstack([self.spread(graphs, part) for part in marks])
 
     def degree_factors(self, graphs: Graphs) -> Floats:
-        degree = graphs.to_the(self.weight_power).degree
+        degree = graphs.with_power(self.weight_power).degree
         factors: Floats = (np.where(degree > 0, degree, 1) ** self.degree_power).astype(np.float32)
         return factors
 

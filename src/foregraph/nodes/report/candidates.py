@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from foregraph.arrays import Floats, Ints
 from foregraph.nodes.data.network import Network
+from foregraph.nodes.evaluation.candidates import RankedSet
 from foregraph.report.charts import ACCENT, MUTED, PALETTE, Chart, drawing, log_scale
 from foregraph.report.page import render
 
@@ -24,17 +25,9 @@ _SETS_SHOWN = 12
 
 
 @dataclass(frozen=True)
-class SetView:
-    """One set of seeds, and its candidates in order; both are rows of the network."""
-
+class SetView(RankedSet):
     name: str
     network: Network
-    seeds: Ints
-    order: Ints
-    table: pl.DataFrame
-    outranked: Floats
-    scores: pl.DataFrame | None
-    settings: dict[str, float]
 
     @property
     def top(self) -> pl.DataFrame:
