@@ -131,6 +131,13 @@ def test_the_default_agrees_with_the_true_model_of_the_clinic(read_clinic):
     assert abs(found.risk - true.risk).mean() < 0.025
 
 
+def test_a_rare_category_has_a_usable_interval():
+    rng, rare = np.random.default_rng(0), (np.arange(600) < 3) * 1
+    columns = {"rare": rare, "x": rng.normal(size=600), "z": rng.normal(size=600)}
+    found = incidence(cohort({"death": rng.exponential(30, 600)}, columns), [3.0], trees=0)
+    assert found.interval()[1][:3, 0, 0].max() < 0.45  # the truth is 0.095
+
+
 def test_counts_that_have_decayed_to_nothing_do_no_harm():
     # Two visits a day apart, and then years of quiet.
     first = np.random.default_rng(0).integers(1, 900, 300)

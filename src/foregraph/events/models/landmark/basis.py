@@ -11,6 +11,7 @@ from foregraph.events.models.landmark.regression import Design
 
 _QUANTILES = np.r_[0.002, 0.01, 0.025, np.linspace(0.05, 0.95, 19), 0.975, 0.99, 0.998]
 _WAVES = 5
+_LEAST_BINARY_SCALE = 0.35
 # The families of columns, and the deviation that each one's prior starts from.
 _COVARIATE, _HISTORY, _CURVE, _INTERACTION, _VARYING = range(5)
 _DEVIATIONS = np.array([0.2, 0.1, 0.06, 0.02, 0.06])
@@ -38,7 +39,10 @@ def learn_basis(
     features: Floats, residuals: Floats, is_covariate: Bools, curved: int, interacting: int
 ) -> Basis:
     """Where there are too many features, those most related to some `residuals` get the extras."""
-    centre, scale = features.mean(0), features.std(0)
+    centre, low, high = features.mean(0), features.min(0), features.max(0)
+    # By its deviation alone, a rare category would be allowed a vast effect.
+    is_binary = ((features == low) | (features == high)).all(0)
+    scale = np.maximum(features.std(0), _LEAST_BINARY_SCALE * is_binary * (high - low))
     standard = (features - centre) / scale
     bent = abs(standard) - abs(standard).mean(0)
     strength = np.hypot(residuals @ standard, residuals @ bent / np.maximum(bent.std(0), 0.3))
@@ -48,7 +52,7 @@ def learn_basis(
     return {
         "centre": centre,
         "scale": scale,
-        "limits": np.array([features.min(0), features.max(0)]),
+        "limits": np.array([low, high]),
         "family": np.where(is_covariate, _COVARIATE, _HISTORY),
         "curves": [curve for curve in curves if len(curve["knots"]) > 2],
         "varying": np.sort(order[:curved]),

@@ -90,7 +90,7 @@ def _distinct(values: Floats) -> Ints:
     varies = np.flatnonzero(np.ptp(values, 0) > 1e-6)
     standard = (values[:, varies] - values[:, varies].mean(0)) / values[:, varies].std(0)
     alike = abs(standard.T @ standard) > 0.9999 * len(values)
-    return varies[~np.tril(alike, -1).any(1)]
+    return np.asarray(varies[~np.tril(alike, -1).any(1)])
 
 
 def fit_hazard(
