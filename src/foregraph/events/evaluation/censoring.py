@@ -14,7 +14,7 @@ from foregraph.learn.coefficients import CONFIDENCE
 ANY_EVENT = "any event"
 CENSORED, CASE, COMPETING = 0, 1, 2
 _NORMAL = float(ndtri((1 + CONFIDENCE) / 2))
-_ROUNDING = 1e-9  # follow-up that ends with the window has covered it, however it rounds
+ROUNDING = 1e-9  # follow-up that ends with the window has covered it, however it rounds
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Outcomes:
 
     @classmethod
     def of(
-        cls, histories: Histories, sequence: Ints, time: Floats, outcome: str, window: float
+        cls, histories: Histories, sequence: Ints, time: Floats, outcome: str | None, window: float
     ) -> Self:
         """From moments under observation. A gap in follow-up censors, and death competes."""
         events, spans = histories.events, histories.spans
@@ -82,8 +82,8 @@ class Outcomes:
         died = histories.ended[sequence] & (stop == histories.end[sequence])
         status = np.select([first <= stop, died], [CASE, COMPETING], CENSORED)
         wait = np.minimum(first, stop) - time
-        status[wait > window * (1 + _ROUNDING)] = CENSORED
-        return cls(np.where(wait < window * (1 - _ROUNDING), wait, window), status, window)
+        status[wait > window * (1 + ROUNDING)] = CENSORED
+        return cls(np.where(wait < window * (1 - ROUNDING), wait, window), status, window)
 
     def __len__(self) -> int:
         return len(self.wait)
@@ -116,11 +116,15 @@ class Outcomes:
         lost, stay = np.bincount(self.moment, self.is_lost), self._later(np.ones(len(self)))
         return lost / np.maximum(lost + stay, 1), stay
 
+    def uncensored(self, wait: Floats) -> Floats:
+        """Kaplan and Meier's estimate of the chance of not being lost before some waits."""
+        followed: Floats = np.append(1, np.cumprod(1 - self._losses[0]))
+        return followed[np.searchsorted(np.unique(self.wait), wait)]
+
     @cached_property
     def weight(self) -> Floats:
         """0 for the lost, and otherwise one over the chance of having been followed so long."""
-        followed = np.append(1, np.cumprod(1 - self._losses[0]))
-        weights: Floats = ~self.is_lost / followed[self.moment]
+        weights: Floats = ~self.is_lost / self.uncensored(self.wait)
         return weights
 
     @property

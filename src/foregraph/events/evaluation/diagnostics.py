@@ -9,6 +9,7 @@ from scipy.stats import kstest, poisson
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.histories import Histories
+from foregraph.events.evaluation.censoring import ROUNDING, Outcomes, under_observation
 from foregraph.events.process.likelihood import Scores
 
 MOST_WINDOWS = 20_000
@@ -49,13 +50,6 @@ class Rescaling:
         )
 
 
-def _survival_before(times: Floats, at_risk: Ints, query: Floats) -> Floats:
-    """Kaplan and Meier's estimate, from the sorted times of failures and the number at risk."""
-    distinct, first, failures = np.unique(times, return_index=True, return_counts=True)
-    curve: Floats = np.append(1.0, 1 - failures / at_risk[first]).cumprod()
-    return curve[np.searchsorted(distinct, query)]
-
-
 @dataclass(frozen=True)
 class Windows:
     """What happened in back-to-back windows from where each sequence's scoring starts.
@@ -74,16 +68,15 @@ class Windows:
         """A random sample of the windows; None where follow-up is too short for any."""
         count = np.clip(_WANTED_WINDOWS // len(histories), _LANDMARKS, _MOST_LANDMARKS)
         starts = [histories.scored_from + index * length for index in range(count)]
-        length *= 1 - 1e-9  # follow-up that ends with the window has covered it, however it rounds
         cohorts = [_Cohort.at(histories, time, length) for time in starts]
-        cohorts = [c for c in cohorts if len(c.sequence) and c.uncensored(length) >= _LEAST_KNOWN]
+        cohorts = [c for c in cohorts if len(c.sequence) and c.observation.followed >= _LEAST_KNOWN]
         if not cohorts:
             return None
         bounds = np.cumsum([0, *(len(cohort.sequence) for cohort in cohorts)])
         chosen = np.random.default_rng(0).permutation(bounds[-1])[:most]
         ordered = np.sort(chosen)
         parts = (
-            cohort.outcomes(histories, ordered[(low <= ordered) & (ordered < high)] - low, length)
+            cohort.outcomes(histories, ordered[(low <= ordered) & (ordered < high)] - low)
             for cohort, (low, high) in zip(cohorts, pairwise(bounds), strict=True)
         )
         places = np.searchsorted(ordered, chosen)
@@ -96,32 +89,17 @@ class _Cohort:
 
     sequence: Ints
     time: Floats
-    followed: Floats
-    died: Bools
-    lost: Floats  # the sorted times of censoring within the window
-    at_risk: Ints  # of each loss
+    observation: Outcomes  # of no outcome, so that only death, loss or the window ends it
 
     @classmethod
     def at(cls, histories: Histories, time: Floats, length: float) -> Self:
-        spans = histories.spans
-        covers = (spans.start <= time[spans.sequence]) & (time[spans.sequence] < spans.stop)
-        sequence, stop = spans.sequence[covers], spans.stop[covers]
-        followed = stop - time[sequence]
-        died = histories.ended[sequence] & (stop == histories.end[sequence])
-        lost = np.sort(followed[~died & (followed < length)])
-        # Where a death and a loss are tied, the death came first.
-        at_risk = (~died).sum() - np.searchsorted(np.sort(followed[~died]), lost)
-        at_risk += died.sum() - np.searchsorted(np.sort(followed[died]), lost, side="right")
-        return cls(sequence, time[sequence], followed, died, lost, at_risk)
+        sequence = np.flatnonzero(under_observation(histories, time))
+        origins = sequence, time[sequence]
+        return cls(*origins, Outcomes.of(histories, *origins, None, length))
 
-    def uncensored(self, wait: Floats | float) -> Floats:
-        return _survival_before(self.lost, self.at_risk, np.asarray(wait))
-
-    def outcomes(
-        self, histories: Histories, rows: Ints, length: float
-    ) -> tuple[Ints, Floats, Bools, Floats]:
+    def outcomes(self, histories: Histories, rows: Ints) -> tuple[Ints, Floats, Bools, Floats]:
         """The columns of `Windows`, for some members."""
-        sequence, time, followed = self.sequence[rows], self.time[rows], self.followed[rows]
+        sequence, time, own = self.sequence[rows], self.time[rows], self.observation[rows]
         events = histories.events
         mine = np.flatnonzero(np.isin(events.sequence, sequence))
         member = np.searchsorted(sequence, events.sequence[mine])
@@ -129,13 +107,13 @@ class _Cohort:
         first = np.full((len(rows), len(histories.types)), np.inf)
         np.minimum.at(first, (member, events.type[mine]), np.where(wait > 0, wait, np.inf))
         first = np.column_stack([first.min(1), first])
-        happened = first <= np.minimum(followed, length * (1 + 2e-9))[:, None]
-        settled = np.where(happened, first, np.minimum(followed, length)[:, None])
-        known = happened | (self.died[rows] | (followed >= length))[:, None]
+        happened = first <= own.wait[:, None] * (1 + ROUNDING)
+        settled = np.minimum(first, own.wait[:, None])
+        known = happened | ~own.is_lost[:, None]
         for name in histories.once:  # whoever has had it is not at risk
             code = histories.types.index(name)
             known[:, 1 + code] &= histories.first_time(code)[sequence] > time
-        return sequence, time, happened, known / self.uncensored(settled)
+        return sequence, time, happened, known / self.observation.uncensored(settled)
 
 
 def calibration(risk: Floats, happened: Bools, weight: Floats) -> Floats:
