@@ -146,6 +146,16 @@ def test_a_tiny_sparse_graph_gets_finite_probabilities(seed):
     assert found.table["p_1y"].is_between(0, 1).all()
 
 
+def test_a_small_random_graph_gets_no_confident_forecast():
+    """Every pair has a chance of about 0.07."""
+    source, target, time = np.random.default_rng(0).integers([35, 35, 6], size=(200, 3)).T
+    edges = pl.DataFrame({"source": source, "target": target, "time": 2014 + time})
+    found = forecast(edges, model=Hazard(updates=200), backtest=False)
+    assert found.table["p_1y"].max() < 0.25
+    del found.model.state["shrinkage"]
+    assert forecast(edges, model=found.model, backtest=False).table["p_1y"].max() > 0.5
+
+
 def test_a_complete_graph_has_nothing_to_forecast():
     source, target = np.tril_indices(12, -1)
     edges = pl.DataFrame({"source": source, "target": target, "time": 2010 + np.arange(66) % 5})

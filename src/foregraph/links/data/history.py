@@ -196,6 +196,13 @@ class History:
         links = self.new_links(self.day(steps_back), self.day(start), self.day(start - 1))
         return Pairs(links.source, links.target)
 
+    @cached_property
+    def training_period(self) -> tuple[int, int, int]:
+        """The steps that a model learns from, and how many records and new links they hold."""
+        steps, days = min(self.span, TRAINING_STEPS), self.corpus.records.day
+        records = count_until(days, self.origin) - count_until(days, self.day(steps))
+        return steps, records, sum(len(self.new_pairs(back + 1, 0)) for back in range(steps))
+
     def horizon_steps(self, horizon: str) -> float:
         """A horizon in steps, if the data can support it."""
         days = duration_days(horizon)

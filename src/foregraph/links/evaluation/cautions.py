@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from foregraph.corpus.features.dated import count_until
-from foregraph.links.data.history import TRAINING_STEPS, History
+from foregraph.links.data.history import History
 from foregraph.links.evaluation.backtest import FEW_LINKS, Backtest
 
 _LEAST_TO_LEARN_FROM = 100  # papers, and new links
@@ -21,9 +20,7 @@ def cautions(history: History, backtest: Backtest | None) -> list[str]:
 
 def _too_few(history: History) -> str | None:
     """One paper makes many links at once, so many links from few papers are no better."""
-    steps, days = min(history.span, TRAINING_STEPS), history.corpus.records.day
-    papers = count_until(days, history.origin) - count_until(days, history.day(steps))
-    links = sum(len(history.new_pairs(back + 1, 0)) for back in range(steps))
+    steps, papers, links = history.training_period
     if history.corpus.links_from == "mentions" and papers < _LEAST_TO_LEARN_FROM:
         held = f"{papers} paper{'s' * (papers != 1)} with concepts"
     elif links < _LEAST_TO_LEARN_FROM:

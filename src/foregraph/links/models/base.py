@@ -1,7 +1,7 @@
 """What a link model provides. Probabilities, rankings and backtests are built on it once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
@@ -13,7 +13,7 @@ from foregraph.errors import InputError, check_range
 from foregraph.learn.model import Model
 from foregraph.links.data.calendar import iso
 from foregraph.links.data.examples import Examples, Predictions, Study
-from foregraph.links.data.history import TRAINING_STEPS, DateLike, History, Snapshot, read_history
+from foregraph.links.data.history import DateLike, History, Snapshot, read_history
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.ranking.candidates import BlockScores, Candidates, Sample, best_pairs
 from foregraph.links.ranking.rate import RateRule
@@ -42,14 +42,14 @@ class LinkModel(Model, ABC):
             else read_history(data, as_of=as_of, links_from=links_from, min_papers=min_papers)
         )
         check_range("seed", self.seed, 0, 2**31 - 1)
-        recent = range(1, min(history.span, TRAINING_STEPS) + 1)
-        if not any(len(history.new_pairs(back, 0)) for back in recent):
+        steps, _, links = history.training_period
+        if not links:
             papers, advice = "", "Check the dates, or give --as-of"
             if history.min_papers > 1:
                 papers, advice = f" of {history.min_papers} papers", "Lower --min-papers"
             raise InputError(
                 f"No new link{papers} joined two known concepts in the "
-                f"{history.step.label(len(recent))} up to {iso(history.origin)}, so there is "
+                f"{history.step.label(steps)} up to {iso(history.origin)}, so there is "
                 f"nothing to learn from. {advice}."
             )
         self.state = {
@@ -123,6 +123,21 @@ def class_probabilities(classifier: Any, x: Floats | Ints, classes: int) -> Floa
     return probabilities
 
 
+def slope(score: Callable[[Snapshot, Pairs], Floats], outcome: Outcome) -> float:
+    """A logistic regression's slope over all unlinked pairs. A sampled one counts 1 / chance."""
+    from sklearn.linear_model import LogisticRegression
+
+    pairs = outcome.linked.pairs + outcome.unlinked.pairs[outcome.survived]
+    weight = 1 / np.concatenate([outcome.linked.chance, outcome.unlinked.chance[outcome.survived]])
+    scores = score(outcome.snapshot, pairs).astype(np.float64)
+    scale = scores.std() or 1.0
+    regression = LogisticRegression(solver="newton-cholesky", tol=1e-8).fit(
+        scores[:, None] / scale, np.arange(len(pairs)) < len(outcome.linked.pairs), weight
+    )
+    # A score that points the wrong way says nothing, and gives every pair the same odds.
+    return max(float(regression.coef_[0, 0] / scale), 0.0)
+
+
 @dataclass(kw_only=True)
 class ScoreModel(LinkModel):
     """A model that gives each pair one score, which a logistic regression turns into odds."""
@@ -144,24 +159,8 @@ class ScoreModel(LinkModel):
         for outcome in outcomes(history, self.seed):
             latest.setdefault(outcome.period, outcome)
         return self.state | {
-            "slopes": np.array([self._slope(latest[period]) for period in sorted(latest)])
+            "slopes": np.array([slope(self.scores, latest[period]) for period in sorted(latest)])
         }
-
-    def _slope(self, outcome: Outcome) -> float:
-        """The regression's slope over all unlinked pairs: a sampled one stands for 1 / chance."""
-        from sklearn.linear_model import LogisticRegression
-
-        pairs = outcome.linked.pairs + outcome.unlinked.pairs[outcome.survived]
-        weight = 1 / np.concatenate(
-            [outcome.linked.chance, outcome.unlinked.chance[outcome.survived]]
-        )
-        scores = self.scores(outcome.snapshot, pairs).astype(np.float64)
-        scale = scores.std() or 1.0
-        regression = LogisticRegression(solver="newton-cholesky", tol=1e-8).fit(
-            scores[:, None] / scale, np.arange(len(pairs)) < len(outcome.linked.pairs), weight
-        )
-        # A score that points the wrong way says nothing, and gives every pair the same odds.
-        return max(float(regression.coef_[0, 0] / scale), 0.0)
 
     def log_odds(self, snapshot: Snapshot, pairs: Pairs) -> Floats:
         return np.outer(self.scores(snapshot, pairs), self.state["slopes"])

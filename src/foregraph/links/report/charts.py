@@ -66,6 +66,7 @@ def calibration(bands: pl.DataFrame) -> Chart:
         predicted, observed = (bands[name] / bands["pairs"] for name in ("predicted", "observed"))
         axes.plot(predicted, observed, "o", markersize=6, clip_on=False)
         axes.set_xlim(left=0)
+        axes.set_ylim(bottom=0)
         identity_line(axes)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

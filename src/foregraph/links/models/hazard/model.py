@@ -1,7 +1,7 @@
 """The default model: a discrete-time hazard, as a linear term plus a small network."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import NamedTuple, NotRequired, TypedDict, cast
 
@@ -14,7 +14,7 @@ from foregraph.learn.training import in_fixed_chunks, train
 from foregraph.links.data.examples import Study
 from foregraph.links.data.history import History, Snapshot
 from foregraph.links.data.pairs import Pairs
-from foregraph.links.models.base import LinkModel
+from foregraph.links.models.base import LinkModel, slope
 from foregraph.links.models.hazard import network
 from foregraph.links.models.hazard.features.columns import Svd
 from foregraph.links.models.hazard.features.pair import PairFeatures
@@ -27,6 +27,9 @@ _BATCH, _PAIRS_AT_ONCE = 1024, 250_000
 # Likely pairs count for more in the fit, because the top of the list is what is read.
 _FOCUS = 0.6
 _NOISE = 0.2
+# With fewer records or new links than these, the networks overstate their odds.
+_ENOUGH_RECORDS, _ENOUGH_LINKS = 100, 500
+_LEAST_SHRINKAGE = 0.05  # not 0, so that the list keeps its order
 
 
 class HazardState(TypedDict):
@@ -34,6 +37,7 @@ class HazardState(TypedDict):
     params: network.Params
     periods: int  # how many steps ahead the history could teach
     svd: NotRequired[dict[str, int]]
+    shrinkage: NotRequired[float]  # multiplies the log odds
 
 
 class _Rows(NamedTuple):
@@ -62,7 +66,8 @@ class Hazard(LinkModel):
     In step t after a snapshot, a pair that is still unlinked links with probability h_t, where
     logit h_t = c_t + w · x + f_t(x), for the pair's features x and a small network f. It learns
     from case-control samples of the last three snapshots, with an offset that undoes the sampling
-    (Prentice and Pyke 1979). The forecast of the overall rate sets each c_t.
+    (Prentice and Pyke 1979). The forecast of the overall rate sets each c_t. On small data the
+    log odds are multiplied by their calibration slope on the last step, held out.
 
     Attributes:
         hidden: the widths of a network's hidden layers.
@@ -91,6 +96,23 @@ class Hazard(LinkModel):
         check_range("members", self.members, 1, 100)
         for width in self.hidden:
             check_range("A hidden layer's width", width, 1, 4096)
+        return self._train(history) | {"shrinkage": self._shrinkage(history)}
+
+    def _shrinkage(self, history: History) -> float:
+        _, records, links = history.training_period
+        if records >= _ENOUGH_RECORDS and links >= _ENOUGH_LINKS:
+            return 1.0
+        earlier = history.until(history.day(1))
+        last, before = (next(outcomes(of, self.seed), None) for of in (history, earlier))
+        if not (last and before and last.snapshot.day == earlier.origin):
+            # No step can be held out, so the size of the data must decide.
+            return max(min(records, links) / (min(records, links) + 100), _LEAST_SHRINKAGE)
+        tested = replace(self)
+        tested.state = dict(tested._train(earlier))
+        found = slope(lambda snapshot, pairs: tested.log_odds(snapshot, pairs)[:, 0], last)
+        return float(np.clip(found, _LEAST_SHRINKAGE, 1))
+
+    def _train(self, history: History) -> HazardState:
         names, features, rows, labels, weight, levels = self._training_rows(history)
         rng = np.random.default_rng(self.seed)
         params = network.initial(rng, [len(names), *self.hidden], self.members, levels)
@@ -167,7 +189,7 @@ class Hazard(LinkModel):
 
         def score(x: Floats) -> Floats:
             odds = in_fixed_chunks(predict, inputs.select(x, state["features"]))
-            return odds[:, : state["periods"]]
+            return odds[:, : state["periods"]] * state.get("shrinkage", 1.0)
 
         if pairs is unlinked_sample(snapshot, self.seed).pairs:
             return score(inputs.sample)
