@@ -217,15 +217,18 @@ def _cells(inputs: NodeInputs, columns: dict[str, Any]) -> pl.DataFrame:
 def _all_notes(
     inputs: NodeInputs, model: NodeModel | ArealModel[Any], cells: pl.DataFrame, notes: list[str]
 ) -> list[str]:
-    if (
-        "lower" in cells.columns
-        and (cells["lower"] < 0).any()
-        and not (inputs.data.target < 0).any()
-    ):
-        notes.append(
-            f"No known {inputs.target} is negative, but some limits are. If it cannot be, give "
-            "--bounds 0, or for a percentage --bounds 0,100."
-        )
+    known = inputs.data.target
+    if "lower" in cells.columns and inputs.data.exposure is None and not (known < 0).any():
+        if (cells["lower"] < 0).any():
+            notes.append(
+                f"No known {inputs.target} is negative, but some limits are. If it cannot be, give "
+                "--bounds 0, or for a percentage --bounds 0,100."
+            )
+        elif (cells["upper"] > 100).any() and not (known > 100).any():
+            notes.append(
+                f"No known {inputs.target} is above 100, but some limits are. If it is a "
+                "percentage, give --bounds 0,100."
+            )
     for note in notes:
         log.warning(note)
     return inputs.notes + notes + covariate_encoder(model.state["encoding"]).reference_notes()

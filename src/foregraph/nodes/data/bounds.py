@@ -16,6 +16,8 @@ UNBOUNDED: Bounds = (-np.inf, np.inf)
 # Kinds of quantity, by the words of a column's name.
 _SIGNED = r"change|growth|diff|difference|delta|net|excess|anomaly|trend|margin|log\d*|ln|logit|z"
 _PERCENTAGE = r"%|pct|perc|percent|percentage"
+# A percentage of one of these, unlike one of adults or of births, may pass 100.
+_STANDARD = r"expected|target|baseline|normal|control|average|mean|median|poverty|gdp"
 _PROPORTION = r"proportion|prop|share|fraction|probability|prevalence|coverage|uptake"
 _AMOUNT = (
     r"rates?|ratio|smr|sir|per|risk|incidence|mortality|counts?|number|cases|deaths|births|visits"
@@ -40,17 +42,19 @@ def target_bounds(
     known = values[~np.isnan(values)]
     if (known < 0).any():
         return UNBOUNDED
-    words = re.findall(r"%|[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", target).lower())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", target).lower()
+    words = re.findall(r"%|[^\W_]+", re.sub(r"per[ _.]cent", "percent", spaced))
 
     def says(pattern: str) -> bool:
         return any(re.fullmatch(pattern, word) for word in words)
 
     most = known.max(initial=0)
     is_percentage = says(_PERCENTAGE) or table.frame[target].str.ends_with("%").any()
-    is_share = (is_percentage or says(_PROPORTION)) and not says("per|of|ratio")
+    is_relative = re.search(rf"(\bof( the)? ({_STANDARD})|predicted)\b", " ".join(words))
+    is_share = (is_percentage or says(_PROPORTION)) and not (is_relative or says("per|ratio"))
     if says(_SIGNED):
         return UNBOUNDED
-    if (is_share or (is_percentage and says("total"))) and most <= 100:
+    if is_share and most <= 100:
         # A prevalence or a percentage that never passes 1 may still be out of 100.
         is_fraction = most <= 1 and not is_percentage and (most > 0.5 or not says("prevalence"))
         kind, high = ("a proportion", 1.0) if is_fraction else ("a percentage", 100.0)
