@@ -110,6 +110,33 @@ def test_an_export_that_leaves_out_its_small_counts_is_refused(wonder, region, t
         nodes.read_nodes(file, region.edges, "Deaths", **BY_CODE, **DEATHS, time="Year")
 
 
+def test_blanks_that_were_suppressed_counts_are_told_from_random_gaps(region):
+    rng = np.random.default_rng(0)
+    people = np.exp(rng.normal(9, 1.2, len(region.counts))).round()
+    deaths = pl.Series(rng.poisson(people / 1000))
+
+    def read_hiding(rows, target, **asked):
+        table = region.counts.select("id", n=deaths.set(rows, None), people=people)
+        table = table.with_columns(rate=pl.col("n") / pl.col("people"))
+        return nodes.read_nodes(table, region.edges, target, **asked).data
+
+    small, advice = deaths.is_between(1, 9), "--target n --exposure people --suppressed '=1-9'"
+    for target, asked in [("rate", {}), ("n", {"exposure": "people"})]:
+        with pytest.raises(InputError, match=advice):
+            read_hiding(small, target, **asked)
+        assert (~read_hiding(small, target, **asked, missing=[""]).known).sum() == small.sum()
+        for share in (0.05, 0.3, 0.9):
+            gaps = pl.Series(rng.random(len(deaths)) < share)
+            assert (~read_hiding(gaps, target, **asked).known).sum() == gaps.sum()
+    censored = read_hiding(small, "n", exposure="people", suppressed="=1-9")
+    assert censored.suppressed.sum() == small.sum()
+    shown = region.counts.select(
+        "id", n=deaths, people=people, rate=deaths.set(small, None) / people
+    )
+    with pytest.raises(InputError, match="withheld because its count is small"):
+        nodes.read_nodes(shown, region.edges, "rate")
+
+
 def test_a_rate_and_its_count_never_predict_each_other(region):
     deaths = pl.col("deaths").cast(int, strict=False)
     table = region.counts.with_columns(ratio=(1e5 * deaths / pl.col("population")).round(1))
@@ -136,6 +163,10 @@ def test_a_rate_and_its_count_never_predict_each_other(region):
         ("pctVaccinated", [91, 97, 99.5], (0, 100)),
         ("y", ["91%", "97%", "99%"], (0, 100)),
         ("proportion", [0.2, 0.4, 0.9], (0, 1)),
+        ("Percent of adults vaccinated", [91, 97, 99.5], (0, 100)),
+        ("per cent in poverty", [11, 27, 9.5], (0, 100)),
+        ("% of Total Deaths", [0.1, 0.2, 0.3], (0, 100)),
+        ("FEV1 % predicted", [80, 90, 95], (0, INF)),
         ("percent_of_target", [80, 90, 95], (0, INF)),
         ("growth rate", [1, 2, 30], (-INF, INF)),
         ("rate", [-1, 2, 30], (-INF, INF)),

@@ -1,6 +1,8 @@
 """Counts over an exposure, some of which are published only as a range."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ _BELOW = r"(?i)^(?:(<=|≤)|<|(?:less|fewer) than) ?(\d+)$"
 _ABOVE = r"^(?:(>=|≥)|>) ?(\d+)$"
 _ABSENT = r"(?i)^(missing|not (available|applicable))$"  # as CDC WONDER writes a gap
 _MAX_COUNT = 1e12
+_MOST_SUPPRESSED = 30
 
 
 class Counts(NamedTuple):
@@ -160,7 +163,7 @@ def _quoted(name: str) -> str:
     return name if re.fullmatch(r"[\w.]+", name) else f'"{name}"'
 
 
-def refuse_suppressed_target(table: Table, target: str) -> None:
+def refuse_suppressed_target(table: Table, target: str, missing: Sequence[str]) -> None:
     """A value withheld for being small would be filled in, from the others, as a large one."""
     text, numbers = table.frame[target], table.numbers_or_null(target)
     is_hidden = text.str.contains(f"{_WORD}|^(?i:unreliable)$").fill_null(False)
@@ -170,12 +173,20 @@ def refuse_suppressed_target(table: Table, target: str) -> None:
     advice = count_options(table, target, is_count=is_count and bool(numbers.count()))
     # A rate may also be left blank, where the count beside it is marked or is small.
     is_gap, columns = numbers.is_null(), table.frame.drop("id", target)
-    withheld = {c.name: rows for c in columns if (rows := _withheld(c, is_gap)).any()}
-    if withheld:
-        others = {name: table.numbers_or_null(name).to_numpy() for name in columns.columns}
-        for name in withheld.keys() & numerators(others, numbers.to_numpy()):
-            is_hidden |= withheld[name]
-            advice = count_options(table, name, is_count=True)
+    withheld = {column.name: _withheld(column, is_gap) for column in columns}
+    others = {}
+    if any(
+        rows.any() or (table.is_missing(name) & is_gap).any() for name, rows in withheld.items()
+    ):
+        for name in columns.columns:
+            with suppress(InputError):  # which is raised again if the column is to be used
+                others[name] = table.numbers_or_null(name).to_numpy()
+    for count, exposure in numerators(others, numbers.to_numpy()).items():
+        if withheld[count].any():
+            is_hidden |= withheld[count]
+            advice = count_options(table, count, exposure=exposure, is_count=True)
+        elif not is_hidden.any():
+            refuse_small_blanks(table, count, exposure, missing)
     table.reject(
         is_hidden,
         target,
@@ -184,12 +195,39 @@ def refuse_suppressed_target(table: Table, target: str) -> None:
     )
 
 
-def _withheld(counts: pl.Series, is_gap: pl.Series) -> pl.Series:
-    """The gaps at which a column is suppressed, or all if it is lower at each than elsewhere."""
-    numbers, gaps = counts.cast(float, strict=False).to_numpy(), is_gap.to_numpy()
-    if 2 <= gaps.sum() < len(gaps) and numbers[gaps].max() < numbers[~gaps].min():
+def _withheld(text: pl.Series, is_gap: pl.Series) -> pl.Series:
+    """The gaps at which a count is suppressed, or all if it is lower at each than elsewhere."""
+    counts, gaps = text.cast(float, strict=False).to_numpy(), is_gap.to_numpy()
+    # Zeros are often published, however small the counts that are not.
+    published = counts[~gaps & (counts > 0)]
+    if gaps.sum() >= 2 and len(published) and counts[gaps].max() < published.min():
         return is_gap
-    return is_gap & is_suppressed(counts) if np.isnan(numbers[gaps]).any() else is_gap & False
+    return is_gap & is_suppressed(text) if np.isnan(counts[gaps]).any() else is_gap & False
+
+
+def refuse_small_blanks(table: Table, count: str, exposure: str, missing: Sequence[str]) -> None:
+    """Reading a column as numbers turns Suppressed into a blank, which looks like a random gap.
+
+    It shows when the smallest counts never occur, and the blanks are in the smaller areas.
+    """
+    counts, sizes = (table.numbers_or_null(name).to_numpy() for name in (count, exposure))
+    published, blank = (counts > 0) & (sizes > 0), np.isnan(counts) & (sizes > 0)
+    low, high = int((counts == 0).any()), counts[published].min(initial=np.inf) - 1
+    if "" in missing or not blank.any() or not 2 <= high <= _MOST_SUPPRESSED:
+        return
+    from scipy.stats import mannwhitneyu  # slow to import
+
+    if mannwhitneyu(sizes[blank], sizes[published], alternative="less").pvalue > 1e-3:
+        return
+    options = count_options(table, count, exposure=exposure, is_count=True)
+    stated = f"{table.frame[count].filter(blank)[0] or ''}={low}-{high:g}"
+    table.reject(
+        pl.Series(blank),
+        count,
+        f"the gaps are in small areas, and no count from 1 to {high:g} is published, so they look "
+        f"suppressed. If so, model them with `{options} --suppressed '{stated}'`. If they are "
+        "unknown for another reason, give --missing ''.",
+    )
 
 
 def refuse_hidden_rows(table: Table, counts: Counts) -> None:

@@ -45,8 +45,8 @@ def made_from_counts(columns: Mapping[str, Values], counts: Floats, exposure: Fl
     return found
 
 
-def numerators(columns: Mapping[str, Values], rate: Floats) -> list[str]:
-    """The columns of counts which, over another column and times a constant, give the target."""
+def numerators(columns: Mapping[str, Values], rate: Floats) -> dict[str, str]:
+    """Each column of counts, with the one over which it gives the target, up to a constant."""
     rows = np.flatnonzero(rate > 0)[:_MAX_ROWS]
     usable = {
         name: values[rows]
@@ -54,14 +54,14 @@ def numerators(columns: Mapping[str, Values], rate: Floats) -> list[str]:
         if is_numeric(values) and 2 * (values[rows] > 0).sum() > len(rows)
     }
     if len(rows) < _LEAST_ROWS or not 2 <= len(usable) <= _MAX_COLUMNS:
-        return []
+        return {}
     table = np.array(list(usable.values()), float)
     logs, target = np.log(np.where(table > 0, table, np.nan)), np.log(rate[rows])
-    found = []
+    found = {}
     for name, values, own in zip(usable, table, logs, strict=True):
         if not (values % 1 > 0).any() and np.isfinite(own).sum() >= _LEAST_ROWS:
             constants = (target - own + logs)[:, np.isfinite(own)]
             spread = np.nanmedian(np.abs(constants - np.nanmedian(constants, 1)[:, None]), 1)
             if spread.min() < 0.05 * np.median(np.abs(target - np.median(target))):
-                found.append(name)
+                found[name] = list(usable)[spread.argmin()]
     return found

@@ -14,6 +14,7 @@ from foregraph.nodes.data.counts import (
     is_suppressed,
     read_counts,
     refuse_hidden_rows,
+    refuse_small_blanks,
 )
 from foregraph.nodes.data.target import Target
 from foregraph.run import log
@@ -132,6 +133,8 @@ def read_target(
             raise InputError("Counts have their own bounds. Leave out --bounds.")
         counts = read_counts(table, name, exposure, reading.get("suppressed"), columns.notes)
         refuse_hidden_rows(table, counts)
+        if np.isnan(counts.censored).all():
+            refuse_small_blanks(table, name, exposure, listed(reading.get("missing", ())))
         return Target(name, counts.values, counts=counts)
     if reading.get("suppressed"):
         raise InputError("--suppressed is for counts. Name their population too: --exposure COLUMN")

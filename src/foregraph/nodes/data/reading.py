@@ -108,9 +108,10 @@ def read_nodes(
     known_classes = fitted.state.get("classes", []) if fitted else []
     is_class = bool(reading.get("classes") or known_classes)
     is_count = bool(reading.get("exposure"))
+    missing = listed(reading.get("missing", ()))
     if target in table and not (is_class or is_count):
-        refuse_suppressed_target(table, target)
-    table = with_gaps(table, target, listed(reading.get("missing", ())), is_count, is_class)
+        refuse_suppressed_target(table, target, missing)
+    table = with_gaps(table, target, missing, is_count, is_class)
     is_total = is_state_total(table.frame["id"])
     if is_total.any():
         is_total &= ~sources.names(table.frame["id"])

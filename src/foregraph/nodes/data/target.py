@@ -52,7 +52,7 @@ class Target:
         """The features whose values show that they are the target in another form."""
         if self.counts:
             return derived.made_from_counts(features, self.values, self.counts.exposure)
-        return [] if self.classes else derived.numerators(features, self.values)
+        return [] if self.classes else [*derived.numerators(features, self.values)]
 
     def leak_note(self, table: Table, leaks: Sequence[str], chosen: Collection[str]) -> str:
         """Say that these are left out, unless the user asked for one."""
