@@ -158,4 +158,4 @@ def test_an_earlier_event_drives_a_risk_by_what_it_adds(table):
     found = events.forecast(model, rows, end=9, as_of=4, within=2, outcomes="any event").drivers
     added = 0.5 * (np.exp(-1) - np.exp(-3))
     effect = pytest.approx(np.exp(-0.4) - np.exp(-0.4 - added))
-    assert found.rows() == [("a", "any event", "earlier 1", "1", "0", effect)]
+    assert found.rows() == [("a", "any event", "earlier 1", "1 record", "no record", effect)]

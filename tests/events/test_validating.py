@@ -137,3 +137,9 @@ def test_few_events_raise_no_more_false_alarms_of_slope_than_they_should():
     # By the sandwich error alone, 1.5% fall below 0.0016.
     assert np.mean(np.array(p_values) < 0.0016) < 0.005
     assert 0.015 < np.mean(np.array(p_values) < 0.05) < 0.06
+
+
+def test_a_model_s_own_fit_also_remembers_its_cohort():
+    tables = cohort(300, 0)
+    model = events.Poisson().fit(events.read_histories(*tables))
+    assert "very patients" in events.validate(model, *tables, within=3, paths=2).summary()

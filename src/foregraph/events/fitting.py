@@ -26,7 +26,6 @@ from foregraph.events.evaluation.held_out import HeldOut, validate_fit
 from foregraph.events.evaluation.mean_cumulative import MEAN_CUMULATIVE_FILE, mean_cumulative_table
 from foregraph.events.evaluation.questions import (
     Window,
-    cohort_checksum,
     default_outcomes,
     read_landmarks,
     read_windows,
@@ -214,13 +213,13 @@ def fit(
         check = job_map(operator.call, [checking, fitting])[0]
     elif (check := checking()) and is_neural:
         chosen = check.model
+        chosen.state["cohort"] = histories.checksum
         share = check.fold_scores[0].events / histories.scored.sum()
         notes.append(
             f"The saved model is the one checked: {share:.0%} of the events were held out."
         )
     else:
         fitting()
-    chosen.state["cohort"] = cohort_checksum(histories)
     table = score_table(check.fold_scores if check else [], source.timescale)
     notes += _caveats(chosen, check, table)
     result = Fit(

@@ -16,7 +16,6 @@ from foregraph.events.evaluation.coefficients import strata_notes
 from foregraph.events.evaluation.findings import ValidationSummary
 from foregraph.events.evaluation.questions import (
     checked_outcomes,
-    cohort_checksum,
     default_outcomes,
     read_landmarks,
     read_windows,
@@ -137,7 +136,7 @@ def validate(
                 f"Too few are at risk from {landmarks[0].label}, and followed for "
                 f"{min(windows).label}, to check a risk. Use a shorter --within or another --as-of."
             )
-        is_own = fitted.state.get("cohort") == cohort_checksum(histories)
+        is_own = fitted.state.get("cohort") == histories.checksum
         patients = "the model's own training cohort" if is_own else "this cohort"
         verdict = ValidationSummary.of(validation, patients, "Cox regression refitted here")
     for warning in [_OWN_COHORT] * is_own + verdict.warnings:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -190,6 +191,11 @@ class Histories:
             for name, own in self.covariates.items()
             if name not in self.states and (own.time > self.entry[own.sequence]).any()
         ]
+
+    @property
+    def checksum(self) -> int:
+        """The same for the same sequences and follow-up, whatever file they come from."""
+        return crc32(self.end.astype(np.float32).tobytes(), crc32("\n".join(self.ids).encode()))
 
     @property
     def exposure(self) -> float:

@@ -18,6 +18,7 @@ from foregraph.events.process.incidence import Origins
 from foregraph.tables.covariates import Values, is_numeric
 
 EFFECTS_FILE = "covariate_effects.csv"
+NO_RECORD = "no record"
 ASSOCIATION = (
     "These are associations. They show what a change would cause only if that covariate was "
     "randomised."
@@ -161,8 +162,9 @@ class Explainer:
             states = {name: having_had(left, name) for name in encoding.states}
             changed = some._replace(histories=replace(left, covariates=left.covariates | states))
             names = [f"earlier {now.histories.codes[k]}" for k in turn["code"]]
-            counts = turn["count"].cast(str)
-            yield rows, changed, {"driver": names, "value": counts, "compared_with": "0"}
+            # A bare count beside a laboratory code would be read as its result.
+            counts = [f"{count} record{'s' * (count > 1)}" for count in turn["count"]]
+            yield rows, changed, {"driver": names, "value": counts, "compared_with": NO_RECORD}
 
     def drivers(self, now: Origins) -> pl.DataFrame:
         """A row for each patient, outcome and input. `effect` is the risk less that without it."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-from zlib import crc32
 
 import numpy as np
 
@@ -81,13 +80,6 @@ def outcome_column(encoding: Encoding, outcome: str) -> int:
 def risk_column(outcome: str, window: Window) -> str:
     """Its name in forecast.csv."""
     return "risk" + f"_of_{outcome}" * (outcome != ANY_EVENT) + f"_within_{window.typed}"
-
-
-def cohort_checksum(histories: Histories) -> int:
-    """The same for the same sequences and follow-up, whatever file they come from."""
-    return crc32(
-        histories.end.astype(np.float32).tobytes(), crc32("\n".join(histories.ids).encode())
-    )
 
 
 class Landmark(NamedTuple):

@@ -57,7 +57,7 @@ class EventModel(Model, ABC):
         state = {"encoding": encoding.to_state(), **self._learn(histories, encoding)}
         if histories.followed and (landmarks := self._learn_landmarks(histories, encoding)):
             state["landmarks"] = landmarks
-        self.state = state
+        self.state = state | {"cohort": histories.checksum}
         return self
 
     def _learn_landmarks(self, histories: Histories, encoding: Encoding) -> Ensemble | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from foregraph.events.data.source import Source
-from foregraph.events.evaluation.explanations import ASSOCIATION
+from foregraph.events.evaluation.explanations import ASSOCIATION, NO_RECORD
 from foregraph.events.evaluation.findings import percent
 from foregraph.events.evaluation.questions import Window, risk_column
 from foregraph.events.report import charts, risk_charts
@@ -15,7 +15,7 @@ from foregraph.run import RunRecord
 
 _DRIVERS_DRAWN, _DRIVERS_NAMED = 6, 3
 _LABEL = (
-    pl.when(pl.col("driver").str.starts_with("earlier ") & (pl.col("compared_with") == "0"))
+    pl.when(pl.col("compared_with") == NO_RECORD)
     .then(pl.format("{} ({})", "driver", "value"))
     .otherwise(pl.format("{} {} (typical: {})", "driver", "value", "compared_with"))
 )
