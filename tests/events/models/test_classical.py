@@ -189,7 +189,8 @@ def test_a_group_without_events_is_reported(name, clinic):
     assert "does not fix every effect of quiet=true" in result.summary()
 
 
-def test_an_exploding_simulation_says_so():
+def test_an_exploding_simulation_says_so(monkeypatch):
+    monkeypatch.setattr("foregraph.events.simulating.MOST_IN_ONE_SEQUENCE", 2000)
     with pytest.raises(FitError, match="explodes"):
         events.simulate("hawkes", parameters={"excitation": 1.5}, sequences=1, end=1000)
 
