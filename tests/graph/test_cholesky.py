@@ -12,7 +12,7 @@ def test_it_agrees_with_dense_algebra_after_an_update(size, seed):
     rng = np.random.default_rng(seed)
     half = rng.normal(size=(size, size)) * (rng.random((size, size)) < 0.1)
     matrix = half @ half.T + np.eye(size)
-    upper = sp.triu(matrix, format="coo")
+    upper = sp.coo_array(np.triu(matrix))
     factor = Cholesky(upper.row, upper.col, 1.0 * (upper.row == upper.col))
     factor.update(upper.data)
     inverse = np.linalg.inv(matrix)

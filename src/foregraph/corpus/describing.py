@@ -220,9 +220,8 @@ def _formation(dated: DatedCorpus) -> pl.DataFrame:
     periods = {k: d.astype("datetime64[D]").astype(unit) for k, d in days.items() if len(d)}
     frames = [pl.DataFrame(schema={"period": pl.String, "kind": pl.String, "edges": pl.Int64})]
     if periods:
-        span = np.arange(
-            min(p[0] for p in periods.values()), max(p[-1] for p in periods.values()) + 1
-        )
+        ordinals = np.array([p[[0, -1]] for p in periods.values()]).astype(np.int64)
+        span = np.arange(ordinals.min(), ordinals.max() + 1).astype(unit)
         for kind, found in periods.items():
             edges = np.bincount((found - span[0]).astype(np.int64), minlength=len(span))
             frames.append(pl.DataFrame({"period": span.astype(str), "kind": kind, "edges": edges}))

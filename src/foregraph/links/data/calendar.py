@@ -38,7 +38,8 @@ class Step:
         after = np.datetime64(day + 1, "D")
         month = after.astype("datetime64[M]")
         start, following = (
-            (month + steps * self.months + ahead).astype("datetime64[D]") for ahead in (0, 1)
+            (month + np.timedelta64(steps * self.months + ahead, "M")).astype("datetime64[D]")
+            for ahead in (0, 1)
         )
         moved = min(start + (after - month.astype("datetime64[D]")), following)
         return int(moved.astype(int)) - 1 + steps * self.days

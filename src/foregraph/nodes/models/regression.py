@@ -87,7 +87,9 @@ def _fit_logistic(x: Floats, y: Floats, penalty: float) -> tuple[Floats, Floats]
             # Stopping early is one more mild penalty, and held-out labels judge the outcome.
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
-            fitted = LogisticRegression(C=1 / penalty, tol=3e-4).fit(x, y.argmax(axis=1))
+            # The same as C = 1 / penalty, a setting that scikit-learn 1.10 renames.
+            weight = np.full(len(x), 1 / penalty)
+            fitted = LogisticRegression(tol=3e-4).fit(x, y.argmax(axis=1), weight)
         intercept[present] = 0
         # With two classes there is one row of weights, for the second.
         columns = fitted.classes_[-len(fitted.coef_) :]
