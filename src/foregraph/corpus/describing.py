@@ -12,7 +12,7 @@ from foregraph.arrays import Ints
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.features.dated import DatedCorpus
 from foregraph.corpus.features.whole_graph import dated_graph, degree_distribution
-from foregraph.corpus.report.charts import degree_chart, formation_chart, path_chart
+from foregraph.corpus.report.charts import formation_chart
 from foregraph.corpus.report.description import description_page
 from foregraph.corpus.store.folder import read_corpus
 from foregraph.graph.structure import distance_counts, pagerank
@@ -78,13 +78,6 @@ class Description(Result):
     def plot(self) -> Chart:
         """New edges over time: the paper's figure 2b."""
         return formation_chart(self.formation)
-
-    def degree_plot(self) -> Chart:
-        """The degree distribution: the paper's figure 2a."""
-        return degree_chart(self.distribution, "kind")
-
-    def path_plot(self) -> Chart:
-        return path_chart(self.paths)
 
     def report(self) -> str:
         tables = {name: getattr(self, name) for name in _EXTRAS} | {"centrality": self.table}
