@@ -160,6 +160,10 @@ def test_a_rate_and_its_count_never_predict_each_other(region):
     ("name", "values", "expected"),
     [
         ("Crude Rate", [31, 40, 52], (0, INF)),
+        ("deathrate", [31, 40, 52], (0, INF)),
+        ("RATE2020", [31, 40, 52], (0, INF)),
+        ("growthrate", [1, 2, 30], (-INF, INF)),
+        ("log10_rate", [1, 2, 3], (-INF, INF)),
         ("pctVaccinated", [91, 97, 99.5], (0, 100)),
         ("y", ["91%", "97%", "99%"], (0, 100)),
         ("proportion", [0.2, 0.4, 0.9], (0, 1)),

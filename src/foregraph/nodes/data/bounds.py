@@ -14,7 +14,7 @@ Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-np.inf, np.inf)
 
 # Kinds of quantity, by the words of a column's name.
-_SIGNED = r"change|growth|diff|difference|delta|net|excess|anomaly|trend|margin|log\d*|ln|logit|z"
+_SIGNED = r"change|growth|diff|difference|delta|net|excess|anomaly|trend|margin|log|ln|logit|z"
 _PERCENTAGE = r"%|pct|perc|percent|percentage"
 # A percentage of one of these, unlike one of adults or of births, may pass 100.
 _STANDARD = r"expected|target|baseline|normal|control|average|mean|median|poverty|gdp"
@@ -43,7 +43,8 @@ def target_bounds(
     if (known < 0).any():
         return UNBOUNDED
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", target).lower()
-    words = re.findall(r"%|[^\W_]+", re.sub(r"per[ _.]cent", "percent", spaced))
+    spaced = re.sub(r"(?<=\w{3})(?=rates?\d*(\b|_))", " ", spaced)  # deathrate
+    words = re.findall(r"%|[^\W\d_]+", re.sub(r"per[ _.]cent", "percent", spaced))
 
     def says(pattern: str) -> bool:
         return any(re.fullmatch(pattern, word) for word in words)
