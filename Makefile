@@ -12,7 +12,7 @@ demo: $(INSTALLED)
 	$(BIN)/foregraph demo
 
 test: $(INSTALLED_DEV)
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(INSTALLED_DEV)
 	$(BIN)/ruff check .

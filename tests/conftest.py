@@ -21,6 +21,9 @@ for service in ("PUBMED", "PUBTATOR", "UMLS", "MESH"):
 # Nor may it see the user's copy of MeSH.
 os.environ["FOREGRAPH_CACHE"] = str(Path(__file__).parent.parent / ".pytest_cache" / "foregraph")
 
+# The suite runs a process on each core, whose own threads would only spin against the others'.
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
 # Many tests fit the same small networks, so they share compiled code, away from the user's cache.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(
     Path(__file__).parent.parent / ".pytest_cache" / "jax"

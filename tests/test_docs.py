@@ -10,7 +10,9 @@ import polars as pl
 import pytest
 import typer
 
+from foregraph import events
 from foregraph.cli.app import app
+from foregraph.events.models.landmark import forest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -51,6 +53,9 @@ def test_a_pages_commands_run_in_order(page, tmp_path, monkeypatch, command):
     if page.name == "README.md":
         write_a_users_files(tmp_path)
     monkeypatch.chdir(tmp_path)
+    # That the commands run does not depend on how long the default event model trains.
+    monkeypatch.setattr(events.JumpHawkes, "_default_updates", lambda *_: 50)
+    monkeypatch.setattr(forest, "_MOST_TREES", 10)
     for words in commands("".join(blocks(page, "console")), r"\$ "):
         done = command(*words)
         assert done.status == 0, (words, done.err)
