@@ -31,6 +31,12 @@ os.environ["JAX_COMPILATION_CACHE_DIR"] = str(
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
 
+@pytest.fixture(autouse=True)
+def _less_evidence(monkeypatch):
+    """Evidence for a thousand rows would be half the cost of each small link forecast."""
+    monkeypatch.setattr("foregraph.links.forecasting.EVIDENCE_ROWS", 50)
+
+
 @dataclass
 class Finished:
     status: int

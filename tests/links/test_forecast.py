@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from foregraph import InputError
-from foregraph.links import Hazard, explain, forecast, forecasting, review
+from foregraph.links import Hazard, explain, forecast, review
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import read_history
 from foregraph.links.evaluation.backtest import run_backtest
@@ -19,12 +19,6 @@ from foregraph.links.report.network import write_network
 
 def pairs_of(table):
     return [frozenset(pair) for pair in table.select("source", "target").rows()]
-
-
-@pytest.fixture(autouse=True)
-def _less_evidence(monkeypatch):
-    """To save time. The shared `result` is made before this, and has all of its own."""
-    monkeypatch.setattr(forecasting, "EVIDENCE_ROWS", 50)
 
 
 @pytest.fixture
