@@ -1,30 +1,35 @@
-"""Every command and its Python call, cold and warm, on simulated inputs of three sizes.
+"""Every command and its Python call, on simulated inputs of three sizes.
 
-A cold command starts with nothing compiled by JAX and, on the small input, nothing by numba. The
-Python calls are the first and the second in one process, whose imports count towards the first.
+Starting up costs the same at every size, so only the small input is run twice each way: a command
+with nothing compiled by JAX and then again, and two calls in one process, whose imports count
+towards the first. numba compiles once after installing, which the demos' first runs show.
 """
 
 import argparse
 import importlib
-import json
 import multiprocessing
 import os
 import shlex
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from harness import Measured, measure
 from sweeps import Job, Shape
 
-GROUPS = ["corpus", "links", "events", "nodes"]
+TASKS = ["links", "events", "nodes"]
+GROUPS = ["corpus", *TASKS, "demo"]
 SIZES = ["small", "usual", "large"]
+FIGURES = ["seconds", "again", "Python", "Python again", "CPU seconds", "peak GB"]
 TIMED_CALLS = """
 import json, shutil, time
 seconds = []
 for _ in range({repeats}):
-    shutil.rmtree({out!r}, ignore_errors=True)
+    if {out!r}:
+        shutil.rmtree({out!r}, ignore_errors=True)
     start = time.perf_counter()
     import foregraph
     {call}
@@ -32,54 +37,80 @@ for _ in range({repeats}):
 print(json.dumps(seconds))
 """
 
+Row = dict[str, Any]
 
-def time_job(job: Job, folder: Path, size: str, once: bool) -> dict[str, float]:
+
+def time_job(job: Job, folder: Path, repeats: int, caches: list[str]) -> Row:
+    """`caches` are the variables of the compilers that start with nothing."""
     words = shlex.split(job.command)
-    out = words[words.index("--out") + 1]
+    out = words[words.index("--out") + 1] if "--out" in words else None
 
-    def run(arguments: list[str], **caches: str) -> Measured:
-        shutil.rmtree(folder / out, ignore_errors=True)
-        return measure([sys.executable, *arguments], folder=folder, env=os.environ | caches)
+    def run(*arguments: str) -> Measured:
+        if out:
+            shutil.rmtree(folder / out, ignore_errors=True)
+        env = os.environ | dict.fromkeys(caches, empty)
+        return measure([sys.executable, *arguments], folder=folder, env=env)
 
-    # Compiling costs the same at every size, so the large input is not run twice each way.
-    repeats = 1 if once or size == "large" else 2
     with tempfile.TemporaryDirectory() as empty:
-        caches = {} if once else {"JAX_COMPILATION_CACHE_DIR": empty}
-        if size == "small" and not once:
-            caches["NUMBA_CACHE_DIR"] = empty
-        commands = [run(["-m", "foregraph", *words], **caches) for _ in range(repeats)]
-    figures = dict(zip(["cold", "warm"], [run.seconds for run in commands], strict=False))
-    if not once:
-        calls = run(["-c", TIMED_CALLS.format(repeats=repeats, out=out, call=job.call)]).reported
-        figures |= zip(["first call", "second call"], calls, strict=False)
-    figures |= {"cpu seconds": commands[-1].cpu_seconds, "peak GB": commands[-1].peak_gb}
-    return {name: round(value, 2) for name, value in figures.items()}
+        commands = [run("-m", "foregraph", *words) for _ in range(repeats)]
+        figures = dict(zip(["seconds", "again"], [one.seconds for one in commands], strict=False))
+        if job.call:
+            calls = run("-c", TIMED_CALLS.format(repeats=repeats, out=out, call=job.call)).reported
+            figures |= zip(["Python", "Python again"], calls, strict=False)
+    figures |= {"CPU seconds": commands[-1].cpu_seconds, "peak GB": commands[-1].peak_gb}
+    return {name: round(value, 1) for name, value in figures.items()}
 
 
-def sweep(shape: Shape, size: str, once: bool) -> None:
+def sweep(shape: Shape, size: str, once: bool) -> Iterator[Row]:
     count = {"small": shape.small, "usual": shape.usual, "large": 10 * shape.usual}[size]
+    twice = size == "small" and not once
     with tempfile.TemporaryDirectory() as name:
         # In a process of its own, because a child's peak memory starts from its parent's.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             pool.apply(shape.write, (Path(name), count))
         for job in shape.jobs:
-            verb = " ".join(job.command.split()[:2])
-            row = {"command": verb, "shape": shape.name, shape.unit: count}
-            print(json.dumps(row | time_job(job, Path(name), size, once)), flush=True)
+            yield {
+                "command": " ".join(job.command.split()[:2]),
+                "shape": shape.name,
+                "input": f"{count:,} {shape.unit}",
+            } | time_job(
+                Job(job.command, "") if once else job,
+                Path(name),
+                repeats=2 if twice else 1,
+                caches=["JAX_COMPILATION_CACHE_DIR"] if twice else [],
+            )
+
+
+def demos() -> Iterator[Row]:
+    for task in TASKS:
+        job = Job(f"demo {task} --out out", "")
+        with tempfile.TemporaryDirectory() as name:
+            figures = time_job(job, Path(name), 2, ["JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR"])
+        yield {"command": f"demo {task}", "shape": "just installed", "input": ""} | figures
+
+
+def rows(asked: argparse.Namespace) -> Iterator[Row]:
+    for group in asked.groups:
+        if group == "demo":
+            yield from demos()
+            continue
+        for shape in importlib.import_module(f"sweeps.{group}").SHAPES:
+            if asked.shape in (None, shape.name):
+                for size in asked.size or ["small", "large"]:
+                    yield from sweep(shape, size, asked.once)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=GROUPS, help=", ".join(GROUPS))
     parser.add_argument("--shape", help="only the shape of this name")
-    parser.add_argument("--size", action="append", choices=SIZES)
+    parser.add_argument("--size", action="append", choices=SIZES, help="default: small and large")
     parser.add_argument("--once", action="store_true", help="one run of each command, for a look")
+    columns = ["command", "shape", "input", *FIGURES]
     asked = parser.parse_args()
-    for group in asked.groups:
-        for shape in importlib.import_module(f"sweeps.{group}").SHAPES:
-            if asked.shape in (None, shape.name):
-                for size in asked.size or SIZES:
-                    sweep(shape, size, asked.once)
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+    for row in rows(asked):
+        print(f"| {' | '.join(str(row.get(name, '')) for name in columns)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from pathlib import Path
 class Job:
     """One piece of work, both ways. Paths are relative to the input's folder."""
 
-    command: str  # what follows `foregraph`, with --out
-    call: str  # the same in Python, with `foregraph` imported
+    command: str  # what follows `foregraph`
+    call: str  # the same in Python, with `foregraph` imported; empty if it is not timed
 
 
 @dataclass(frozen=True)
