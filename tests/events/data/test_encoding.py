@@ -46,7 +46,7 @@ def test_a_simulated_first_event_ends_that_wait(visits):
     ahead = events.forecast(fit_visits(visits), visits[:0], newcomer, within=10, paths=1024).table
     risk = 1 - np.exp(-10 * FIRST_RATE)
     expected = risk + LATER_RATE * (10 - risk / FIRST_RATE)
-    assert ahead["expected_events"][0] == pytest.approx(expected, rel=0.1)
+    assert ahead["expected_events"][0] == pytest.approx(expected, rel=0.05)
 
 
 def test_a_new_category_counts_as_the_average_and_not_as_the_reference(fitted, table):

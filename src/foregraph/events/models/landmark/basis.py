@@ -36,7 +36,12 @@ class Basis(TypedDict):
 
 
 def learn_basis(
-    features: Floats, residuals: Floats, is_covariate: Bools, curved: int, interacting: int
+    features: Floats,
+    residuals: Floats,
+    is_covariate: Bools,
+    curved: int,
+    interacting: int,
+    varying: int = 0,
 ) -> Basis:
     """Where there are too many features, those most related to some `residuals` get the extras."""
     centre, low, high = features.mean(0), features.min(0), features.max(0)
@@ -55,7 +60,7 @@ def learn_basis(
         "limits": np.array([low, high]),
         "family": np.where(is_covariate, _COVARIATE, _HISTORY),
         "curves": [curve for curve in curves if len(curve["knots"]) > 2],
-        "varying": np.sort(order[:curved]),
+        "varying": np.sort(order[: max(curved, varying)]),
         "pairs": np.array([*combinations(np.sort(order[:interacting]), 2)], int).reshape(-1, 2),
     }
 

@@ -63,8 +63,10 @@ def fit_ensemble(
     fitter, from_entry = _Fitter(histories, encoding, seed), is_settled_at_entry(histories)
     others = [name for name in encoding.types if name not in encoding.terminal and not from_entry]
     rows = int(np.clip(_ROWS_OF_ALL_TYPES / len(encoding.types), _FEWEST_ROWS, _ADDITIVE.rows))
-    full = _LINEAR._replace(rows=_FULL.rows) if is_linear else _FULL._replace(trees=trees)
-    lesser = (_LINEAR if is_linear else _ADDITIVE)._replace(rows=rows)
+    # What is known at an origin says less about later intervals, so even a line must fade.
+    fading = _LINEAR._replace(varying=_ADDITIVE.curved)
+    full = fading._replace(rows=_FULL.rows) if is_linear else _FULL._replace(trees=trees)
+    lesser = (fading if is_linear else _ADDITIVE)._replace(rows=rows)
     least = lesser if len(others) < _MANY_TYPES else _LINEAR._replace(rows=rows)
     main = _main_types(histories, encoding, others)
 

@@ -34,6 +34,7 @@ class Effort(NamedTuple):
     interacting: int
     screens_codes: bool = False
     trees: int | None = 0  # None for as many as the data's size allows
+    varying: int = 0  # effects that may change with time, as those of curved features always may
 
 
 class Stack(TypedDict):
@@ -107,9 +108,8 @@ def fit_hazard(
         columns["kept"] = _distinct(values)
         values = values[:, columns["kept"]]
         is_covariate = columns["kept"] < features.covariates.shape[1]
-        basis = learn_basis(
-            values, (counts.events - null).sum(1), is_covariate, curved, interacting
-        )
+        residuals = (counts.events - null).sum(1)
+        basis = learn_basis(values, residuals, is_covariate, curved, interacting, effort.varying)
         design = expand(basis, values)
         predictor = Predictor(design.fixed, design.varying, len(crude))
         return values, basis, predictor, fit_regression(design, counts, cluster)
