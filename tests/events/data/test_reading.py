@@ -86,6 +86,14 @@ def test_a_type_that_always_ends_follow_up_is_terminal_unasked(clinic, caplog):
     assert "taken as terminal" in caplog.text
 
 
+@pytest.mark.parametrize("word", ["Alive", "lost_to_follow-up"])
+def test_a_word_for_censoring_competes_only_if_it_is_named(table, word):
+    rows = table("sequence,start,stop,event", *[(i, 0, i + 1, word) for i in range(5)])
+    with pytest.raises(InputError, match=f"If that is censoring.*--terminal '{word}'"):
+        read(rows)
+    assert read(rows, terminal=word).terminal == (word,)
+
+
 def test_a_type_called_death_ends_follow_up_unless_events_follow_it(table):
     assert read(table(EVENTS, ("a", 2, "Death")), end=10).exposure == 2
     assert read(table(EVENTS, ("town", 2, "Death"), ("town", 3, "Death")), end=10).exposure == 10

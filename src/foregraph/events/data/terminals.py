@@ -1,5 +1,6 @@
 """Terminal events: finding those that were not named, and checking that each comes once."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,11 @@ from foregraph.run import log
 
 _LEAST_TO_INFER_TERMINAL = 5
 _DEATH = ("death", "dead", "died", "deceased", "meds_death")
+# Each is censoring in most studies, and a competing outcome in some, such as one of retention.
+_MAY_BE_CENSORING = re.compile(
+    r"alive|living|lost( to (follow ?up|fu))?|loss to follow ?up|ltfu|withdr[ae]w(n|al)?"
+    r"|drop(ped)? ?out|emigrat(ed|ion)|end of (study|follow ?up)|study end|last contact"
+)
 
 
 def unseen_deaths(kinds: pl.Series, known: list[str]) -> list[str]:
@@ -46,6 +52,13 @@ def with_inferred_terminals(histories: Histories, asked: list[str]) -> Histories
         name, own = histories.types[code], events.type == code
         at_ends = (events.time[own] == histories.end[events.sequence[own]]).all()
         closes = histories.followed and at_ends and own.sum() >= _LEAST_TO_INFER_TERMINAL
+        words = re.sub(r"[\W_]+", " ", name.casefold())
+        if name not in found and closes and _MAY_BE_CENSORING.fullmatch(words):
+            raise InputError(
+                f"Follow-up always ends at {name!r}. If that is censoring, write 0 for it in "
+                "start-stop rows, or delete its rows from a table of events. If it is an outcome "
+                f"that competes with the others, give --terminal {name!r}."
+            )
         if name not in found and (closes or name.casefold() in _DEATH):
             log.warning(f"Nothing ever follows {name!r}, so that type is taken as terminal.")
             found.append(name)
