@@ -107,6 +107,15 @@ def test_one_slip_does_not_make_a_count_a_category(tmp_path, caplog):
     assert "'O' is a gap (1 rows)" in caplog.text
 
 
+@pytest.mark.parametrize("cell", ["<0.5", "250+"])
+def test_a_value_beyond_a_limit_is_not_given_the_mean(tmp_path, cell):
+    path, edges, _ = both_files(tmp_path, [*(row / 2 + 1 for row in range(20)), cell])
+    with pytest.raises(InputError, match=r"row 22, column x .*--missing.*--ignore"):
+        nodes.read_nodes(path, edges, "y")
+    assert np.isnan(nodes.read_nodes(path, edges, "y", missing=[cell]).data.columns["x"]).sum() == 1
+    assert "x" not in nodes.read_nodes(path, edges, "y", ignore=["x"]).data.columns
+
+
 @pytest.mark.parametrize(
     ("cells", "said"),
     [

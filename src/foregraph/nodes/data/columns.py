@@ -15,6 +15,7 @@ from foregraph.tables.covariates import (
     as_values,
     code_notes,
     holds_numbers,
+    is_numeric,
     like_gaps,
     read_category,
 )
@@ -106,16 +107,16 @@ class ColumnReader:
             text = self.table.frame[column]
             if text.eq_missing(text[0]).all():
                 continue
-            is_numeric = holds_numbers(self.table, column)
+            is_quantity = holds_numbers(self.table, column)
             is_key = _is_key(self.table, column)
-            if not (is_numeric or is_key):
+            if not (is_quantity or is_key):
                 self.notes += code_notes(self.table, column)
-            if is_key or (not is_numeric and _is_name(text)):
+            if is_key or (not is_quantity and _is_name(text)):
                 names += [column] * (column.casefold() != "name")
-            elif not is_numeric and text.drop_nulls().n_unique() > max_levels:
+            elif not is_quantity and text.drop_nulls().n_unique() > max_levels:
                 many.append(column)
             else:
-                found[column] = self._numbers(column) if is_numeric else self._category(column)
+                found[column] = self._numbers(column) if is_quantity else self._category(column)
         if names:
             self.notes.append(f"Taken for names, not features: {abridged(names)}.")
         if many:
@@ -134,6 +135,20 @@ class ColumnReader:
             for column in leaky:
                 del found[column]
         return {name: as_values(values) for name, values in found.items()}
+
+    def refuse_partial_numbers(self, features: Mapping[str, Values]) -> None:
+        """Stop at a cell such as <0.5 or 250,000+: it is extreme, and a gap would get the mean."""
+        for column in (name for name, values in features.items() if is_numeric(values)):
+            text = self.table.frame[column]
+            is_partial = pl.Series(np.isnan(features[column])) & text.str.contains(r"\d")
+            if is_partial.any():
+                self.table.reject(
+                    is_partial,
+                    column,
+                    "a number is needed. Write one, such as the limit; or give --missing "
+                    f"{text.filter(is_partial)[0][:40]!r} to treat it as unknown; or leave the "
+                    f"column out with --ignore {column!r}.",
+                )
 
     def names(self, candidates: Sequence[str]) -> pl.Series | None:
         """What to call each node, if a column says."""

@@ -172,4 +172,5 @@ def read_features(
     elif leaks := leaks + target.leaks(table, features):
         columns.notes.append(target.leak_note(table, leaks, chosen or ()))
         features = {name: values for name, values in features.items() if name not in leaks}
+    columns.refuse_partial_numbers(features)
     return features, columns.names([c for c in candidates if c not in (*features, *leaks, time)])
