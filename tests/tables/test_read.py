@@ -44,8 +44,9 @@ def saved(tmp_path, content, name="t.csv"):
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
-def test_every_way_of_saving_gives_the_clean_table(tmp_path, form):
+def test_every_way_of_saving_gives_the_clean_table(tmp_path, form, caplog):
     assert contents(saved(tmp_path, SAVED_AS[form])) == expected()
+    assert ("--encoding" in caplog.text) == (form == "Windows-1252")
 
 
 def test_other_containers_give_the_clean_table(tmp_path):

@@ -117,7 +117,7 @@ def _detected(block: bytes, following: bytes, name: str) -> str:
             "or has another encoding. Save it as UTF-8, or give --encoding NAME."
         )
     encoding = _ENCODINGS.get(match.encoding, "UTF-8")
-    if encoding != "UTF-8":
+    if match.encoding == "cp1252":
         log.warning(
             f"{name} is not UTF-8, and is read as {encoding}. If its accents or Greek letters come "
             "out wrong, give --encoding NAME. --encoding utf-8 finds a stray byte."
