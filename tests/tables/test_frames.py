@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foregraph import InputError, TableOptions
-from foregraph.tables.read import read_table
+from foregraph.tables.read import read_batches, read_table
 
 TYPED = pl.DataFrame(
     {
@@ -90,3 +90,14 @@ def test_a_parquet_file_with_pandas_periods_and_intervals(tmp_path):
     frame.to_parquet(tmp_path / "t.parquet")
     rows = read_table(tmp_path / "t.parquet", ["id"]).frame.rows()
     assert rows == [("a", "2020-12", "(0, 1]"), ("b", "2021-01", "(1, 2]")]
+
+
+def test_a_long_parquet_file_is_read_in_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr("foregraph.tables.frames.PARQUET_ROWS_AT_ONCE", 4)
+    pl.DataFrame({"ID": range(9), "name": list("abcdefgh ")}).write_parquet(tmp_path / "t.parquet")
+    parts = list(read_batches(tmp_path / "t.parquet", ["id"]))
+    assert list(map(len, parts)) == [3, 3, 3]
+    whole = read_table(tmp_path / "t.parquet", ["id"])
+    assert pl.concat(part.frame for part in parts).equals(whole.frame)
+    with pytest.raises(InputError, match="row 9, column name"):
+        parts[-1].text("name")

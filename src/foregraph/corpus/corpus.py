@@ -1,8 +1,8 @@
 """The Corpus type: validated tables of papers, concepts and what joins them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import polars as pl
 
@@ -40,6 +40,8 @@ _RETRACTED_TITLE = r"""(?ix)
     | [(\[] (retracted(\ article)? [.)\]] | retraction\ of\ vol)
 """
 CONCEPT_COLUMNS = {"mentions": ["concept"], "concepts": ["id"], "relations": ["source", "target"]}
+# The column that names the paper to which a row belongs
+PAPER_COLUMN = {"papers": "id", "mentions": "paper", "citations": "source", "relations": "paper"}
 
 _NAMED_IN = {
     "papers": {"mentions": ["paper"], "citations": ["source", "target"], "relations": ["paper"]},
@@ -86,12 +88,67 @@ def empty_table(name: str) -> pl.DataFrame:
     return pl.DataFrame(schema=dict.fromkeys([*required, *optional], pl.String))
 
 
+class Rows(Protocol):
+    """A data frame, or the place of some rows in a file."""
+
+    def lazy(self) -> pl.LazyFrame: ...
+
+
+class StoredTable(Rows, Protocol):
+    """One of a large corpus's tables, which stays on disk until it is asked for."""
+
+    def __len__(self) -> int: ...
+
+    def partitions(self) -> Sequence[Rows]: ...
+
+    def of_papers(self, ids: pl.Series) -> pl.DataFrame: ...
+
+    @property
+    def frame(self) -> pl.DataFrame: ...
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Some papers, with all their mentions, citations and relations.
+
+    It can be pickled, and of a large corpus it holds only the place of its rows, so that a worker
+    reads them by itself.
+    """
+
+    tables: Mapping[str, Rows]
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        return self.tables[name].lazy()
+
+    def read(self) -> dict[str, pl.DataFrame]:
+        return dict(zip(self.tables, pl.collect_all(map(self.scan, self.tables)), strict=True))
+
+
+class _TableField:
+    """A field of `Corpus` that is a data frame to its readers, whether or not it is loaded yet."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, corpus: "Corpus", table: pl.DataFrame | StoredTable | None) -> None:
+        vars(corpus)[self._name] = empty_table(self._name) if table is None else table
+
+    def __get__(self, corpus: "Corpus | None", owner: type) -> pl.DataFrame:
+        if corpus is None:
+            return None  # type: ignore[return-value]  # the default, as dataclasses ask for it
+        table = corpus._table(self._name)
+        return table if isinstance(table, pl.DataFrame) else table.frame
+
+
 @dataclass(frozen=True, repr=False)
 class Corpus:
     """Each table has all its columns of `COLUMNS`, as text, and keeps any others it came with.
 
     Dates are spelled 2021, 2021-03 or 2021-03-15, and a paper's may be null. A concept's `generic`
     is "true" or null. An edge table is a corpus that has only relations.
+
+    A large corpus loads a table when its attribute is first used. `rows`, `scan`, `partitions` and
+    `papers_with` load none.
 
     Attributes:
         vocabulary: what MeSH, an ontology or a list says of concepts, whether or not a paper has
@@ -103,11 +160,11 @@ class Corpus:
         checksums: the SHA-256 of each file that was read.
     """
 
-    papers: pl.DataFrame = field(default_factory=lambda: empty_table("papers"))
-    mentions: pl.DataFrame = field(default_factory=lambda: empty_table("mentions"))
-    concepts: pl.DataFrame = field(default_factory=lambda: empty_table("concepts"))
-    citations: pl.DataFrame = field(default_factory=lambda: empty_table("citations"))
-    relations: pl.DataFrame = field(default_factory=lambda: empty_table("relations"))
+    papers: _TableField = _TableField()
+    mentions: _TableField = _TableField()
+    concepts: _TableField = _TableField()
+    citations: _TableField = _TableField()
+    relations: _TableField = _TableField()
     vocabulary: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=VOCABULARY_SCHEMA))
     links_from: str = "mentions"
     keep_retracted: bool = False
@@ -144,8 +201,37 @@ class Corpus:
     def tables(self) -> dict[str, pl.DataFrame]:
         return {name: getattr(self, name) for name in COLUMNS}
 
+    def _table(self, name: str) -> pl.DataFrame | StoredTable:
+        check_choice("A corpus's table", name, COLUMNS)
+        table: pl.DataFrame | StoredTable = vars(self)[name]
+        return table
+
+    def rows(self, name: str) -> int:
+        """How many rows a table has."""
+        return len(self._table(name))
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        """A table, of which Polars reads only the rows and columns that a query needs."""
+        return self._table(name).lazy()
+
+    def partitions(self) -> list[Partition]:
+        """The corpus in parts that share no paper. One that is in memory is a single part."""
+        tables = map(self._table, PAPER_COLUMN)
+        parts = ([t] if isinstance(t, pl.DataFrame) else t.partitions() for t in tables)
+        return [
+            Partition(dict(zip(PAPER_COLUMN, rows, strict=True)))
+            for rows in zip(*parts, strict=True)
+        ]
+
+    def papers_with(self, ids: Iterable[str]) -> pl.DataFrame:
+        """The rows of `papers` that have these ids, in no particular order."""
+        papers, wanted = self._table("papers"), pl.Series(ids, dtype=pl.String)
+        if isinstance(papers, pl.DataFrame):
+            return papers.filter(pl.col("id").is_in(wanted.implode()))
+        return papers.of_papers(wanted)
+
     def __repr__(self) -> str:
-        return f"Corpus({', '.join(f'{len(t):,} {name}' for name, t in self.tables.items())})"
+        return f"Corpus({', '.join(f'{self.rows(name):,} {name}' for name in COLUMNS)})"
 
 
 def validated(name: str, table: Table) -> pl.DataFrame:

@@ -1,7 +1,11 @@
 """Data frames of any library, and Parquet, whose columns have types of their own."""
 
 import io
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -12,9 +16,10 @@ from foregraph.tables.table import Table
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 _KEYS = ("id", "sequence")  # what an index may stand for
+PARQUET_ROWS_AT_ONCE = 250_000
 
 
-def from_frame(frame: Any, header: Header) -> Table:
+def from_frame(frame: Any, header: Header, first_row: int = 1) -> Table:
     columns = _columns(frame, header)
     row = [column.name for column in columns]
     if not header.matches(row):
@@ -25,7 +30,7 @@ def from_frame(frame: Any, header: Header) -> Table:
     )
     durations = frozenset(name for name, kind in types.items() if kind == pl.Duration)
     return replace(
-        header.without_margins(row, header.table(row, body, first_row=1, is_guarded=False)),
+        header.without_margins(row, header.table(row, body, first_row, is_guarded=False)),
         text_columns=frozenset(name for name, kind in types.items() if kind in _TEXT),
         number_columns=durations | {name for name, kind in types.items() if kind.is_numeric()},
         duration_columns=durations,
@@ -34,12 +39,35 @@ def from_frame(frame: Any, header: Header) -> Table:
 
 def from_parquet(content: bytes, header: Header) -> Table:
     frame = pl.read_parquet(content)
-    kinds = (kind.ext_name() for kind in frame.dtypes if isinstance(kind, pl.BaseExtension))
-    if not any(kind.startswith("pandas.") for kind in kinds):
+    if not _needs_pandas(frame.schema):
         return from_frame(frame, header)
     import pandas as pd  # which alone knows its periods and intervals
 
     return from_frame(pd.read_parquet(io.BytesIO(content)), header)
+
+
+def _needs_pandas(schema: pl.Schema) -> bool:
+    kinds = (kind.ext_name() for kind in schema.dtypes() if isinstance(kind, pl.BaseExtension))
+    return any(kind.startswith("pandas.") for kind in kinds)
+
+
+def is_long_parquet(path: Path) -> bool:
+    """Whether `parquet_parts` can read a file, and would make several parts of it."""
+    with suppress(OSError, pl.exceptions.PolarsError):  # reading it whole says what is wrong
+        rows = pl.scan_parquet(path, glob=False)
+        is_long: bool = rows.select(pl.len()).collect().item() > PARQUET_ROWS_AT_ONCE
+        return is_long and not _needs_pandas(rows.collect_schema())
+    return False
+
+
+def parquet_parts(path: Path, header: Header) -> Iterator[Table]:
+    """A Parquet file in parts of even size, so that none is too short to show how dates run."""
+    rows = pl.scan_parquet(path, glob=False)
+    from_frame(rows.clear().collect(), header)  # the wrong columns are refused at no cost
+    length = rows.select(pl.len()).collect().item()
+    size = math.ceil(length / math.ceil(length / PARQUET_ROWS_AT_ONCE))
+    for start in range(0, length, size):
+        yield from_frame(rows.slice(start, size).collect(), header, start + 1)
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -5,6 +5,7 @@ import io
 import os
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ import polars as pl
 from foregraph.errors import InputError
 from foregraph.tables.content import decoded_blocks, read_bytes, text_blocks
 from foregraph.tables.delimited import Delimited
-from foregraph.tables.frames import from_frame, from_parquet
+from foregraph.tables.frames import from_frame, from_parquet, is_long_parquet, parquet_parts
 from foregraph.tables.header import Header
 from foregraph.tables.options import TableOptions
 from foregraph.tables.table import Table
@@ -71,12 +72,15 @@ def read_batches(
     options: TableOptions | None = None,
     keep: Iterable[str] = (),
 ) -> Iterator[Table]:
-    """`read_table` in parts, for a CSV or TSV file of any size. There is always one part."""
-    if path.suffix.lower() in _NOT_TEXT + _OTHER_PROGRAMS:
-        yield read_table(path, required, optional, options=options, allow_empty=True, keep=keep)
-        return
+    """`read_table` in parts, for CSV, TSV or Parquet of any size. There is always one part."""
     header = Header(str(path), required, optional, options or TableOptions(), keep)
-    yield from Delimited(text_blocks(path, header.options.encoding), header).parts()
+    if path.suffix.lower() == ".parquet" and is_long_parquet(path):
+        with _as_table(path):
+            yield from parquet_parts(path, header)
+    elif path.suffix.lower() in _NOT_TEXT + _OTHER_PROGRAMS:
+        yield read_table(path, required, optional, options=options, allow_empty=True, keep=keep)
+    else:
+        yield from Delimited(text_blocks(path, header.options.encoding), header).parts()
 
 
 def _from_file(path: Path, header: Header) -> Table:
@@ -84,7 +88,7 @@ def _from_file(path: Path, header: Header) -> Table:
     if suffix in _OTHER_PROGRAMS:
         raise InputError(f"{path} is a {suffix} file. Save its table as CSV, Parquet or xlsx.")
     content = read_bytes(path)
-    try:
+    with _as_table(path):
         if suffix == ".parquet":
             table = from_parquet(content, header)
         elif suffix == ".xlsx":
@@ -92,10 +96,16 @@ def _from_file(path: Path, header: Header) -> Table:
         else:
             blocks = decoded_blocks(io.BytesIO(content), header.name, header.options.encoding)
             table = Delimited(blocks, header).whole()
+    return replace(table, checksums={header.name: hashlib.sha256(content).hexdigest()})
+
+
+@contextmanager
+def _as_table(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (pl.exceptions.PolarsError, fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         reason = str(error).strip().partition("\n")[0][:200]
         raise InputError(
             f"{path} is damaged or is not a table ({reason}). "
             "Save it again as CSV, Parquet or xlsx."
         ) from error
-    return replace(table, checksums={header.name: hashlib.sha256(content).hexdigest()})

@@ -6,6 +6,7 @@ import pytest
 from foregraph import InputError
 from foregraph.corpus import import_files, read_corpus
 from foregraph.corpus.features.cleaning import date_corpus
+from foregraph.corpus.store.folder import fingerprint
 
 
 def without_last_line(path):
@@ -58,3 +59,12 @@ def test_the_corpus_keeps_its_limit_on_a_papers_concepts(write_xml, record, out)
     import_files(write_xml("a.xml", papers), out, max_concepts=2)
     corpus = import_files(write_xml("b.xml", [record(3)]), out).read()
     assert len(date_corpus(corpus).links) == 1
+
+
+def test_the_fingerprint_changes_with_the_corpus_alone(write_xml, record, out):
+    import_files(write_xml("a.xml", [record(1), record(2)]), out)
+    before = fingerprint(out)
+    (out / "notes.txt").write_text("mine")
+    assert fingerprint(out) == before
+    import_files(write_xml("b.xml", [record(3)]), out)
+    assert fingerprint(out) != before

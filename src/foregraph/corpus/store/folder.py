@@ -1,5 +1,6 @@
 """A corpus on disk: a folder with one open table a file, or a single edge table."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -69,6 +70,18 @@ def read_corpus(source: Corpus | TableSource, options: TableOptions | None = Non
     )
     relations = with_one_spelling({"relations": validated("relations", edges)})["relations"]
     return Corpus(relations=relations, links_from="relations", checksums=edges.checksums)
+
+
+def fingerprint(source: PathLike) -> str:
+    """What differs once a corpus folder or an edge table has been written. No file is read."""
+    paths = [path := Path(source)]
+    if path.is_dir():
+        others = (path / name for name in (MANIFEST, *VOCABULARY_FILES))
+        paths = [*table_files(path).values(), *filter(Path.exists, others)]
+        paths += filter(None, [_table_file(path, "edges")])
+    found = ((path.name, path.stat()) for path in paths)
+    stamps = [(name, status.st_size, status.st_mtime_ns) for name, status in found]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
 
 def _table_file(folder: Path, name: str) -> Path | None:
