@@ -11,8 +11,8 @@ from foregraph.run import log
 from foregraph.tables.dates import iso_dates
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
-from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 LINK_SOURCES = ("mentions", "relations")
 # table: (required columns, optional columns)

@@ -1,7 +1,6 @@
 """`corpus describe`: the analysis of Kim and Ning 2021, section 4.3, for any corpus."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -21,7 +20,6 @@ from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
-from foregraph.tables.write import write_csv
 
 PATH_SOURCES = 100
 EDGE_KINDS = ["concept–concept", "paper–concept", "paper–paper"]
@@ -83,9 +81,8 @@ class Description(Result):
         tables = {name: getattr(self, name) for name in _EXTRAS} | {"centrality": self.table}
         return description_page(tables, self.counts, self.span, self.notes, self.run, self.caption)
 
-    def write_extras(self, folder: Path) -> None:
-        for name in _EXTRAS:
-            write_csv(getattr(self, name), folder / f"{name}.csv")
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {f"{name}.csv": getattr(self, name) for name in _EXTRAS}
 
 
 def describe(

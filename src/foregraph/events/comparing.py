@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
@@ -31,7 +30,6 @@ from foregraph.learn.comparison import DIFFERENCES_FILE, describe_lead, run_tria
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
-from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -107,11 +105,8 @@ class Comparison(Result):
             window=self.window,
         )
 
-    def write_extras(self, folder: Path) -> None:
-        write_csv(self.folds, folder / FOLDS_FILE)
-        write_csv(self.differences, folder / DIFFERENCES_FILE)
-        if (brier := self.brier) is not None:
-            write_csv(brier, folder / BRIER_FILE)
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {FOLDS_FILE: self.folds, DIFFERENCES_FILE: self.differences, BRIER_FILE: self.brier}
 
 
 def compare(

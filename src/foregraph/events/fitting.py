@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import polars as pl
 
+from foregraph.arguments import as_unique
 from foregraph.errors import FitError
 from foregraph.events.data.groups import Groups, covariate_groups, read_groups
 from foregraph.events.data.reading import Modelling, read_source
@@ -29,7 +30,6 @@ from foregraph.events.evaluation.questions import (
     default_outcomes,
     read_landmarks,
     read_windows,
-    several,
 )
 from foregraph.events.evaluation.scores import choose_window, score_table
 from foregraph.events.evaluation.validation import Validation, validate_risks
@@ -42,7 +42,6 @@ from foregraph.parallel import job_map
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.tables.read import TableSource
-from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -150,19 +149,17 @@ class Fit(Result):
             notes=self.notes,
         )
 
-    def write_extras(self, folder: Path) -> None:
-        self.model.save(folder / MODEL_FILE)
-        tables = {
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {
             COEFFICIENTS_FILE: self.coefficients,
             DRIFT_FILE: self.proportional_hazards,
             EFFECTS_FILE: self.covariate_effects,
             MEAN_CUMULATIVE_FILE: self.mean_cumulative,
+            **(self.validation.tables if self.validation else {}),
         }
-        for name, table in tables.items():
-            if table is not None:
-                write_csv(table, folder / name)
-        if self.validation:
-            self.validation.write(folder)
+
+    def write_extras(self, folder: Path) -> None:
+        self.model.save(folder / MODEL_FILE)
 
 
 def fit(
@@ -186,10 +183,10 @@ def fit(
     chosen = replace(MODELS.resolve(model, seed=seed))
     run = RunRecord("events fit", chosen.seed)
     if isinstance(chosen, AndersenGill):
-        reading["covariates"] = [*several(reading.get("covariates")), *chosen.needed_covariates]
+        reading["covariates"] = [*as_unique(reading.get("covariates")), *chosen.needed_covariates]
     with run.stage("Reading the histories"):
         source = read_source(events, subjects, None, **reading)
-    histories, groups = source.histories, read_groups(source, several(by))
+    histories, groups = source.histories, read_groups(source, as_unique(by))
     chosen.check_data(histories)
     windows = _windows(within, source)
     window = windows[0].length if windows else None
@@ -240,10 +237,10 @@ def fit(
 
 def _windows(within: str | float | Sequence[str | float] | None, source: Source) -> list[Window]:
     histories, scale = source.histories, source.timescale
-    lengths = [choose_window(value, histories, scale) for value in several(within) or [None]]
+    lengths = [choose_window(value, histories, scale) for value in as_unique(within) or [None]]
     if lengths[0] is None:
         return []
-    return read_windows(several(within) or f"{lengths[0] / scale.factor:g}", scale)
+    return read_windows(as_unique(within) or f"{lengths[0] / scale.factor:g}", scale)
 
 
 def _check_risks(result: Fit, check: HeldOut) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
@@ -33,7 +32,6 @@ from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.tables.read import TableSource
-from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -141,12 +139,8 @@ class Forecast(Result):
             notes=self.source.notes + self.notes,
         )
 
-    def write_extras(self, folder: Path) -> None:
-        for table, name in zip(
-            (self.curves, self.drivers, self.what_if), _EXTRA_FILES, strict=True
-        ):
-            if table is not None:
-                write_csv(table, folder / name)
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return dict(zip(_EXTRA_FILES, (self.curves, self.drivers, self.what_if), strict=True))
 
 
 def forecast(

@@ -1,7 +1,6 @@
 """`score`: a fitted model's account of each event, from the events before it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import numpy as np
@@ -21,7 +20,6 @@ from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
-from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -71,9 +69,8 @@ class Scored(Result):
             rescaling=self.rescaling,
         )
 
-    def write_extras(self, folder: Path) -> None:
-        if self.intensity is not None:
-            write_csv(self.intensity, folder / INTENSITY_FILE)
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {INTENSITY_FILE: self.intensity}
 
 
 def score(

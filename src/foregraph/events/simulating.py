@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
@@ -20,7 +19,6 @@ from foregraph.files import PathLike
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
-from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -58,8 +56,8 @@ class Simulation(Result):
             return None
         return simulation_report(self.run, self.caption, self.source, self.model.name)
 
-    def write_extras(self, folder: Path) -> None:
-        write_csv(self.subjects, folder / SUBJECTS_FILE)
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {SUBJECTS_FILE: self.subjects}
 
 
 def simulate(

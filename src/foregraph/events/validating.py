@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import polars as pl
 
+from foregraph.arguments import as_unique
 from foregraph.errors import InputError, check_range
 from foregraph.events.data.groups import covariate_groups, read_groups
 from foregraph.events.data.reading import Reading, read_for_model
@@ -19,7 +19,6 @@ from foregraph.events.evaluation.questions import (
     default_outcomes,
     read_landmarks,
     read_windows,
-    several,
 )
 from foregraph.events.evaluation.validation import FILES, Validation, validate_risks
 from foregraph.events.models.base import EventModel
@@ -73,8 +72,8 @@ class Validated(Result):
             self.run, self.caption, self.source, self.validation, self.verdict, notes
         )
 
-    def write_extras(self, folder: Path) -> None:
-        self.validation.write(folder)
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return dict(self.validation.tables)
 
 
 def validate(
@@ -116,7 +115,7 @@ def validate(
     windows = read_windows(within, scale, encoding.horizon)
     named = checked_outcomes(outcomes, encoding.types) or default_outcomes(encoding, histories)
     landmarks = read_landmarks(as_of, histories, scale, windows[0])
-    groups = read_groups(source, several(by)) or covariate_groups(source)
+    groups = read_groups(source, as_unique(by)) or covariate_groups(source)
     asked = {"within": [w.typed for w in windows], "as_of": [each.label for each in landmarks]}
     source.record(run, model=fitted.name, **asked, by=list(groups), paths=paths)
     run.settings["outcomes"] = named

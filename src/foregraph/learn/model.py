@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from foregraph.arguments import as_list
 from foregraph.errors import ForegraphError, InputError, check_choice, check_range
 from foregraph.files import PathLike
 
@@ -117,10 +118,9 @@ class Registry(Generic[M]):
 
         Each setting goes to those models, given by name, that have it.
         """
-        given = [models] if isinstance(models, str | Model) else models
         chosen: list[M] = []
         allowed: dict[str, Any] = {}
-        for model in given:
+        for model in as_list(models):
             if isinstance(model, str):
                 allowed |= (defaults := self[model]().settings)
                 own = {name: value for name, value in settings.items() if name in defaults}

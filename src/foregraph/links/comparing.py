@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -48,7 +47,6 @@ from foregraph.run import RunRecord
 from foregraph.tables.durations import DAYS_PER_YEAR
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
-from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -107,10 +105,8 @@ class Comparison(Result):
             leads=leads(self.differences, "auc"),
         )
 
-    def write_extras(self, folder: Path) -> None:
-        write_csv(self.differences, folder / DIFFERENCES_FILE)
-        if self.lead_time is not None:
-            write_csv(self.lead_time, folder / "lead_time.csv")
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {DIFFERENCES_FILE: self.differences, "lead_time.csv": self.lead_time}
 
 
 def compare(

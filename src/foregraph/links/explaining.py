@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from foregraph.arguments import as_list
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.store.folder import read_corpus
 from foregraph.errors import InputError, check_range
@@ -101,7 +102,7 @@ def explain(
     """
     check_range("bridges", bridges, 1)
     check_range("papers", papers, 1)
-    types = [types] if isinstance(types, str) else list(types)
+    types = as_list(types)
     settings = {"source": source, "target": target, "types": types, "as_of": as_of}
     run = RunRecord("links explain", settings=settings)
     with run.stage("Finding the bridges"):

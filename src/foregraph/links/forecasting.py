@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from foregraph.arguments import as_list
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.store.folder import read_corpus, read_manifest
 from foregraph.errors import InputError
@@ -39,7 +40,6 @@ from foregraph.run import RunRecord
 from foregraph.tables.dates import day_date
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
-from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -182,12 +182,14 @@ class Forecast(Result):
             notes=self.notes,
         )
 
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {
+            "evidence.csv": self.evidence_table,
+            "backtest.csv": self.backtest.table if self.backtest else None,
+            KNOWN_FILE: self.known,
+        }
+
     def write_extras(self, folder: Path) -> None:
-        write_csv(self.evidence_table, folder / "evidence.csv")
-        if self.backtest:
-            write_csv(self.backtest.table, folder / "backtest.csv")
-        if self.known is not None:
-            write_csv(self.known, folder / KNOWN_FILE)
         write_network(self.to_networkx(), folder)
         self.model.save(folder / MODEL_FILE)
 
@@ -245,10 +247,10 @@ def forecast(
         query = Query(
             top=top,
             about=read_concepts(about, options, run.inputs),
-            about_under=_several(about_under),
+            about_under=as_list(about_under),
             partners=read_concepts(partners, options, run.inputs),
-            partners_under=_several(partners_under),
-            types=_several(types),
+            partners_under=as_list(partners_under),
+            types=as_list(types),
             exclude=read_concepts(exclude, options, run.inputs),
             skip_unknown=skip_unknown,
             keep_generic=keep_generic,
@@ -264,7 +266,7 @@ def forecast(
             )
         corpus = read_corpus(data, options)
         history = _history(corpus, model, as_of, links_from, min_papers, options)
-        steps, concepts = _horizon_steps(history, _several(horizons)), Concepts(history.present)
+        steps, concepts = _horizon_steps(history, as_list(horizons)), Concepts(history.present)
         run.inputs |= corpus.checksums
         given = None
         if pairs is not None or known is not None:
@@ -335,10 +337,6 @@ def forecast(
     )
     run.summary = result.facts()
     return result
-
-
-def _several(given: str | Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
 
 
 def _source(data: Corpus | TableSource) -> str:

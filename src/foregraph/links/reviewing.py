@@ -29,7 +29,6 @@ from foregraph.tables.durations import duration_days
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.table import Table
-from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -71,9 +70,8 @@ class Review(Result):
         parts = self.table, self.support, self.calibration, self.new, self.notes
         return review_page(self.run, self.caption, self.headline, *parts)
 
-    def write_extras(self, folder: Path) -> None:
-        if self.new is not None:
-            write_csv(self.new, folder / "new.csv")
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {"new.csv": self.new}
 
 
 def review(

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
 
+from foregraph.arguments import as_unique
 from foregraph.arrays import Bools, Floats
 from foregraph.errors import InputError, check_range
 from foregraph.learn.comparison import (
@@ -28,7 +28,6 @@ from foregraph.nodes.validation.estimate import skill
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
-from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -94,9 +93,8 @@ class Comparison(Result):
             leads=leading,
         )
 
-    def write_extras(self, folder: Path) -> None:
-        write_csv(self.splits, folder / "splits.csv")
-        write_csv(self.differences, folder / DIFFERENCES_FILE)
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {"splits.csv": self.splits, DIFFERENCES_FILE: self.differences}
 
 
 def compare(
@@ -122,7 +120,7 @@ def compare(
     """
     check_range("splits", splits, 1, MAX_SPLITS)
     check_range("labelled", labelled, 0.001, 0.999)
-    targets = [target] if isinstance(target, str) else list(dict.fromkeys(target))
+    targets = as_unique(target)
     if not targets:
         raise InputError("Give at least one target.")
     given = MODELS.several(models or USUAL_MODELS, settings or {}, seed)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -20,8 +19,7 @@ from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
-from foregraph.tables.spelling import abridged
-from foregraph.tables.write import write_csv
+from foregraph.wording import abridged
 
 if TYPE_CHECKING:
     from foregraph.nodes.report.candidates import SetView
@@ -84,10 +82,8 @@ class Ranking(Result):
 
         return ranking_page(self._views(), run=self.run, caption=self.caption, result=self)
 
-    def write_extras(self, folder: Path) -> None:
-        write_csv(self.seeds, folder / "seeds.csv")
-        if self.scores is not None:
-            write_csv(self.scores, folder / "scores.csv")
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {"seeds.csv": self.seeds, "scores.csv": self.scores}
 
 
 def rank(

@@ -23,8 +23,7 @@ from foregraph.nodes.models.gmrf.model import GaussianMRF
 from foregraph.nodes.report.wording import AreaWording
 from foregraph.nodes.validation.estimate import Estimate
 from foregraph.report.result import REPORT_FILE, Result
-from foregraph.tables.spelling import abridged
-from foregraph.tables.write import write_csv
+from foregraph.wording import abridged
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -80,24 +79,23 @@ class Prediction(Result):
         shapes, crs = self.inputs.geometries(self.table), self.inputs.geography.crs
         return geopandas.GeoDataFrame(self.table.to_pandas(), geometry=shapes, crs=crs)
 
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        unmatched = self.inputs.unmatched
+        return {
+            "scores.csv": self.scores,
+            "coverage.csv": self.coverage,
+            COEFFICIENTS_FILE: self.coefficients,
+            "forecast.csv": self.forecast,
+            "backtest.csv": self.backtest,
+            "parameters.csv": field_table(self.model, self.inputs.target),
+            "unmatched.csv": unmatched if len(unmatched) else None,
+        }
+
     def write_extras(self, folder: Path) -> None:
         if places := self.inputs.geography:
             path = folder / f"predictions{places.suffix}"
             write_layer(self.table, self.inputs.geometries(self.table), places.crs, path)
         self.model.save(folder / MODEL_FILE)
-        unmatched = self.inputs.unmatched
-        tables = {
-            "scores": self.scores,
-            "coverage": self.coverage,
-            "coefficients": self.coefficients,
-            "forecast": self.forecast,
-            "backtest": self.backtest,
-            "parameters": field_table(self.model, self.inputs.target),
-            "unmatched": unmatched if len(unmatched) else None,
-        }
-        for name, table in tables.items():
-            if table is not None:
-                write_csv(table, folder / f"{name}.csv")
 
 
 @dataclass(kw_only=True, repr=False)

@@ -21,7 +21,6 @@ from foregraph.nodes.results import field_table
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.read import TableSource
-from foregraph.tables.write import write_csv
 
 if TYPE_CHECKING:
     from foregraph.report.charts import Chart
@@ -70,10 +69,11 @@ class Simulation(Result):
             field=parameters,
         )
 
+    def extra_tables(self) -> dict[str, pl.DataFrame | None]:
+        return {"parameters.csv": field_table(self.model, self.inputs.target)}
+
     def write_extras(self, folder: Path) -> None:
         self.model.save(folder / MODEL_FILE)
-        if (parameters := field_table(self.model, self.inputs.target)) is not None:
-            write_csv(parameters, folder / "parameters.csv")
 
 
 def simulate(

@@ -1,6 +1,7 @@
 """What every command returns in Python, and how it becomes a folder of files."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -40,8 +41,12 @@ class Result(ABC):
     def report(self) -> str | None:
         """One offline HTML page, or None where there is nothing to see."""
 
+    def extra_tables(self) -> Mapping[str, pl.DataFrame | None]:
+        """The further tables to write, by file name; None for one that this result lacks."""
+        return {}
+
     def write_extras(self, folder: Path) -> None:  # noqa: B027 - most results have none
-        """Write any files beside the table and the report."""
+        """Write any other files, such as a model."""
 
     def save(self, out: PathLike) -> Path:
         """Write the table, the report and run.json to a folder: all of them or none."""
@@ -49,7 +54,9 @@ class Result(ABC):
         with self.run.stage("Drawing the report"):
             page = self.report()
         with output_folder(out, run_file(self.run), seal=True) as folder:
-            write_csv(self.table, folder / self.table_file)
+            for name, table in {self.table_file: self.table, **self.extra_tables()}.items():
+                if table is not None:
+                    write_csv(table, folder / name)
             self.write_extras(folder)
             if page is not None:
                 (folder / REPORT_FILE).write_text(page, encoding="utf-8")

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from foregraph.arrays import Floats
 from foregraph.errors import InputError
-from foregraph.tables.spelling import abridged, lookalike_notes, unseen_labels
+from foregraph.tables.spelling import lookalike_notes, unseen_labels
 from foregraph.tables.table import Table
+from foregraph.wording import abridged, quoted
 
 Values = NDArray[Any]
 
@@ -110,7 +111,7 @@ def checked_reference(
                 f"({abridged(list(columns)) or 'there are none'}). Name it in --covariates."
             )
         if str(level) not in (levels := _levels(columns[name]) or []):
-            found = abridged([*map(repr, levels)]) or "numbers"
+            found = quoted(levels) or "numbers"
             raise InputError(f"--reference {asked}: {name} has no such level. It has {found}.")
         chosen[name] = str(level)
     return chosen
@@ -219,8 +220,9 @@ class CovariateEncoder:
         for name, levels in self.levels.items():
             if levels and (new := unseen_labels(_levels(columns[name]) or [], levels, name)):
                 like = "the average" if self.unseen == "average" else repr(levels[0])
-                found = abridged([repr(level[:40]) for level in new])
-                notes.append(f"Values of {name} not seen in training count as {like}: {found}.")
+                notes.append(
+                    f"Values of {name} not seen in training count as {like}: {quoted(new)}."
+                )
         return notes
 
 

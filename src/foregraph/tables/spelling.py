@@ -1,10 +1,11 @@
 """Labels that may be one thing typed in two ways. They are found and named, and never merged."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 import polars as pl
 
 from foregraph.errors import InputError
+from foregraph.wording import abridged
 
 
 def spelling_key(labels: pl.Series) -> pl.Series:
@@ -52,8 +53,3 @@ def unseen_labels(labels: Iterable[str], known: Collection[str], column: str) ->
                     "or fit a new model if they differ."
                 )
     return new
-
-
-def abridged(items: Sequence[str], separator: str = ", ", most: int = 8) -> str:
-    """The first few items, and how many more there are."""
-    return separator.join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)

@@ -12,7 +12,8 @@ from foregraph.errors import InputError
 from foregraph.events.data.histories import Histories
 from foregraph.tables import covariates
 from foregraph.tables.covariates import CovariateEncoder, Values, is_numeric
-from foregraph.tables.spelling import abridged, unseen_labels
+from foregraph.tables.spelling import unseen_labels
+from foregraph.wording import quoted
 
 MOST_TYPES = 1000
 MOST_LEVELS = 100
@@ -219,7 +220,7 @@ class Encoding(CovariateEncoder):
         if new := unseen_labels(histories.types, self.types, "type"):
             notes.append(
                 "Types not seen in training are treated as one other type: "
-                f"{abridged([*map(repr, new)])}. Their events get no log-intensity."
+                f"{quoted(new)}. Their events get no log-intensity."
             )
         return notes
 

@@ -8,7 +8,7 @@ import polars as pl
 from foregraph.errors import InputError
 from foregraph.events.data.source import Source
 from foregraph.tables.covariates import Values, as_values, holds_numbers, is_numeric, read_category
-from foregraph.tables.spelling import abridged
+from foregraph.wording import abridged
 
 _MOST_GROUPS, _MOST_BY_DEFAULT = 50, 12
 _GAP = "(missing)"

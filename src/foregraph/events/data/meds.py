@@ -14,8 +14,8 @@ from foregraph.events.data.follow_up import EventTables
 from foregraph.events.data.histories import CovariateValues
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
-from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 BIRTH, DEATH, VALUE, AGE = "MEDS_BIRTH", "MEDS_DEATH", "numeric_value", "age"
 _NAMES = {"sequence": "subject_id", "type": "code"}

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from foregraph.events.data.histories import Histories, keep_rows
-from foregraph.tables.spelling import abridged
+from foregraph.wording import quoted
 
 # A type that does recur shows none of so many expected repeats once in a hundred times.
 _EXPECTED_REPEATS = 4.6
@@ -39,20 +39,20 @@ def with_once_only(
         named = {*once, *recurrent}
         if inferred := [name for name in never_repeated(histories) if name not in named]:
             notes.append(
-                f"No sequence has {abridged([*map(repr, inferred)])} twice, so whoever has had one "
+                f"No sequence has {quoted(inferred)} twice, so whoever has had one "
                 "is taken to be no longer at risk of it. If one can recur, give --recurrent TYPE."
             )
         once, named = [*once, *inferred], named.union(inferred)
         if doubtful := [name for name in never_repeated(histories, 0) if name not in named]:
             notes.append(
-                f"No sequence has {abridged([*map(repr, doubtful)])} twice, but too little "
+                f"No sequence has {quoted(doubtful)} twice, but too little "
                 "follow-up comes afterwards to tell why, so patients are left at risk of another. "
                 "If there can be none, give --once TYPE."
             )
     events = histories.events
     is_repeat = np.isin(histories.types, list(once))[events.type] & ~histories.is_first_of_type
     if is_repeat.any():
-        names = abridged([repr(histories.types[k]) for k in np.unique(events.type[is_repeat])])
+        names = quoted(histories.types[k] for k in np.unique(events.type[is_repeat]))
         notes.append(
             f"Only the first {names} of a sequence counts, so {is_repeat.sum():,} later ones "
             "are left out."

@@ -9,6 +9,7 @@ from typing import TypedDict, Unpack
 import numpy as np
 import polars as pl
 
+from foregraph.arguments import as_list, as_unique
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError, check_choice, check_range
 from foregraph.events.data.columns import covariate_values, event_types, flags, start_stop_types
@@ -33,6 +34,7 @@ from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.spelling import lookalike_notes
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 _START_STOP = ("start", "stop", "event")
 _RESERVED = ("sequence", "time", "type", "end", *_START_STOP)
@@ -114,18 +116,18 @@ def read_source(
     """Data to fit a model to. A column of folds is read as one more covariate."""
     for name in reading:
         check_choice("A keyword", name, list(Modelling.__annotations__))
-    covariates = _names([*_names(covariates), *filter(None, [fold_column])])
-    for name in {*covariates, *_names(marks)}.intersection(_RESERVED):
+    covariates = as_unique([*as_list(covariates), *as_list(fold_column or None)])
+    for name in {*covariates, *as_unique(marks)}.intersection(_RESERVED):
         raise InputError(f"The column {name} has a meaning of its own, and cannot be a covariate.")
     check_range("max_types", max_types, 2, MOST_TYPES)
     roles = Roles(
         covariates,
-        _names(terminal),
-        _names(marks),
-        _names(outcomes),
-        _names(once),
-        _names(recurrent),
-        _names(roll_up),
+        as_unique(terminal),
+        as_unique(marks),
+        as_unique(outcomes),
+        as_unique(once),
+        as_unique(recurrent),
+        as_unique(roll_up),
         max_types,
     )
     source = _read(events, subjects, roles, None, fold_column, **reading)
@@ -142,11 +144,6 @@ def read_for_model(
         check_choice("A keyword", name, list(Reading.__annotations__))
     roles = Roles(list(fitted.levels), fitted.terminal, [term.covariate for term in fitted.marks])
     return _read(events, subjects, roles, fitted, None, **reading)
-
-
-def _names(value: Sequence[str]) -> list[str]:
-    """One name or several, without repeats."""
-    return [value] if isinstance(value, str) else list(dict.fromkeys(value))
 
 
 def _read(
@@ -277,7 +274,8 @@ def _read_events(
     if "time" not in table and not all(column in table for column in _START_STOP):
         raise InputError(
             f"{table.name} needs a column named time, or the three columns start, stop and event; "
-            f"it has {', '.join(table.frame.columns[:20])}. Say which is which: --column time=NAME"
+            f"it has {abridged(table.frame.columns, most=20)}. Say which is which: "
+            "--column time=NAME"
         )
     return table
 
@@ -375,7 +373,7 @@ def _covariate(
         }
         raise InputError(
             f"There is no column for the covariate {name}. The columns are "
-            f"{', '.join(sorted(columns)[:30])}."
+            f"{abridged(sorted(columns), most=30)}."
             + ("" if tables.subjects else " Is it in a --subjects table?")
         )
     found = covariate_values(name, sources, fitted, notes)

@@ -18,8 +18,8 @@ from foregraph.events.data.pooling import (
     with_pools,
     without_repeats,
 )
-from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 
 class Roles(NamedTuple):

@@ -7,6 +7,7 @@ from foregraph.events.data.histories import Histories
 from foregraph.events.data.timescale import Timescale
 from foregraph.run import RunRecord
 from foregraph.tables.table import Table
+from foregraph.wording import counted
 
 NO_FOLLOW_UP = (
     "No follow-up was given for the fit, so each sequence ran from its first event to its last. "
@@ -50,7 +51,7 @@ class Source:
         earlier = len(histories.events.time) - scored
         exposure = self.timescale.length(histories.exposure)
         return (
-            f"{len(histories):,} sequence{'s' * (len(histories) != 1)}, {scored:,} events of "
-            f"{kinds} type{'s' * (kinds != 1)} in {exposure} at risk"
+            f"{counted(len(histories), 'sequence')}, {scored:,} events of "
+            f"{counted(kinds, 'type')} in {exposure} at risk"
             + (f", and {earlier:,} more as history." if earlier else ".")
         )

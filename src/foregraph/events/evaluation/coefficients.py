@@ -12,7 +12,7 @@ from foregraph.events.models.classical.andersen_gill import AndersenGill
 from foregraph.events.models.classical.cox_regression import ALL_TERMS
 from foregraph.events.models.classical.cox_terms import interacting
 from foregraph.learn import coefficients
-from foregraph.tables.spelling import abridged
+from foregraph.wording import abridged
 
 DRIFT_FILE = "proportional_hazards.csv"
 _ALPHA = 0.05  # shared among the tests

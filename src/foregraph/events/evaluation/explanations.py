@@ -16,6 +16,7 @@ from foregraph.events.evaluation.questions import outcome_column
 from foregraph.events.models.base import EventModel
 from foregraph.events.process.incidence import Origins
 from foregraph.tables.covariates import Values, is_numeric
+from foregraph.wording import counted
 
 EFFECTS_FILE = "covariate_effects.csv"
 NO_RECORD = "no record"
@@ -163,7 +164,7 @@ class Explainer:
             changed = some._replace(histories=replace(left, covariates=left.covariates | states))
             names = [f"earlier {now.histories.codes[k]}" for k in turn["code"]]
             # A bare count beside a laboratory code would be read as its result.
-            counts = [f"{count} record{'s' * (count > 1)}" for count in turn["count"]]
+            counts = [counted(count, "record") for count in turn["count"]]
             yield rows, changed, {"driver": names, "value": counts, "compared_with": NO_RECORD}
 
     def drivers(self, now: Origins) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from scipy.special import chdtrc, chdtri
 
 from foregraph.events.evaluation.censoring import Estimate
 from foregraph.events.evaluation.validation import Check, Subgroups, Validation
-from foregraph.tables.spelling import abridged
+from foregraph.wording import abridged, counted
 
 _ALPHA = 0.05  # the chance of any false alarm, shared among all the tests of one validation
 # A fault must also be large enough to matter: a ratio beyond these, or beyond their inverses.
@@ -129,7 +129,7 @@ class Finding:
         ratio = check.measure("observed_over_expected")
         _, low, high = ratio.interval("log")
         patients, events = check.counts.values()
-        counts = f"{events:,} event{'s' * (events != 1)} in {patients:,} patients"
+        counts = f"{counted(events, 'event')} in {patients:,} patients"
         wrong = f"The risks are {', and '.join(faults)}." if faults else ""
         if not check.has_enough:
             text = f"{wrong} With {counts}, little can be judged ({_level(check)})."

@@ -1,10 +1,11 @@
 """Which risks are asked for: of what outcomes, within what windows, and from when."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from foregraph.arguments import as_unique
 from foregraph.errors import InputError
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
@@ -12,17 +13,10 @@ from foregraph.events.data.pooling import is_code
 from foregraph.events.data.timescale import Moment, Timescale
 from foregraph.events.evaluation.censoring import ANY_EVENT, under_observation
 from foregraph.events.process.incidence import Origins
-from foregraph.tables.spelling import abridged
+from foregraph.wording import quoted
 
 _MOST_WINDOWS = 20
 _OUTCOMES_BY_DEFAULT = 3
-
-
-def several(value: object) -> list[Any]:
-    """Nothing, one value or many, without repeats."""
-    if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
-        return list(dict.fromkeys(value))
-    return [] if value is None else [value]
 
 
 class Window(NamedTuple):
@@ -36,7 +30,7 @@ def read_windows(
 ) -> list[Window]:
     """`horizon` is the longest follow-up that the model has seen."""
     windows: dict[float, Window] = {}
-    for value in several(within):
+    for value in as_unique(within):
         length, typed = scale.duration(value, "--within"), str(value).strip()
         if length > horizon * (1 + 1e-9):
             raise InputError(
@@ -51,11 +45,11 @@ def read_windows(
 
 
 def checked_outcomes(names: str | Sequence[str] | None, types: Sequence[str]) -> list[str]:
-    outcomes = [str(name) for name in several(names)]
+    outcomes = [str(name) for name in as_unique(names)]
     for name in set(outcomes) - {ANY_EVENT, *types}:
         raise InputError(
             f"--outcome {name} is none of the model's types, which are "
-            f"{abridged([*map(repr, types)], most=20)}. It may also be {ANY_EVENT!r}."
+            f"{quoted(types, most=20)}. It may also be {ANY_EVENT!r}."
         )
     return outcomes
 
@@ -100,7 +94,7 @@ def read_landmarks(
     as_of: Moment | Sequence[Moment] | None, histories: Histories, scale: Timescale, window: Window
 ) -> list[Landmark]:
     """Those asked for, or else entry and, where more is learnt of patients later, one more."""
-    if moments := [scale.moment(value, "--as-of") for value in several(as_of)]:
+    if moments := [scale.moment(value, "--as-of") for value in as_unique(as_of)]:
         prefix = "" if scale.dates else "time "
         return [Landmark(prefix + scale.show(t), t, False) for t in dict.fromkeys(moments)]
     entry = Landmark("entry", 0, True)

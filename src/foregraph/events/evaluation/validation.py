@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -22,7 +21,6 @@ from foregraph.events.evaluation.questions import Landmark, Window, outcome_colu
 from foregraph.events.models.base import EventModel
 from foregraph.events.process.incidence import Origins
 from foregraph.run import log
-from foregraph.tables.write import write_csv
 
 FILES = ("validation.csv", "calibration.csv", "subgroups.csv", "net_benefit.csv", "risks.csv")
 QUESTION = ("outcome", "window", "from")
@@ -197,10 +195,11 @@ class Validation:
             frames.append(pl.DataFrame({**check.question, "threshold": _THRESHOLDS, **columns}))
         return pl.concat(frames).fill_nan(None)
 
-    def write(self, folder: Path) -> None:
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """By file name."""
         tables = self.scores, self.calibration, self.subgroups, self.net_benefit, self.risks
-        for table, name in zip(tables, FILES, strict=True):
-            write_csv(table, folder / name)
+        return dict(zip(FILES, tables, strict=True))
 
 
 def validate_risks(

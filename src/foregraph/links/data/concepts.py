@@ -13,8 +13,8 @@ from foregraph.corpus.vocabulary.spelling import folded, other_number, unordered
 from foregraph.errors import InputError
 from foregraph.links.data.calendar import iso
 from foregraph.links.data.history import Snapshot
-from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 _MOST_ADVISED = 10  # each suggestion compares a text with every name
 _Key = Callable[[pl.Expr], pl.Expr]

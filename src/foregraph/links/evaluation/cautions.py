@@ -4,6 +4,7 @@ import numpy as np
 
 from foregraph.links.data.history import History
 from foregraph.links.evaluation.backtest import FEW_LINKS, Backtest
+from foregraph.wording import counted
 
 _LEAST_TO_LEARN_FROM = 100  # papers, and new links
 # Probabilities are off if they miss by this factor, and by more than a Poisson count would.
@@ -22,9 +23,9 @@ def _too_few(history: History) -> str | None:
     """One paper makes many links at once, so many links from few papers are no better."""
     steps, papers, links = history.training_period
     if history.corpus.links_from == "mentions" and papers < _LEAST_TO_LEARN_FROM:
-        held = f"{papers} paper{'s' * (papers != 1)} with concepts"
+        held = f"{counted(papers, 'paper')} with concepts"
     elif links < _LEAST_TO_LEARN_FROM:
-        held = f"{links} new link{'s' * (links != 1)}"
+        held = counted(links, "new link")
         held += f" of {history.min_papers} papers" * (history.min_papers > 1)
     else:
         return None

@@ -17,8 +17,8 @@ from foregraph.links.data.history import History, Snapshot
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.ranking import filters
 from foregraph.links.ranking.candidates import Candidates
-from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 MAX_TOP = 5_000_000
 SORTS = ("probability", "lift")

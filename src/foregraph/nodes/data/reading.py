@@ -34,8 +34,9 @@ from foregraph.run import log
 from foregraph.tables.covariates import checked_reference
 from foregraph.tables.frames import as_text
 from foregraph.tables.read import TableSource, read_table
-from foregraph.tables.spelling import abridged, lookalike_notes
+from foregraph.tables.spelling import lookalike_notes
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 
 @dataclass(frozen=True, kw_only=True)

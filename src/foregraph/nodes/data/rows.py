@@ -8,6 +8,7 @@ import polars as pl
 from foregraph.errors import InputError
 from foregraph.tables.spelling import lookalike_notes, spelling_key
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 # A fence or a footnote's mark, a heading, a lead-in such as "Source: CDC", or a sentence.
 _REMARK = r"(?i)^(```|[*#†] |(notes?|sources?)$|[\w ]+:( |$)|(\S+ ){3,}\S+[.!?]$)"
@@ -46,7 +47,7 @@ def node_rows(
         notes += differing
         table = table.filter(values == str(wanted) if differing else is_alike)
         if not len(table):
-            some = ", ".join(values.drop_nulls().unique().sort().head(10))
+            some = abridged(values.drop_nulls().unique().sort().to_list(), most=10)
             raise InputError(f"No row of {table.name} has {column} = {wanted}. It has: {some}.")
     _check_unique(table, target, time)
     return table, notes

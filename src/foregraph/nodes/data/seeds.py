@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from foregraph.arguments import as_list
 from foregraph.errors import InputError
 from foregraph.nodes.data.layers import is_path, suffix_of
 from foregraph.nodes.data.matching import without_zeros
@@ -16,8 +17,9 @@ from foregraph.tables.content import decode, read_bytes
 from foregraph.tables.header import MissingColumnError
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
-from foregraph.tables.spelling import abridged, lookalike_notes
+from foregraph.tables.spelling import lookalike_notes
 from foregraph.tables.table import Table
+from foregraph.wording import abridged, quoted
 
 ONE_SET = "seeds"  # the name of a set that was given none
 # In capitals, IDS and X are genes.
@@ -77,7 +79,7 @@ def _from_table(table: Table, options: TableOptions) -> Seeds:
 def _listed(ids: TableSource) -> list[str]:
     if not isinstance(ids, Iterable):
         raise InputError(f"A dictionary of seeds needs a list of ids for each set; got {ids!r}.")
-    return [ids] if isinstance(ids, str) else [str(node) for node in ids]
+    return [str(node) for node in as_list(ids)]
 
 
 def _lines(path: Path, options: TableOptions) -> tuple[list[str], dict[str, str]]:
@@ -146,8 +148,7 @@ def _refuse_strangers(seeds: pl.DataFrame, network: Network) -> None:
         )
     raise InputError(
         "None of the seeds is in the graph. They include "
-        f"{', '.join(repr(seed[:40]) for seed in absent[:3])}, and the graph's nodes "
-        f"{', '.join(repr(node[:40]) for node in network.labels[:3])}. {advice}"
+        f"{quoted(absent[:3])}, and the graph's nodes {quoted(network.labels[:3])}. {advice}"
     )
 
 

@@ -32,8 +32,8 @@ from foregraph.nodes.data.node_table import Reading, listed
 from foregraph.nodes.data.polygons import Shapes, chosen_layers, with_index
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
-from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 # Covid and lipid end in the same letters as GEOID does.
 _ID_LIKE = re.compile(r"[a-z]I[dD]$|(?i:fips|(code|(\b|_)(geo|object|poly|[fg])?(id|key))_?\d*$)")

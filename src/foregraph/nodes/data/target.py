@@ -11,8 +11,8 @@ from foregraph.nodes.data import derived
 from foregraph.nodes.data.bounds import UNBOUNDED, Bounds
 from foregraph.nodes.data.counts import Counts, count_options
 from foregraph.tables.covariates import Values
-from foregraph.tables.spelling import abridged
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import exprel
 
+from foregraph.arguments import as_list
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import check_choice, check_range
 from foregraph.events.data.encoding import Encoding
@@ -60,8 +61,7 @@ class AndersenGill(ClassicalModel):
 
     def __post_init__(self) -> None:
         self.strata, self.interactions = (
-            (names,) if isinstance(names, str) else tuple(map(str, names))
-            for names in (self.strata, self.interactions)
+            tuple(map(str, as_list(names))) for names in (self.strata, self.interactions)
         )
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
 from foregraph.events.data.encoding import Encoding
-from foregraph.tables.spelling import abridged
+from foregraph.wording import abridged
 
 EVENT_NUMBER = "event-number"
 
