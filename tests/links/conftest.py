@@ -8,7 +8,8 @@ from foregraph.corpus import Corpus, read_corpus, write_corpus
 from foregraph.corpus.vocabulary.vocabulary import MESH_SOURCE, entries
 from foregraph.links import forecast, simulate_literature
 from foregraph.links.data.calendar import YEAR
-from foregraph.links.data.history import Memo, Snapshot, linked_corpus
+from foregraph.links.data.history import Snapshot, linked_corpus
+from foregraph.links.data.memo import Memo
 from foregraph.tables.dates import day_number
 
 

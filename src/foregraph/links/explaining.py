@@ -13,7 +13,8 @@ from foregraph.corpus.store.folder import read_corpus
 from foregraph.errors import InputError, check_range
 from foregraph.links.data.calendar import YEAR
 from foregraph.links.data.concepts import Concepts
-from foregraph.links.data.history import DateLike, Memo, Snapshot, linked_corpus, parse_as_of
+from foregraph.links.data.history import DateLike, Snapshot, linked_corpus, parse_as_of
+from foregraph.links.data.memo import Memo
 from foregraph.links.evaluation.evidence import Evidence, EvidenceFinder, Support, evidence_table
 from foregraph.links.report.network import NETWORK_FILE, network, write_network
 from foregraph.report.result import REPORT_FILE, Result

@@ -1,11 +1,8 @@
 """A corpus seen from a forecast's origin: all that a model may know."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
-from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,47 +28,18 @@ from foregraph.links.data.calendar import (
     wave,
 )
 from foregraph.links.data.indexing import IndexingLag
+from foregraph.links.data.memo import Memo
 from foregraph.links.data.pairs import Pairs
 from foregraph.tables.dates import day_number, parse_day
 from foregraph.tables.durations import duration_days
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
 
-T = TypeVar("T")
 DateLike = str | int | date
 MAX_STEPS = 30
 TRAINING_STEPS = 3
 # A graph is worth learning from once it has this many links and this share of the records.
 _MIN_LINKS, _MIN_SHARE = 10, 0.01
-# Matrices derived from snapshots are kept while they cover this many links in all.
-_LINKS_IN_MEMORY = 8_000_000
-
-
-class Memo:
-    """Results that the fit, the forecast and the backtest of one corpus share."""
-
-    def __init__(self) -> None:
-        self._results: dict[Hashable, Any] = {}
-        self._large: OrderedDict[Hashable, tuple[int, Any]] = OrderedDict()
-
-    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
-        if key not in self._results:
-            self._results[key] = compute()
-        result: T = self._results[key]
-        return result
-
-    def get_large(self, key: Hashable, links: int, compute: Callable[[], T]) -> T:
-        """Like `get`, for something the size of a graph; the least recently used is forgotten."""
-        if key not in self._large:
-            while (
-                self._large
-                and links + sum(size for size, _ in self._large.values()) > _LINKS_IN_MEMORY
-            ):
-                self._large.popitem(last=False)
-            self._large[key] = links, compute()
-        self._large.move_to_end(key)
-        result: T = self._large[key][1]
-        return result
 
 
 @dataclass(frozen=True)
