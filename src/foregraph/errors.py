@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Collection
+from numbers import Integral
 from types import ModuleType
 
 
@@ -30,6 +31,13 @@ def check_range(name: str, value: float, low: float, high: float = float("inf"))
     if not low <= value <= high:
         bounds = f"at least {low:,}" if high == float("inf") else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be {bounds}; got {value!r}.")
+
+
+def check_whole(name: str, value: object, low: int, high: float = float("inf")) -> None:
+    """Refuse a setting that is not a whole number in [low, high]."""
+    if not isinstance(value, Integral):
+        raise InputError(f"{name} must be whole, such as {low + 1}; got {value!r}.")
+    check_range(name, int(value), low, high)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

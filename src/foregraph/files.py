@@ -104,8 +104,16 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
         _flushed(scratch / target.name).replace(target)
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
+def is_path(source: object) -> bool:
+    """Whether an argument names a file, and is not the data themselves."""
+    return isinstance(source, str | os.PathLike)
+
+
+def checksum(source: Path | bytes) -> str:
+    """The SHA-256 of a file, or of contents that have been read already."""
+    if isinstance(source, bytes):
+        return hashlib.sha256(source).hexdigest()
+    with source.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

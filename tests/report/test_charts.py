@@ -3,7 +3,7 @@ import re
 import matplotlib as mpl
 from lxml import etree
 
-from foregraph.report.charts import drawing, identity_line, intervals, log_scale, svg
+from foregraph.report.charts import drawing, identity_line, in_percent, intervals, log_scale, svg
 
 
 def texts(chart):
@@ -23,6 +23,14 @@ def test_a_logarithmic_axis_has_plain_numbers():
         log_scale(axes, "xy")
     assert {"0.01", "1,000", "5", "20"} <= set(texts(chart))
     assert all(re.fullmatch(r"[\d.,]+", text) for text in texts(chart))
+
+
+def test_shares_are_labelled_as_round_percentages():
+    with drawing() as (chart, axes):
+        axes.plot([0.001, 0.1], [0.35, 0.72])
+        log_scale(axes, "x")
+        in_percent(axes.xaxis, axes.yaxis)
+    assert all(f">{label}<" in svg(chart) for label in ("0.1%", "0.2%", "10%", "40%", "70%"))
 
 
 def test_a_chart_is_the_same_each_time_and_leaves_the_hosts_settings():

@@ -7,7 +7,7 @@ import typer
 
 from foregraph import nodes
 from foregraph.cli.groups import with_groups
-from foregraph.cli.node_options import (
+from foregraph.cli.nodes_options import (
     GRAPH,
     Classes,
     Edges,

@@ -200,8 +200,7 @@ def _random_folds(histories: Histories, folds: int, seed: int) -> list[str]:
             f"{len(histories)} sequences cannot make {folds} folds. Split in time, with --split-at."
         )
     # Dealt in order of size, so that every fold has its share of the events.
-    sizes = np.bincount(histories.events.sequence[histories.scored], minlength=len(histories))
-    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), sizes))
+    order = histories.order_by_size(np.random.default_rng(seed))
     return [str(place % folds + 1) for place in np.argsort(order)]
 
 

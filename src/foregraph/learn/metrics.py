@@ -1,4 +1,4 @@
-"""Scores of rankings and of classifiers, light enough to bootstrap."""
+"""Scores of rankings, of classifiers and of numbers, light enough to bootstrap."""
 
 import numpy as np
 
@@ -16,16 +16,22 @@ def average_precision(hits: Bools, positives: int) -> float:
     return float(precision_by_rank(hits)[hits].sum() / max(positives, 1))
 
 
+def outranked_by(others: Floats, scores: Floats) -> Floats:
+    """For each score, how many of the others are higher. A tie counts as a half."""
+    ordered = np.sort(others)
+    below = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")
+    higher: Floats = len(others) - below / 2
+    return higher
+
+
 def roc_auc(truth: Bools, scores: Floats) -> float:
     """The chance that a positive outscores a negative, ties counting half; NaN without both."""
     positives, negatives = int(truth.sum()), int((~truth).sum())
     if not positives or not negatives:
         return float("nan")
-    others, ours = np.sort(scores[~truth]), np.sort(scores[truth])
-    beaten = (
-        np.searchsorted(others, ours, "left").sum() + np.searchsorted(others, ours, "right").sum()
-    )
-    return float(beaten / (2 * positives * negatives))
+    # Sorted scores are found several times faster.
+    lost = outranked_by(scores[~truth], np.sort(scores[truth])).sum()
+    return float((positives * negatives - lost) / (positives * negatives))
 
 
 def macro_auc(classes: Ints, probabilities: Floats) -> float:
@@ -44,3 +50,8 @@ def binary_scores(truth: Bools, probability: Floats) -> dict[str, float]:
         "recall": right / max(int(truth.sum()), 1),
         "f1": 2 * right / max(int(called.sum() + truth.sum()), 1),
     }
+
+
+def error_sizes(errors: Floats) -> dict[str, float]:
+    """The root mean squared error and the mean absolute error."""
+    return {"rmse": float(np.sqrt(np.mean(errors**2))), "mae": float(np.abs(errors).mean())}

@@ -1,17 +1,24 @@
 """One look for every chart, and charts as SVG that needs no script or network."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
+
+from foregraph.arrays import Floats
 
 ACCENT = "#0b5cad"
 MUTED = "#8a94a0"
@@ -64,6 +71,44 @@ def drawing(
     with panels(1, 1, width, height) as (chart, (axes,)):
         axes.set(xlabel=x, ylabel=y)
         yield chart, axes
+
+
+@contextmanager
+def small_multiples(
+    count: int, across: int, width: int, height: int, **shared: Any
+) -> Iterator[tuple[Chart, list[Axes]]]:
+    """So many panels, each of this size, in even rows of up to `across`."""
+    rows = math.ceil(count / across)
+    columns = math.ceil(count / rows)
+    with panels(rows, columns, 60 + width * columns, 30 + height * rows, **shared) as (chart, grid):
+        for spare in grid[count:]:
+            spare.remove()
+        yield chart, grid[:count]
+
+
+def in_percent(*axes: Axis) -> None:
+    """Label shares as round percentages."""
+    for axis in axes:
+        if axis.get_scale() == "linear":
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
+
+
+def heatmap(
+    axes: Axes, shades: Floats, texts: ArrayLike, rows: Sequence[str], columns: Sequence[str]
+) -> None:
+    """A labelled matrix, read from the top. Shades run from orange at -1 to blue at 1."""
+    colours = LinearSegmentedColormap.from_list("", [PALETTE[1], "#ffffff", "#6fa8dc"])
+    axes.pcolormesh(shades, cmap=colours, vmin=-1, vmax=1, edgecolor=_STYLE["grid.color"])
+    for (row, column), text in np.ndenumerate(np.asarray(texts)):
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center")
+    axes.set_xticks(np.arange(len(columns)) + 0.5, short(columns), rotation=35, ha="right")
+    axes.set_yticks(np.arange(len(rows)) + 0.5, short(rows))
+    axes.invert_yaxis()
+
+
+def short(labels: Sequence[str], most: int = 28) -> list[str]:
+    return [x if len(x) <= most else x[: most - 1] + "…" for x in labels]
 
 
 def identity_line(axes: Axes) -> None:

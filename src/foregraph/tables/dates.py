@@ -31,9 +31,9 @@ class AmbiguousDateError(Exception):
         self.index = index
 
 
-def _first_match(words: pl.Series, formats: list[str], suffix: str = "") -> pl.Series:
-    """Dates by the first format that fits; `suffix` supplies the parts that a format lacks."""
-    completion = " %m %d"[-3 * suffix.count("1") :] if suffix else ""
+def _first_match(words: pl.Series, formats: list[str], *lacking: str) -> pl.Series:
+    """Dates by the first format that fits. The parts that the formats are `lacking` are 1."""
+    suffix, completion = " 1" * len(lacking), "".join(f" {part}" for part in lacking)
     tries = ((pl.first() + suffix).str.to_date(form + completion, strict=False) for form in formats)
     found = words.to_frame().select(day.alias(str(n)) for n, day in enumerate(tries))
     plausible = pl.when(pl.all().dt.year().is_between(1000, 9999)).then(pl.all())
@@ -100,8 +100,8 @@ def parse_dates(values: pl.Series, order: str | None = None) -> pl.DataFrame:
         raise AmbiguousDateError((values == differing[0]).arg_true()[0])
     parts = _clock(text).with_columns(
         text,
-        year=_first_match(words, _YEAR, " 1 1"),
-        month=_first_match(words, _MONTH, " 1"),
+        year=_first_match(words, _YEAR, "%m", "%d"),
+        month=_first_match(words, _MONTH, "%d"),
         day=_first_match(words, _DAY).fill_null(readings[0]),
     )
     year, month, day = pl.col("year"), pl.col("month"), pl.col("day")

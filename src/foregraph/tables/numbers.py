@@ -73,6 +73,12 @@ def parse_numbers(
     return numbers.set(~numbers.is_finite().fill_null(False), None)
 
 
+def as_number(setting: object) -> float | None:
+    """A setting that is a plain number, perhaps typed as text; None for any other."""
+    number: float | None = pl.Series([str(setting).strip()]).cast(float, strict=False)[0]
+    return number
+
+
 def check_one_scale(values: pl.Series, numbers: pl.Series) -> None:
     """Refuse a column in which some numbers are per cent and others may be fractions."""
     counts = (numbers != 0).fill_null(False)

@@ -1,8 +1,6 @@
 """The one reader of users' tables: CSV and TSV (also gzipped), Parquet, xlsx and data frames."""
 
-import hashlib
 import io
-import os
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +12,7 @@ import fastexcel
 import polars as pl
 
 from foregraph.errors import InputError
+from foregraph.files import checksum, is_path
 from foregraph.tables.content import decoded_blocks, read_bytes, text_blocks
 from foregraph.tables.delimited import Delimited
 from foregraph.tables.frames import from_frame, from_parquet, is_long_parquet, parquet_parts
@@ -56,7 +55,7 @@ def read_table(
     errors call a data frame. A closing row that holds one of the ids in `keep` is never a note.
     """
     options = options or TableOptions()
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         table = _from_file(Path(source), Header(str(source), required, optional, options, keep))
     else:
         table = from_frame(source, Header(name, required, optional, options))
@@ -96,7 +95,7 @@ def _from_file(path: Path, header: Header) -> Table:
         else:
             blocks = decoded_blocks(io.BytesIO(content), header.name, header.options.encoding)
             table = Delimited(blocks, header).whole()
-    return replace(table, checksums={header.name: hashlib.sha256(content).hexdigest()})
+    return replace(table, checksums={header.name: checksum(content)})
 
 
 @contextmanager

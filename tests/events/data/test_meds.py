@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from foregraph import events
+from foregraph.tables.options import TableOptions
 
 SCHEMA = {
     "subject_id": pl.Int64,
@@ -52,6 +53,20 @@ def test_records_are_read_as_they_are(form, tmp_path, caplog):
     }
     np.testing.assert_array_equal(histories.records.value, [np.nan, 4.5, 6, np.nan, np.nan])
     assert "1 records come after their subject's MEDS_DEATH" in caplog.text
+
+
+@pytest.mark.parametrize("form", ["%d %b %Y %H:%M", "%m/%d/%Y %H:%M"])
+def test_times_typed_as_text_are_set_against_death_as_times(form):
+    records = pl.concat([RECORDS, RECORDS[-2].with_columns(subject_id=pl.lit(1, pl.Int64))])
+    records = records.with_columns(pl.col("time").dt.offset_by("5mo"))  # the deaths, in January
+    typed = records.with_columns(pl.col("time").dt.to_string(form))
+    options = TableOptions(date_order="mdy")
+    found, right = (
+        events.read_histories(rows, end="2021-12-31", options=options).events.time.tolist()
+        for rows in (typed, records)
+    )
+    assert found == right
+    assert len(found) == 6
 
 
 def test_a_subject_without_a_static_code_is_scored_as_among_the_others():

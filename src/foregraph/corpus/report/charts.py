@@ -2,9 +2,9 @@
 
 import numpy as np
 import polars as pl
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
-from foregraph.report.charts import Chart, drawing, log_scale
+from foregraph.report.charts import Chart, drawing, in_percent, log_scale
 
 
 def degree_chart(distribution: pl.DataFrame, series: str) -> Chart:
@@ -41,5 +41,5 @@ def path_chart(paths: pl.DataFrame) -> Chart:
     with drawing("Steps", "Share of pairs", 440, 240) as (chart, axes):
         axes.bar(paths["steps"], paths["pairs"] / paths["pairs"].sum())
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        in_percent(axes.yaxis)
     return chart

@@ -1,6 +1,5 @@
 """EasyTPP's JSON files, as a table of events."""
 
-import hashlib
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from foregraph.errors import InputError
+from foregraph.files import checksum
 from foregraph.tables.content import decode, read_bytes
 from foregraph.tables.read import read_table
 from foregraph.tables.table import Table
@@ -58,4 +58,4 @@ def read_easytpp(path: Path, encoding: str | None = None) -> Table:
         raise InputError(f"{path} holds no events.")
     frame = pl.DataFrame(rows, dict.fromkeys(["sequence", "time", "type"], pl.String), orient="row")
     table = read_table(frame, frame.columns, name=str(path))
-    return replace(table, checksums={str(path): hashlib.sha256(content).hexdigest()})
+    return replace(table, checksums={str(path): checksum(content)})

@@ -146,17 +146,30 @@ class Histories:
         """Which events a model has to predict."""
         return self.events.time > self.scored_from[self.events.sequence]
 
+    @property
+    def scored_by_type(self) -> Ints:
+        return np.bincount(self.events.type[self.scored], minlength=len(self.types))
+
+    @property
+    def scored_by_sequence(self) -> Ints:
+        return np.bincount(self.events.sequence[self.scored], minlength=len(self))
+
+    def order_by_size(self, rng: np.random.Generator) -> Ints:
+        """The sequences from the fewest scored events to the most, with ties broken at random."""
+        return np.lexsort((rng.random(len(self)), self.scored_by_sequence))
+
     @cached_property
     def first_event(self) -> Floats:
         """When each sequence had its first event; infinity if never."""
-        first = np.full(len(self), np.inf)
-        np.minimum.at(first, self.events.sequence, self.events.time)
-        return first
+        return self._first_among(slice(None))
 
     def first_time(self, code: int) -> Floats:
         """When each sequence first had one type; infinity if never."""
-        first, own = np.full(len(self), np.inf), self.events.type == code
-        np.minimum.at(first, self.events.sequence[own], self.events.time[own])
+        return self._first_among(self.events.type == code)
+
+    def _first_among(self, rows: Bools | slice) -> Floats:
+        first = np.full(len(self), np.inf)
+        np.minimum.at(first, self.events.sequence[rows], self.events.time[rows])
         return first
 
     @cached_property
@@ -271,15 +284,13 @@ class Histories:
 
         Whole sequences are set aside or, where they are few, the last part of each.
         """
-        scored = self.scored
-        share = min(share, most / max(scored.sum(), 1))
+        share = min(share, most / max(self.scored.sum(), 1))
         if len(self) < _FEW_SEQUENCES:
             cut = self.end - share * (self.end - self.scored_from)
             return self.until(cut), self.after(cut)
         # A systematic sample in order of size, so that both parts have their busy sequences.
         rng = np.random.default_rng(seed)
-        sizes = np.bincount(self.events.sequence[scored], minlength=len(self))
-        order = np.lexsort((rng.random(len(self)), sizes))
+        order = self.order_by_size(rng)
         count = max(1, round(share * len(self)))
         held = np.zeros(len(self), bool)
         held[order[((np.arange(count) + rng.random()) * len(self) / count).astype(int)]] = True

@@ -1,6 +1,5 @@
 """Health records in the Medical Event Data Standard: `subject_id,time,code[,numeric_value]`."""
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +11,9 @@ from foregraph.errors import InputError
 from foregraph.events.data.encoding import MOST_LEVELS, Encoding
 from foregraph.events.data.follow_up import EventTables
 from foregraph.events.data.histories import CovariateValues
+from foregraph.events.data.timescale import Timescale
+from foregraph.files import is_path
+from foregraph.tables.durations import DAYS_PER_YEAR
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.table import Table
@@ -20,7 +22,6 @@ from foregraph.wording import abridged
 BIRTH, DEATH, VALUE, AGE = "MEDS_BIRTH", "MEDS_DEATH", "numeric_value", "age"
 _NAMES = {"sequence": "subject_id", "type": "code"}
 _MOST_STATIC = 50
-_DAYS_A_YEAR = 365.25
 
 
 def _shards(folder: Path) -> list[Path]:
@@ -31,7 +32,7 @@ def _shards(folder: Path) -> list[Path]:
 def is_meds(source: TableSource) -> bool:
     """Whether this is a folder of Parquet files, or a Parquet file or frame with MEDS's columns."""
     columns = getattr(source, "column_names", getattr(source, "columns", ()))
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         if Path(source).is_dir():
             return bool(_shards(Path(source)))
         try:
@@ -59,7 +60,7 @@ class Meds:
     def read(
         cls, source: TableSource, named: list[str], options: TableOptions, notes: list[str]
     ) -> "Meds":
-        is_folder = isinstance(source, str | os.PathLike) and Path(source).is_dir()
+        is_folder = is_path(source) and Path(source).is_dir()
         columns = ["sequence", "time", "type"], [VALUE, *named]
         parts = [
             read_table(part, *columns, options=options, allow_empty=is_folder, name="events")
@@ -78,10 +79,7 @@ class Meds:
         events = table.filter(~is_static & ~is_birth)
         if not len(events):
             raise InputError(f"{table.name} has no rows with a time, other than births.")
-        # Times from Parquet are written year first, so their text sorts as they do.
-        death = pl.col("time").filter(pl.col("type") == DEATH).min().over("sequence")
-        is_late = events.frame.select(pl.col("time") > death).to_series().fill_null(False)
-        if is_late.any() and "time" not in table.number_columns:
+        if (is_late := _after_death(events)).any():
             notes.append(
                 f"{is_late.sum():,} records come after their subject's {DEATH}, and are left out. "
                 f"The first is row {events.rows.filter(is_late)[0]}."
@@ -112,7 +110,7 @@ class Meds:
         if len(self.births) and (days := tables.scale.unit_days):
             born = self.births.frame.with_columns(born=tables.scale.read(self.births, "time"))
             lived = (pl.Series(entry) - by_subject(born, "born")) / tables.scale.factor
-            found[AGE] = lived * days / _DAYS_A_YEAR
+            found[AGE] = lived * days / DAYS_PER_YEAR
         value = self.static.numbers(VALUE, gaps=True) if VALUE in self.static else None
         parts = pl.col("type").str.extract_groups("^(?<prefix>.+?)//(?<level>.+)$").struct.unnest()
         rows = (
@@ -157,6 +155,15 @@ class Meds:
                     f"Covariates from births and static rows: {abridged(kept, most=20)}.{rarer}"
                 )
         return {name: _fixed(found[name]) for name in kept}
+
+
+def _after_death(events: Table) -> pl.Series:
+    # The standard's own timestamps have been written year first, so their text sorts as they do.
+    frame = events.frame
+    if "time" in events.text_columns | events.number_columns:
+        frame = frame.with_columns(time=Timescale.of(events, "time", None).read(events, "time"))
+    death = pl.col("time").filter(pl.col("type") == DEATH).min().over("sequence")
+    return frame.select(pl.col("time") > death).to_series().fill_null(False)
 
 
 def _fixed(values: pl.Series) -> CovariateValues:

@@ -1,6 +1,5 @@
 """Users' tables as histories. Every check on event data is made here, once."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from foregraph.arguments import as_list, as_unique
-from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError, check_choice, check_range
-from foregraph.events.data.columns import covariate_values, event_types, flags, start_stop_types
+from foregraph.events.data.assembling import assemble
+from foregraph.events.data.columns import covariate_values, event_types, start_stop_types
 from foregraph.events.data.easytpp import SUFFIXES, read_easytpp
 from foregraph.events.data.encoding import MOST_TYPES, Encoding, outlier_notes
 from foregraph.events.data.follow_up import EventTables
-from foregraph.events.data.histories import CovariateValues, Events, Histories, Records, Spans
+from foregraph.events.data.histories import CovariateValues, Histories
 from foregraph.events.data.meds import Meds, is_meds, meds_options
 from foregraph.events.data.pooling import DEFAULT_TYPES
 from foregraph.events.data.roles import Roles, having_had, with_roles
@@ -27,6 +26,7 @@ from foregraph.events.data.terminals import (
     with_inferred_terminals,
 )
 from foregraph.events.data.timescale import Moment, Timescale
+from foregraph.files import is_path
 from foregraph.run import log
 from foregraph.tables.covariates import checked_reference
 from foregraph.tables.durations import unit_days
@@ -191,7 +191,7 @@ def _read(
                 "type. Say which it is: --column type=NAME"
             )
         terminal = [*terminal, *unseen_deaths(kinds, known)]
-    histories = _histories(tables, spans, kinds, terminal, marks, meds.values if meds else None)
+    histories = assemble(tables, spans, kinds, terminal, marks, meds.values if meds else None)
     if not fitted:
         histories = with_inferred_terminals(histories, terminal)
     notes += lookalike_notes(histories.ids, "sequence") + lookalike_notes(histories.types, "type")
@@ -259,7 +259,7 @@ def _listed_in(subjects: TableSource | None, options: TableOptions | None) -> It
 def _read_events(
     source: TableSource, named: list[str], options: TableOptions | None, subjects: TableSource
 ) -> Table:
-    if isinstance(source, str | os.PathLike) and str(source).lower().endswith(SUFFIXES):
+    if is_path(source) and str(source).lower().endswith(SUFFIXES):
         return read_easytpp(Path(source), options.encoding if options else None)
     optional = list(dict.fromkeys(["time", "type", *_START_STOP, *named]))
     table = read_table(
@@ -278,84 +278,6 @@ def _read_events(
             "--column time=NAME"
         )
     return table
-
-
-def _histories(
-    tables: EventTables,
-    spans: Spans,
-    kinds: pl.Series,
-    terminal: list[str],
-    marks: list[str],
-    numbers: Floats | None,
-) -> Histories:
-    count = len(tables.ids)
-    entry = spans.start[np.searchsorted(spans.sequence, np.arange(count))]
-    end = spans.stop[np.searchsorted(spans.sequence, np.arange(count), side="right") - 1]
-    rows = np.flatnonzero(kinds.is_not_null())
-    frames = [_frame(tables.sequence[rows], tables.time[rows], kinds.drop_nulls(), rows)]
-    frames += [_terminals_in_column(tables, name, kinds, end) for name in terminal]
-    found = pl.concat(frames)
-    types = found["type"].unique().sort()
-    found = found.with_columns(code=types.search_sorted(found["type"]).cast(int))
-    sequence, time, code, row = (found[c].to_numpy() for c in ("sequence", "time", "code", "row"))
-    values = _marks(tables, marks, kinds, row)
-    order = np.lexsort((*values.T, code, time, sequence))
-    ends = found["type"].is_in(terminal).to_numpy()
-    death = np.full(count, np.inf)
-    np.minimum.at(death, sequence[ends], time[ends])
-    what = "a row" if tables.is_start_stop else "an event"
-    problem = f"has {what} after its terminal event, at {{}}. Correct one or the other."
-    tables.reject(
-        tables.time > death[tables.sequence], tables.column, problem, death[tables.sequence]
-    )
-    observed, coded = spans.stop > spans.start, None
-    if numbers is not None:
-        coded = Records(
-            *(part[order] for part in (sequence, time, code, np.append(numbers, np.nan)[row]))
-        )
-    return Histories(
-        ids=tables.ids,
-        entry=entry,
-        end=end,
-        scored_from=entry,
-        events=Events(sequence[order], time[order], code[order], values[order], row[order]),
-        spans=Spans(spans.sequence[observed], spans.start[observed], spans.stop[observed]),
-        types=tuple(types),
-        terminal=tuple(name for name in terminal if name in types),
-        coded=coded,
-        code_names=tuple(types),
-        marks=tuple(marks),
-        unit=tables.scale.model_unit or tables.scale.unit,
-        calendar=tables.scale.calendar,
-        followed=tables.followed,
-    ).until_terminal()
-
-
-def _terminals_in_column(
-    tables: EventTables, name: str, kinds: pl.Series, end: Floats
-) -> pl.DataFrame:
-    """The terminal events that a column marks, unless the rows hold them already."""
-    sequence, time = tables.sequence[:0], tables.time[:0]
-    if name in tables.table:
-        marked = flags(tables.table, name)
-        sequence, time = tables.sequence[marked], tables.time[marked]
-    elif tables.subjects and name in tables.subjects:
-        sequence = tables.subject[flags(tables.subjects, name)]
-        time = end[sequence]
-    new = ~np.isin(sequence, tables.sequence[kinds.eq_missing(name).to_numpy()])
-    labels = pl.repeat(name, int(new.sum()), eager=True)
-    return _frame(sequence[new], time[new], labels, np.full(new.sum(), -1)).unique()
-
-
-def _marks(tables: EventTables, marks: list[str], kinds: pl.Series, row: Ints) -> Floats:
-    values = np.zeros((len(row), len(marks)))
-    for index, name in enumerate(marks):
-        if name not in tables.table:
-            raise InputError(f"{tables.table.name} has no column named {name}.")
-        if (row < 0).any():
-            raise InputError("With marks, a terminal event must be a row with its own marks.")
-        values[:, index] = tables.table.filter(kinds.is_not_null()).numbers(name).to_numpy()
-    return values
 
 
 def _covariate(
@@ -388,7 +310,3 @@ def _covariate(
             "covers the time before the first event, and sequences with none."
         )
     return found
-
-
-def _frame(sequence: Ints, time: Floats, kinds: pl.Series, row: Ints) -> pl.DataFrame:
-    return pl.DataFrame({"sequence": sequence, "time": time, "type": kinds.cast(str), "row": row})

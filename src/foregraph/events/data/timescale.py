@@ -11,6 +11,7 @@ from foregraph.arrays import Floats
 from foregraph.errors import InputError
 from foregraph.tables.dates import AmbiguousDateError, parse_dates
 from foregraph.tables.durations import duration_days, unit_days
+from foregraph.tables.numbers import as_number
 from foregraph.tables.table import Table
 
 Moment = str | float | date
@@ -88,14 +89,13 @@ class Timescale:
 
     def moment(self, value: Moment, name: str) -> float:
         """A point in time given as a setting, written as the table writes it."""
-        text = str(value).strip()
-        number = pl.Series([text]).cast(float, strict=False)[0]
+        number = as_number(value)
         if not self.dates and number is not None and np.isfinite(number):
-            return float(number) * self.factor
+            return number * self.factor
         if not self.calendar or not self.unit_days:
             raise InputError(f"{name} must be a number, as the table's times are; got {value!r}.")
         try:
-            found = parse_dates(pl.Series([text]), self.date_order)
+            found = parse_dates(pl.Series([str(value).strip()]), self.date_order)
         except AmbiguousDateError as error:
             raise InputError(f"{name} is {value!r}: {error}") from error
         if found["start"][0] is None:
@@ -106,11 +106,11 @@ class Timescale:
 
     def duration(self, value: str | float, name: str) -> float:
         """A positive length of time: "90d", or a number in the table's own unit."""
-        number = pl.Series([str(value).strip()]).cast(float, strict=False)[0]
+        number = as_number(value)
         if number is not None:
             if not 0 < number < np.inf:
                 raise InputError(f"{name} must be more than 0; got {value!r}.")
-            return float(number) * self.factor
+            return number * self.factor
         days = duration_days(str(value))
         if self.unit_days is None:
             raise InputError(

@@ -29,7 +29,7 @@ def _commonest_so_far(events: Events) -> Ints:
 def rules(training: Histories, tested: Histories) -> dict[str, Ints]:
     """Each tested event's type as every rule predicts it. Both come from one table."""
     size, scored = len(training.types), training.scored
-    overall = np.bincount(training.events.type[scored], minlength=size)
+    overall = training.scored_by_type
     majority, events = int(overall.argmax()), tested.events
     previous = _previous(events)
 

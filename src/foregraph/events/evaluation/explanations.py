@@ -16,6 +16,7 @@ from foregraph.events.evaluation.questions import outcome_column
 from foregraph.events.models.base import EventModel
 from foregraph.events.process.incidence import Origins
 from foregraph.tables.covariates import Values, is_numeric
+from foregraph.tables.numbers import as_number
 from foregraph.wording import counted
 
 EFFECTS_FILE = "covariate_effects.csv"
@@ -75,7 +76,7 @@ def checked_change(encoding: Encoding, change: Mapping[str, object]) -> dict[str
             values[name] = str(given).lower() if isinstance(given, bool) else str(given)
             check_choice(f"--what-if {name}", values[name], levels)
             continue
-        number = pl.Series([str(given).strip()]).cast(float, strict=False)[0]
+        number = as_number(given)
         low, high = encoding.ranges.get(name, (-np.inf, np.inf))
         if number is None or not (np.isfinite(number) and low <= number <= high):
             seen = f" from {low:g} to {high:g}, as in the fit" * (name in encoding.ranges)

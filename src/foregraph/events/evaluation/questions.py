@@ -58,8 +58,7 @@ def default_outcomes(encoding: Encoding, histories: Histories) -> list[str]:
     """Those named in the fit, or else the terminal types, words before codes, the commonest."""
     if encoding.outcomes:
         return encoding.outcomes
-    counts = np.bincount(histories.events.type[histories.scored], None, len(histories.types))
-    count = dict(zip(histories.types, counts, strict=True))
+    count = dict(zip(histories.types, histories.scored_by_type, strict=True))
     order = sorted(
         encoding.types, key=lambda k: (k not in encoding.terminal, is_code(k), -count.get(k, 0))
     )

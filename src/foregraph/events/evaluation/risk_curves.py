@@ -58,8 +58,7 @@ class RiskCurves:
         count, risks, first = len(origins.time), [], []
         blocks = count * len(lengths) * model.encoding.slots // _CELLS_AT_ONCE + 1
         for rows in np.array_split(np.arange(count), blocks):
-            some = Origins(origins.histories, origins.sequence[rows], origins.time[rows])
-            ahead = model.incidence(some, lengths, paths, seed)
+            ahead = model.incidence(origins.select(rows), lengths, paths, seed)
             limits = ahead.interval() or [np.full_like(ahead.risk, np.nan)] * 2
             risks.append(np.stack([part[..., columns] for part in (ahead.risk, *limits)], -1))
             first.append(np.stack([ahead.risk[:, 0], ahead.count[:, 0]], 1))

@@ -15,7 +15,7 @@ from foregraph.events.data.groups import Groups
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.source import Source
 from foregraph.events.evaluation import accuracy
-from foregraph.events.evaluation.censoring import Estimate, Outcomes, mean
+from foregraph.events.evaluation.censoring import CENSORED, Estimate, Outcomes, mean
 from foregraph.events.evaluation.landmark_cox import CauseSpecificCox, cross_validated, predictors
 from foregraph.events.evaluation.questions import Landmark, Window, outcome_column
 from foregraph.events.models.base import EventModel
@@ -231,7 +231,7 @@ def validate_risks(
         for outcome, (index, window) in product(outcomes, enumerate(windows)):
             question = dict(zip(QUESTION, (outcome, window.label, landmark.label), strict=True))
             rows = np.flatnonzero(_can_have(model, origins, outcome))
-            own = Origins(tested, origins.sequence[rows], origins.time[rows])
+            own = origins.select(rows)
             happened = Outcomes.of(*own, outcome, window.length)
             if ahead is None or not len(rows) or happened.followed < _LEAST_FOLLOWED:
                 skipped.append(question)
@@ -269,8 +269,7 @@ def _cox_risks(
         design = predictors(model.encoding, tested, tested)
         enough = np.ptp(design, axis=0).any() and happened.is_case.sum() >= LEAST_CASES
         return cross_validated(design, happened, seed) if enough else None
-    rows = _can_have(model, training, outcome)
-    training = Origins(training.histories, training.sequence[rows], training.time[rows])
+    training = training.select(_can_have(model, training, outcome))
     known = Outcomes.of(*training, outcome, happened.window)
     if known.is_case.sum() < LEAST_CASES:
         return None
@@ -291,7 +290,7 @@ def _subgroups(check: Check, groups: Groups, sequence: Ints) -> Subgroups:
 
 def _patients(check: Check, origins: Origins, limits: list[Floats], source: Source) -> pl.DataFrame:
     outcomes, gaps = check.outcomes, np.full(len(check.risk), np.nan)
-    is_free = (outcomes.status == 0) & ~outcomes.is_lost
+    is_free = (outcomes.status == CENSORED) & ~outcomes.is_lost
     return pl.DataFrame(
         {
             "sequence": origins.histories.ids[origins.sequence].tolist(),

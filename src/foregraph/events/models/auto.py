@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from foregraph.errors import InputError
+from foregraph.errors import check_whole
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.models.landmark.ensemble import Ensemble, fit_ensemble
@@ -32,8 +32,8 @@ class Auto(JumpHawkes):
 
     def check_data(self, histories: Histories) -> None:
         super().check_data(histories)
-        if not (self.trees is None or (isinstance(self.trees, int) and 0 <= self.trees <= 10_000)):
-            raise InputError(f"trees must be a whole number, at most 10,000; got {self.trees!r}.")
+        if self.trees is not None:
+            check_whole("trees", self.trees, 0, 10_000)
 
     def _learn_landmarks(self, histories: Histories, encoding: Encoding) -> Ensemble | None:
         # A few long sequences say more about what sets off an event than about whole windows.

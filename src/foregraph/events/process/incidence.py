@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from foregraph.arrays import Floats, Ints
+from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.histories import Histories
 
 
@@ -16,6 +16,9 @@ class Origins(NamedTuple):
     histories: Histories
     sequence: Ints  # may repeat
     time: Floats  # from the sequence's entry to its end
+
+    def select(self, rows: Ints | Bools | slice) -> "Origins":
+        return Origins(self.histories, self.sequence[rows], self.time[rows])
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
 from foregraph.arrays import Floats, Ints
@@ -18,27 +17,23 @@ from foregraph.report.charts import (
     PALETTE,
     Chart,
     drawing,
+    heatmap,
     identity_line,
     intervals,
     log_scale,
     panels,
+    short,
 )
-from foregraph.tables.durations import unit_days
+from foregraph.tables.durations import DAYS_PER_YEAR
 
 _COLOURED, _OTHER = 6, "(other types)"
 _SEQUENCES_SHOWN, _EVENTS_SHOWN, _EVENTS_TRACED = 30, 1500, 40
 _LATENT_SHOWN = 5
-_LONGEST_LABEL = 28
-_YEAR = unit_days("y")
 
 
 def commonest_types(histories: Histories, most: int) -> Ints:
-    counts = np.bincount(histories.events.type[histories.scored], minlength=len(histories.types))
+    counts = histories.scored_by_type
     return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
-
-
-def short(labels: list[str], most: int = _LONGEST_LABEL) -> list[str]:
-    return [x if len(x) <= most else x[: most - 1] + "…" for x in labels]
 
 
 def legend(chart: Chart, labels: list[str]) -> None:
@@ -58,8 +53,8 @@ def _series(histories: Histories) -> tuple[Ints, list[str]]:
 def clock(histories: Histories, scale: Timescale) -> tuple[float, str]:
     """The size of the unit in which charts count time, and its name."""
     span = (histories.end - histories.entry).max() / scale.factor * (scale.unit_days or 0)
-    if scale.unit_days and scale.unit_days <= 1 and span > 4 * _YEAR:
-        return scale.factor / scale.unit_days * _YEAR, "y"
+    if scale.unit_days and scale.unit_days <= 1 and span > 4 * DAYS_PER_YEAR:
+        return scale.factor / scale.unit_days * DAYS_PER_YEAR, "y"
     if scale.unit_days and scale.unit_days < 1 < span / 20:
         return scale.factor / scale.unit_days, "d"
     return scale.factor, scale.unit or "unit of time"
@@ -100,7 +95,7 @@ def sequence_chart(model: EventModel, histories: Histories, scale: Timescale) ->
     """One fairly busy sequence's id, and its fitted intensity and latent state."""
     series, labels = _series(histories)
     unit, unit_name = clock(histories, scale)
-    sizes = np.bincount(histories.events.sequence[histories.scored], minlength=len(histories))
+    sizes = histories.scored_by_sequence
     one = histories.select(
         np.arange(len(sizes)) == np.argmin(abs(sizes - 12.1) + 99 * (sizes == 0))
     )
@@ -153,17 +148,10 @@ def calibration_chart(groups: pl.DataFrame) -> Chart:
 
 def matrix_chart(values: Floats, affected: list[str], causing: list[str]) -> Chart:
     """How many events of each type one event sets off."""
-    shades = values / max(values.max(), 1e-9)
-    colours = LinearSegmentedColormap.from_list("", ["#e69f00", "#ffffff", "#6fa8dc"])
+    texts = np.where(np.isnan(values), "–", np.char.mod("%.2f", values))
     size = 200 + 56 * len(causing), 120 + 30 * len(affected)
     with drawing("After an event of this type", "Effect on this type", *size) as (chart, axes):
-        axes.pcolormesh(shades, cmap=colours, vmin=-1, vmax=1, edgecolor="#e8ebef")
-        for (row, column), value in np.ndenumerate(values):
-            text = "–" if np.isnan(value) else f"{value:.2f}"
-            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center")
-        axes.set_xticks(np.arange(len(causing)) + 0.5, short(causing), rotation=35, ha="right")
-        axes.set_yticks(np.arange(len(affected)) + 0.5, short(affected))
-        axes.invert_yaxis()
+        heatmap(axes, values / max(values.max(), 1e-9), texts, affected, causing)
     return chart
 
 

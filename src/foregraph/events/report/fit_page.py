@@ -19,7 +19,7 @@ from foregraph.events.models.base import EventModel
 from foregraph.events.report import charts, risk_charts
 from foregraph.events.report.pages import cumulative_charts, page
 from foregraph.events.report.validation_sections import sections
-from foregraph.report.charts import Chart
+from foregraph.report.charts import Chart, short
 from foregraph.run import RunRecord
 
 _MATRIX_TYPES, _EARLIER_TYPES, _OUTCOMES_DRAWN = 10, 6, 3
@@ -43,7 +43,7 @@ def _event_effects(
     if ratios is None:
         return None
     labels = [
-        f"{charts.short([kind], 14)[0]} after {charts.short([term], 14)[0]}: {ratio:.3g}"
+        f"{short([kind], 14)[0]} after {short([term], 14)[0]}: {ratio:.3g}"
         for kind, term, ratio in ratios["type", "term", "rate_ratio"].rows()
     ]
     return risk_charts.ratio_forest(labels, ratios[_RATIO], "Hazard ratio", 620), (

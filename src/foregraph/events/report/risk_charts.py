@@ -1,15 +1,12 @@
 """Charts of risks and effects, in the terms that a clinician reads them."""
 
-import math
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from foregraph.events.report.charts import legend, short
+from foregraph.events.report.charts import legend
 from foregraph.report.charts import (
     ACCENT,
     MUTED,
@@ -17,26 +14,15 @@ from foregraph.report.charts import (
     Chart,
     drawing,
     identity_line,
+    in_percent,
     intervals,
     log_scale,
     panels,
+    short,
+    small_multiples,
 )
 
 _RAISES = "#d55e00"
-
-
-def _in_percent(*axes: Any) -> None:
-    for axis in axes:
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(PercentFormatter(1))
-
-
-def _grid(
-    count: int, most: int, width: int, height: int, **shared: Any
-) -> AbstractContextManager[tuple[Chart, list[Axes]]]:
-    rows = math.ceil(count / most)
-    columns = math.ceil(count / rows)
-    return panels(rows, columns, 60 + width * columns, 30 + height * rows, **shared)
 
 
 def _band(axes: Axes, x: pl.Series, rows: pl.DataFrame, value: str, colour: str) -> None:
@@ -55,7 +41,7 @@ def calibration_curve(groups: pl.DataFrame) -> Chart:
         axes.update_datalim([(0, 0)])
         axes.margins(0.04)
         identity_line(axes)
-        _in_percent(axes.xaxis, axes.yaxis)
+        in_percent(axes.xaxis, axes.yaxis)
     return chart
 
 
@@ -70,7 +56,7 @@ def decision_curve(benefit: pl.DataFrame, name: str, highest: float) -> Chart:
         axes.axhline(0, color="#222222", linewidth=1)
         top = 100 * max(rows[list(rules)].to_numpy().max(), 1e-3)
         axes.set(ylim=(-0.15 * top, 1.1 * top))
-        _in_percent(axes.xaxis)
+        in_percent(axes.xaxis)
         legend(chart, list(rules.values()))
     return chart
 
@@ -89,8 +75,8 @@ def effects_chart(effects: pl.DataFrame) -> Chart:
     """One outcome's mean risk against each covariate, the strongest first."""
     parts = effects.partition_by("covariate")
     parts.sort(key=lambda own: -np.ptp(own["risk"].to_numpy()))
-    with _grid(len(parts), 4, 250, 185, sharey=True) as (chart, each):
-        for axes, own in zip(each, parts, strict=False):
+    with small_multiples(len(parts), 4, 250, 185, sharey=True) as (chart, each):
+        for axes, own in zip(each, parts, strict=True):
             if own["number"].has_nulls() or len(own) <= 2:
                 axes.bar(range(len(own)), own["risk"], 0.55, color=ACCENT)
                 slant: Any = {"rotation": 25, "ha": "right"} if len(own) > 3 else {}
@@ -98,10 +84,8 @@ def effects_chart(effects: pl.DataFrame) -> Chart:
             else:
                 axes.plot(own["number"], own["risk"], "o-", color=ACCENT)
             axes.set(title=short([own["covariate"][0]])[0])
-        for axes in each[len(parts) :]:
-            axes.remove()
         each[0].set_ylim(0, 1.1 * max(effects["risk"].to_numpy().max(), 1e-4))
-        _in_percent(each[0].yaxis)
+        in_percent(each[0].yaxis)
         chart.supylabel("Mean risk", fontsize="medium")
     return chart
 
@@ -111,15 +95,13 @@ def mean_cumulative_chart(curves: pl.DataFrame, time: pl.Expr, time_title: str) 
     enough = pl.col("at_risk") >= pl.min_horizontal(10, pl.col("at_risk").max().over("group"))
     groups = curves["group"].unique(maintain_order=True).head(len(PALETTE)).to_list()
     parts = curves.filter(enough).with_columns(time=time).partition_by("outcome")
-    with _grid(len(parts), 3, 330, 270) as (chart, each):
-        for axes, own in zip(each, parts, strict=False):
+    with small_multiples(len(parts), 3, 330, 270) as (chart, each):
+        for axes, own in zip(each, parts, strict=True):
             for group, colour in zip(groups, PALETTE, strict=False):
                 rows = own.filter(pl.col("group").eq_missing(group))
                 _band(axes, rows["time"], rows, "mean", colour)
             axes.set(title=short([own["outcome"][0]])[0], xlabel=time_title, ylim=(0, None))
         each[0].set(ylabel="Mean events so far, per patient")
-        for axes in each[len(parts) :]:
-            axes.remove()
         if groups != [None]:
             legend(chart, groups)
     return chart
@@ -132,7 +114,7 @@ def patient_chart(curve: pl.DataFrame, drivers: pl.DataFrame, time_title: str, t
     with panels(1, 2, 900, 190) as (chart, (left, right)):
         _band(left, curve["within"], curve, "risk", ACCENT)
         left.set(xlabel=time_title, ylabel="Risk", ylim=(0, max(top, 1e-4) * 1.05))
-        _in_percent(left.yaxis)
+        in_percent(left.yaxis)
         if not len(drivers):
             right.remove()
             return chart
@@ -148,5 +130,5 @@ def patient_chart(curve: pl.DataFrame, drivers: pl.DataFrame, time_title: str, t
 def risk_histogram(risks: pl.Series, title: str) -> Chart:
     with drawing(title, "Patients", 560, 250) as (chart, axes):
         axes.hist(risks.to_numpy(), 30, range=(0, max(risks.to_numpy().max(), 1e-4)), rwidth=0.92)
-        _in_percent(axes.xaxis)
+        in_percent(axes.xaxis)
     return chart

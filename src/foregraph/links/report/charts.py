@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from matplotlib.ticker import MaxNLocator
 
 from foregraph.links.data.history import History
 from foregraph.links.evaluation.evidence import Evidence
@@ -15,24 +14,22 @@ from foregraph.report.charts import (
     Chart,
     drawing,
     identity_line,
+    in_percent,
     intervals,
     log_scale,
+    short,
 )
 from foregraph.tables.dates import day_date
-
-
-def _percent(share: float, _: float) -> str:
-    return f"{100 * share:.4g}%"
 
 
 def _bars(labels: Sequence[str], shares: Sequence[float], title: str) -> Chart:
     with drawing(title, width=720, height=70 + 20 * len(labels)) as (chart, axes):
         rows = range(len(labels))
         axes.barh(rows, shares, color=ACCENT)
-        axes.set_yticks(rows, [text if len(text) < 70 else f"{text[:68]}…" for text in labels])
+        axes.set_yticks(rows, short(labels, 69))
         axes.invert_yaxis()
         axes.grid(axis="y", visible=False)
-        axes.xaxis.set_major_formatter(_percent)
+        in_percent(axes.xaxis)
     return chart
 
 
@@ -55,7 +52,7 @@ def precision_curves(curves: pl.DataFrame) -> Chart:
             axes.plot(curve["rank"], curve["precision"], label=name, lw=width, zorder=width + 1)
         log_scale(axes, "x")
         axes.set_ylim(bottom=0)
-        axes.yaxis.set_major_formatter(_percent)
+        in_percent(axes.yaxis)
         chart.legend(loc="outside right upper")
     return chart
 
@@ -68,9 +65,7 @@ def calibration(bands: pl.DataFrame) -> Chart:
         axes.set_xlim(left=0)
         axes.set_ylim(bottom=0)
         identity_line(axes)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(_percent)
+        in_percent(axes.xaxis, axes.yaxis)
     return chart
 
 

@@ -19,8 +19,9 @@ from foregraph.tables.covariates import (
     like_gaps,
     read_category,
 )
-from foregraph.tables.spelling import abridged, lookalike_notes, unseen_labels
+from foregraph.tables.spelling import lookalike_notes, unseen_labels
 from foregraph.tables.table import Table
+from foregraph.wording import abridged
 
 MAX_CLASSES = 1000
 MAX_LEVELS = 1000

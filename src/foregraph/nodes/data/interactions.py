@@ -1,6 +1,5 @@
 """Protein networks as STRING and BioGRID publish them."""
 
-import hashlib
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from foregraph.errors import InputError
+from foregraph.files import checksum
 from foregraph.tables.content import decoded_blocks, text_blocks
 from foregraph.tables.delimited import Delimited
 from foregraph.tables.header import Header
@@ -116,8 +116,7 @@ def _first_line(path: Path, options: TableOptions) -> str:
 
 
 def _checksums(path: Path) -> dict[str, str]:
-    with path.open("rb") as file:
-        return {str(path): hashlib.file_digest(file, "sha256").hexdigest()}
+    return {str(path): checksum(path)}
 
 
 def _parts(

@@ -1,6 +1,5 @@
 """Map layers, read and written: GeoPackage, GeoParquet, GeoJSON, TopoJSON and shapefiles."""
 
-import hashlib
 import json
 import tempfile
 import warnings
@@ -18,6 +17,7 @@ import shapely
 from numpy.typing import NDArray
 
 from foregraph.errors import InputError
+from foregraph.files import checksum, is_path
 from foregraph.tables.content import check_unpacked_size, decode, opened, read_bytes
 from foregraph.tables.options import TableOptions
 
@@ -58,10 +58,6 @@ class MapFile:
     name: str
     layers: list[Layer]
     checksums: dict[str, str] = field(default_factory=dict)
-
-
-def is_path(source: object) -> bool:
-    return isinstance(source, str | Path)
 
 
 def suffix_of(source: object) -> str:
@@ -111,10 +107,10 @@ def read_map(source: Any, options: TableOptions) -> MapFile:
             f"{path} is damaged, or is not GeoPackage, GeoParquet, GeoJSON, TopoJSON or a "
             f"shapefile ({type(error).__name__}: {error!s:.200})."
         ) from error
-    checksums = {str(path): hashlib.sha256(content).hexdigest()}
+    checksums = {str(path): checksum(content)}
     if suffix == ".shp":  # its table is a file of its own
         table = next(part for part in _beside(path) if part.suffix.lower() == ".dbf")
-        checksums[str(table)] = hashlib.sha256(read_bytes(table)).hexdigest()
+        checksums[str(table)] = checksum(read_bytes(table))
     return MapFile(str(path), layers, checksums)
 
 

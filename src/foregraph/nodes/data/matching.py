@@ -6,15 +6,14 @@ import polars as pl
 
 from foregraph.arrays import Ints
 from foregraph.errors import InputError
+from foregraph.wording import quoted
+
+_SHOWN = 4  # ids, as examples
 
 
 def without_zeros(ids: pl.Series) -> pl.Series:
     """Ids as a spreadsheet leaves them: 01001 and 1001.0 both become 1001."""
     return ids.str.replace(r"^0*(\d+?)(\.0)?$", "$1")
-
-
-def _some(ids: pl.Series) -> str:
-    return ", ".join(repr(name[:40]) for name in ids.head(4)) + (", ..." if len(ids) > 4 else "")
 
 
 class IdIndex:
@@ -54,9 +53,10 @@ class IdIndex:
         if (2 * len(extra) > len(found) and 2 * len(absent) > len(self.ids)) or not len(found):
             raise InputError(
                 f"Most ids do not match: only {len(self.ids) - len(absent):,} of the "
-                f"{len(self.ids):,} in {self.table} are in {file}. The table has {_some(absent)}, "
-                f"and the other file has {_some(extra) or 'none'}. Use the same kind of id in "
-                "both; --column id=NAME chooses the table's."
+                f"{len(self.ids):,} in {self.table} are in {file}. The table has "
+                f"{quoted(absent, _SHOWN)}, and the other file has "
+                f"{quoted(extra, _SHOWN) or 'none'}. Use the same kind of id in both; "
+                "--column id=NAME chooses the table's."
             )
         if loosely := found["loosely"].sum():
             self.notes.append(f"{loosely:,} ids in {file} were matched by ignoring leading zeros.")
@@ -68,7 +68,7 @@ class IdIndex:
         if len(ids):
             self.notes.append(
                 f"Ids in {found_in} but not in {missing_from} {consequence}: "
-                f"{len(ids):,} ({_some(ids)})."
+                f"{len(ids):,} ({quoted(ids, _SHOWN)})."
             )
             where = {"in": pl.lit(found_in), "not_in": pl.lit(missing_from)}
             self.unmatched = pl.concat([self.unmatched, ids.to_frame().with_columns(**where)])

@@ -1,6 +1,5 @@
 """The graph, from an edge table or from a GAL or GWT file of neighbours."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
+from foregraph.files import checksum
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.nodes.data.graph_objects import edge_frame, is_graph_object
 from foregraph.nodes.data.layers import suffix_of
@@ -100,7 +100,7 @@ def _read_neighbour_file(path: Path, kind: str, options: TableOptions) -> Table:
     columns = ["source", "target", "weight"][: 2 if kind == ".gal" else 3]
     schema = {"line": pl.Int64} | dict.fromkeys(columns, pl.String)
     frame = pl.DataFrame(rows, schema=schema, orient="row")
-    checksums = {str(path): hashlib.sha256(content).hexdigest()}
+    checksums = {str(path): checksum(content)}
     options = replace(options, decimal=None)
     return Table(frame.drop("line"), str(path), frame["line"], options, checksums)
 

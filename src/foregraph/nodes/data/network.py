@@ -9,6 +9,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from foregraph.errors import InputError, check_choice
+from foregraph.files import is_path
 from foregraph.nodes.data.interactions import (
     Interactions,
     matching_rows,
@@ -16,7 +17,7 @@ from foregraph.nodes.data.interactions import (
     read_string_names,
     string_names_beside,
 )
-from foregraph.nodes.data.layers import is_map, is_path, suffix_of
+from foregraph.nodes.data.layers import is_map, suffix_of
 from foregraph.nodes.data.neighbours import WEIGHTS, edge_weights, mean_adjacency, read_edges
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table

@@ -7,6 +7,7 @@ from typing import TypedDict
 import numpy as np
 import polars as pl
 
+from foregraph.arguments import as_list
 from foregraph.errors import InputError
 from foregraph.nodes.data.bounds import target_bounds
 from foregraph.nodes.data.columns import ColumnReader
@@ -65,16 +66,12 @@ class Reading(TypedDict, total=False):
     options: TableOptions | None
 
 
-def listed(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
 def chosen_columns(encoder: CovariateEncoder | None, reading: Reading) -> list[str] | None:
     """The features that a saved model or the user asks for."""
     if encoder is None:
         covariates = reading.get("covariates")
-        return None if covariates is None else listed(covariates)
-    if needed := sorted(encoder.levels.keys() & listed(reading.get("ignore", ()))):
+        return None if covariates is None else as_list(covariates)
+    if needed := sorted(encoder.levels.keys() & as_list(reading.get("ignore"))):
         raise InputError(f"The saved model needs {needed[0]}. To ignore it, fit a new model.")
     if reading.get("reference"):
         raise InputError(
@@ -134,7 +131,7 @@ def read_target(
         counts = read_counts(table, name, exposure, reading.get("suppressed"), columns.notes)
         refuse_hidden_rows(table, counts)
         if np.isnan(counts.censored).all():
-            refuse_small_blanks(table, name, exposure, listed(reading.get("missing", ())))
+            refuse_small_blanks(table, name, exposure, as_list(reading.get("missing")))
         return Target(name, counts.values, counts=counts)
     if reading.get("suppressed"):
         raise InputError("--suppressed is for counts. Name their population too: --exposure COLUMN")
@@ -152,7 +149,7 @@ def read_features(
 ) -> tuple[dict[str, Values], pl.Series | None]:
     """The features, and what to call each row's node."""
     table, time, gaps = columns.table, reading.get("time"), pl.Series(np.isnan(target.values))
-    unused = {"id", target.name, *listed(reading.get("ignore", ()))}
+    unused = {"id", target.name, *as_list(reading.get("ignore"))}
     candidates = [column for column in table.frame.columns if column not in unused]
     if chosen is None:
         leaks = target.beside_counts(table, [c for c in candidates if c != reading.get("exposure")])

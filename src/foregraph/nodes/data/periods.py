@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
 from foregraph.nodes.data.node_data import NodeData
 from foregraph.tables.covariates import Values, is_numeric
+from foregraph.tables.dates import day_date
 from foregraph.tables.table import Table
 
 MAX_PERIODS = 200
@@ -120,7 +121,7 @@ def _scale(table: Table, column: str, spellings: pl.Series) -> _Scale:
     is_last = (days == days.dt.month_end()).all()
     if not is_last and days.dt.day().n_unique() > 1:
         numbers = days.cast(int).to_numpy().astype(float)
-        return numbers, lambda place: str(date(1970, 1, 1) + timedelta(days=place))
+        return numbers, lambda place: str(day_date(int(place)))
 
     def spell(place: float) -> str:
         first = pl.Series([date(int(place) // 12, int(place) % 12 + 1, 1)])

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
+from foregraph.arguments import as_list
 from foregraph.arrays import Ints
 from foregraph.errors import InputError, check_choice
 from foregraph.learn.model import Model
@@ -22,7 +23,6 @@ from foregraph.nodes.data.node_data import NodeData
 from foregraph.nodes.data.node_table import (
     Reading,
     chosen_columns,
-    listed,
     read_features,
     read_target,
     with_gaps,
@@ -109,7 +109,7 @@ def read_nodes(
     known_classes = fitted.state.get("classes", []) if fitted else []
     is_class = bool(reading.get("classes") or known_classes)
     is_count = bool(reading.get("exposure"))
-    missing = listed(reading.get("missing", ()))
+    missing = as_list(reading.get("missing"))
     if target in table and not (is_class or is_count):
         refuse_suppressed_target(table, target, missing)
     table = with_gaps(table, target, missing, is_count, is_class)
@@ -128,7 +128,7 @@ def read_nodes(
     outcome = read_target(columns, target, known_classes, reading)
     if fitted is None or time:
         outcome.check_labels(table)
-    ignored = listed(reading.get("ignore", ()))
+    ignored = as_list(reading.get("ignore"))
     spoken_for = (target, time, reading.get("exposure"), *ignored)
     if chosen is None and (extra := [c for c in sources.bookkeeping(table) if c not in spoken_for]):
         columns.notes.append(f"A map's ids and measures are not features: {abridged(extra)}.")
@@ -196,8 +196,8 @@ def _read_node_table(
     roles = [column for column in (reading.get("exposure"), reading.get("time")) if column]
     if len({"id", target, *roles}) < 2 + len(roles):
         raise InputError("The id, --target, --exposure and --time must be different columns.")
-    named = [*covariates, *roles, *reading.get("where", {}), *listed(reading.get("ignore", ()))]
-    named += listed(reading.get("coordinates") or ())
+    named = [*covariates, *roles, *reading.get("where", {}), *as_list(reading.get("ignore"))]
+    named += as_list(reading.get("coordinates"))
     required = list(dict.fromkeys(["id", *[target] * needs_target, *named]))
     optional = [target] * (not needs_target)
     return read_table(

@@ -1,6 +1,5 @@
 """Sets of seeds: reading them, and finding them in a network."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
@@ -10,7 +9,8 @@ import polars as pl
 
 from foregraph.arguments import as_list
 from foregraph.errors import InputError
-from foregraph.nodes.data.layers import is_path, suffix_of
+from foregraph.files import checksum, is_path
+from foregraph.nodes.data.layers import suffix_of
 from foregraph.nodes.data.matching import without_zeros
 from foregraph.nodes.data.network import Network
 from foregraph.tables.content import decode, read_bytes
@@ -85,7 +85,7 @@ def _listed(ids: TableSource) -> list[str]:
 def _lines(path: Path, options: TableOptions) -> tuple[list[str], dict[str, str]]:
     content = read_bytes(path)
     lines = map(str.strip, decode(content, str(path), options.encoding).splitlines())
-    return [line for line in lines if line], {str(path): hashlib.sha256(content).hexdigest()}
+    return [line for line in lines if line], {str(path): checksum(content)}
 
 
 def _seeds(sets: list[tuple[str, list[str]]], checksums: dict[str, str]) -> Seeds:

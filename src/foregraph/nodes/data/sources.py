@@ -11,24 +11,18 @@ import polars as pl
 import scipy.sparse as sp
 import shapely
 
+from foregraph.arguments import as_list
 from foregraph.arrays import Ints
 from foregraph.errors import InputError
+from foregraph.files import is_path
 from foregraph.nodes.data import graph_objects as objects
 from foregraph.nodes.data.contiguity import NEAREST, spatial_adjacency
 from foregraph.nodes.data.geography import Geography, coordinate_columns, from_columns, from_layer
 from foregraph.nodes.data.interactions import read_interactions
-from foregraph.nodes.data.layers import (
-    FEATURE_ID,
-    Geometries,
-    Layer,
-    MapFile,
-    is_map,
-    is_path,
-    read_map,
-)
+from foregraph.nodes.data.layers import FEATURE_ID, Geometries, Layer, MapFile, is_map, read_map
 from foregraph.nodes.data.matching import IdIndex
 from foregraph.nodes.data.neighbours import ISLANDS, edge_adjacency, endpoints, read_edges
-from foregraph.nodes.data.node_table import Reading, listed
+from foregraph.nodes.data.node_table import Reading
 from foregraph.nodes.data.polygons import Shapes, chosen_layers, with_index
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
@@ -121,7 +115,7 @@ class Sources:
     def _own_places(
         self, table: Table, target: str, nodes: Ints, ids: IdIndex, reading: Reading
     ) -> Geography | None:
-        size, columns = len(ids.ids), listed(reading.get("coordinates") or ())
+        size, columns = len(ids.ids), as_list(reading.get("coordinates"))
         if columns:
             places = from_columns(table, columns, nodes, size)
         elif self.layer:
@@ -129,7 +123,7 @@ class Sources:
             owners[table.rows.to_numpy() - 1] = nodes
             places = from_layer(self.layer, owners, size, self.name)
         else:
-            unused = {target, *listed(reading.get("ignore", ()))}
+            unused = {target, *as_list(reading.get("ignore"))}
             free = [column for column in table.frame.columns if column not in unused]
             if not (columns := coordinate_columns(free, any_units=self.graph is None)):
                 return None
@@ -152,7 +146,7 @@ def read_sources(
     nodes: TableSource, edges: TableSource | None, target: str, reading: Reading
 ) -> Sources:
     options = reading.get("options") or TableOptions()
-    if len(listed(reading.get("coordinates") or ())) not in (0, 2):
+    if len(as_list(reading.get("coordinates"))) not in (0, 2):
         raise InputError("--coordinates takes two columns, such as longitude,latitude.")
     name, layer, checksums, notes = "the node table", None, {}, list[str]()
     own_options, given = options, nodes

@@ -9,8 +9,9 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import ForegraphError
+from foregraph.learn.metrics import error_sizes
 from foregraph.nodes.data.node_data import NodeData
-from foregraph.nodes.evaluation.baselines import LEVELS
+from foregraph.nodes.evaluation.baselines import interval_coverage
 from foregraph.nodes.models.areal.base import ArealModel, Check
 from foregraph.nodes.models.counts.estimate import RateEstimate
 from foregraph.nodes.validation.estimate import skill
@@ -53,12 +54,10 @@ def check_areas(model: ArealModel[Any], data: NodeData, level: float) -> AreaChe
     else:
         checks["two-way mean"] = left_out._replace(value=_two_way_mean(data)[rows])
     scores = [{"model": name} | _figures(data, check) for name, check in checks.items()]
-    levels = sorted({*LEVELS, level})
-    achieved = [float(left_out.coverage(each).mean()) for each in levels]
     return AreaChecks(
         left_out,
         pl.DataFrame(scores).fill_nan(None),
-        pl.DataFrame({"promised": levels, "achieved": achieved, "labels": len(rows)}),
+        interval_coverage(left_out.coverage, level),
         {name: _lead(data, left_out, other) for name, other in [*checks.items()][1:]},
         by_size,
         _backtest(model, data, level),
@@ -86,8 +85,7 @@ def _figures(data: NodeData, check: Check) -> dict[str, float]:
         return figures
     if data.exposure is None:
         figures["r2"] = skill(observed, value, classes=False)
-    errors = observed - value
-    return figures | {"rmse": float(np.sqrt(np.mean(errors**2))), "mae": float(abs(errors).mean())}
+    return figures | error_sizes(observed - value)
 
 
 def _two_way_mean(data: NodeData) -> Floats:

@@ -1,16 +1,19 @@
 """How a model did on held-out labels: beside the baselines, and its intervals' coverage."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
 from foregraph.arrays import Bools, Floats
+from foregraph.learn.metrics import error_sizes
 from foregraph.nodes.data.problem import Problem
 from foregraph.nodes.evaluation.inference import morans_i
 from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.linear import LGCRP, LabelPropagation, LinearRegression
 from foregraph.nodes.validation.estimate import HeldOut, skill
 
-LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def scores(held: HeldOut, name: str, seed: int) -> pl.DataFrame:
@@ -39,8 +42,7 @@ def _figures(held: HeldOut, value: Floats) -> dict[str, float]:
     moran = morans_i(held.problem.graph.adjacency, held.rows, errors)
     return {
         "r2": skill(held.observed, value, classes=False),
-        "rmse": float(np.sqrt(np.mean(errors**2))),
-        "mae": float(np.abs(errors).mean()),
+        **error_sizes(errors),
         "morans_i": moran.value,
         "morans_p": moran.p_value,
     }
@@ -54,12 +56,17 @@ def extrapolated(problem: Problem) -> Bools:
     return np.asarray(beyond.any(axis=1))
 
 
+def interval_coverage(covered: Callable[[float], Floats | Bools], level: float) -> pl.DataFrame:
+    """At the usual levels and the user's. `covered` says how far each label is in its interval."""
+    found = {each: covered(each) for each in sorted({*_LEVELS, level})}
+    achieved = [float(own.mean()) for own in found.values()]
+    return pl.DataFrame({"promised": [*found], "achieved": achieved, "labels": len(found[level])})
+
+
 def coverage(held: HeldOut, level: float) -> pl.DataFrame:
     """Promised against achieved: intervals at several levels, or classes by their probability."""
     if held.probabilities is None:
-        levels = sorted({*LEVELS, level})
-        achieved = [float(held.covered(each).mean()) for each in levels]
-        return pl.DataFrame({"promised": levels, "achieved": achieved, "labels": len(held.value)})
+        return interval_coverage(held.covered, level)
     sure = held.probabilities.max(axis=1)
     return (
         pl.DataFrame({"promised": sure, "achieved": held.value == held.observed})

@@ -8,14 +8,8 @@ import polars as pl
 import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
-from foregraph.nodes.models.diffusion import (
-    COLUMNS_AT_ONCE,
-    Diffusion,
-    Graphs,
-    Tuning,
-    indicators,
-    outranked_by,
-)
+from foregraph.learn.metrics import outranked_by
+from foregraph.nodes.models.diffusion import COLUMNS_AT_ONCE, Diffusion, Graphs, Tuning, indicators
 
 _FIRST_DRAWS = 255
 _FEW_EXCEEDANCES = 10

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Floats, Ints
+from foregraph.learn.metrics import outranked_by
 from foregraph.nodes.data.graph import Graph
 from foregraph.run import log
 
@@ -99,14 +100,6 @@ def indicators(size: int, nodes: Ints, columns: Ints) -> Floats:
     marks = np.zeros((size, columns.max() + 1), np.float32)
     marks[nodes, columns] = 1
     return marks
-
-
-def outranked_by(others: Floats, scores: Floats) -> Floats:
-    """For each score, how many of the others are higher. A tie counts as a half."""
-    ordered = np.sort(others)
-    below = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")
-    higher: Floats = len(others) - below / 2
-    return higher
 
 
 @dataclass(frozen=True)

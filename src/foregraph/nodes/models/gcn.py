@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, TypedDict
 
 from foregraph.arrays import Floats
-from foregraph.errors import InputError, check_range
+from foregraph.errors import InputError, check_range, check_whole
 from foregraph.learn.layers import Mlp
 from foregraph.nodes.data.problem import Problem
 from foregraph.nodes.models.base import NodeModel
@@ -45,9 +45,7 @@ class GCN(NodeModel[Depth, Mlp]):
 
     def _check_settings(self) -> None:
         for depth in self.layers or [0]:
-            if not isinstance(depth, int):
-                raise InputError(f"layers must be whole numbers, such as 2; got {depth!r}.")
-            check_range("layers", depth, 1, 16)
+            check_whole("layers", depth, 1, 16)
         if not isinstance(self.dropout, int | float | None):
             raise InputError(f"dropout must be a number, such as 0.5; got {self.dropout!r}.")
         check_range("learning_rate", self.learning_rate, 1e-6, 1)

@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import PercentFormatter
 from scipy.sparse.csgraph import dijkstra
 
 from foregraph.arrays import Floats, Ints
 from foregraph.nodes.data.network import Network
 from foregraph.nodes.evaluation.candidates import RankedSet
-from foregraph.report.charts import ACCENT, MUTED, PALETTE, Chart, drawing, log_scale
+from foregraph.report.charts import ACCENT, MUTED, PALETTE, Chart, drawing, in_percent, log_scale
 from foregraph.report.page import render
 
 _LISTED = 25
@@ -93,7 +92,7 @@ class SetView(RankedSet):
             examined = np.geomspace(1, count, 50)
             axes.plot(examined, examined / count, "--", color=MUTED, lw=1, label="chance")
             log_scale(axes, "x")
-            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+            in_percent(axes.yaxis)
             axes.legend()
         return chart
 

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.ticker import PercentFormatter
 
 from foregraph.arrays import Floats
 from foregraph.nodes.data.graph import Graph
@@ -13,7 +11,16 @@ from foregraph.nodes.data.reading import NodeInputs
 from foregraph.nodes.evaluation import baselines
 from foregraph.nodes.report import maps
 from foregraph.nodes.validation.estimate import Estimate, HeldOut
-from foregraph.report.charts import ACCENT, MUTED, Chart, drawing, identity_line, panels
+from foregraph.report.charts import (
+    ACCENT,
+    MUTED,
+    Chart,
+    drawing,
+    heatmap,
+    identity_line,
+    in_percent,
+    small_multiples,
+)
 from foregraph.report.page import render
 
 _MAX_POINTS = 2000
@@ -33,15 +40,10 @@ def _confusion(held: HeldOut, classes: tuple[str, ...]) -> Chart:
     np.add.at(counts, (held.value.astype(int), held.observed.astype(int)), 1)
     totals = counts.sum(axis=0)
     shown = np.sort(np.argsort(-totals, kind="stable")[:_MAX_CLASSES])
-    counts, names = counts[np.ix_(shown, shown)], [classes[i][:24] for i in shown]
-    shades = LinearSegmentedColormap.from_list("share", ["#f3f6fa", "#6fa8dc"])
+    counts, names = counts[np.ix_(shown, shown)], [classes[i] for i in shown]
+    texts = np.where(counts, counts.astype(str), "")
     with drawing("Observed", "Predicted while held out", height=380) as (chart, axes):
-        axes.pcolormesh(counts / np.maximum(totals[shown], 1), cmap=shades, vmin=0, vmax=1)
-        for row, column in np.argwhere(counts):
-            axes.text(column + 0.5, row + 0.5, counts[row, column], ha="center", va="center")
-        axes.set_xticks(np.arange(len(shown)) + 0.5, names, rotation=45, ha="right")
-        axes.set_yticks(np.arange(len(shown)) + 0.5, names)
-        axes.invert_yaxis()
+        heatmap(axes, counts / np.maximum(totals[shown], 1), texts, names, names)
     return chart
 
 
@@ -63,8 +65,7 @@ def _coverage(table: pl.DataFrame, classes: bool) -> Chart:
     with drawing(x, y) as (chart, axes):
         axes.plot(table["promised"], table["achieved"], "o-")
         identity_line(axes)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(PercentFormatter(1, decimals=0))
+        in_percent(axes.xaxis, axes.yaxis)
     return chart
 
 
@@ -88,15 +89,12 @@ def prediction_page(inputs: NodeInputs, estimate: Estimate, level: float, **cont
 
 def comparison_chart(splits: pl.DataFrame, metric: str, title: str) -> Chart:
     outcomes = splits.partition_by("outcome", maintain_order=True)
-    rows, columns = -(-len(outcomes) // 3), min(len(outcomes), 3)
-    with panels(rows, columns, 360 * columns, 230 * rows) as (chart, grid):
-        for axes, outcome in zip(grid, outcomes, strict=False):
+    with small_multiples(len(outcomes), 3, 330, 210) as (chart, grid):
+        for axes, outcome in zip(grid, outcomes, strict=True):
             means = outcome.group_by("model", maintain_order=True).agg(pl.mean(metric))
             axes.plot(outcome[metric], outcome["model"].to_list(), "o", color=MUTED, alpha=0.6)
             axes.plot(means[metric], means["model"].to_list(), "|", ms=14, mew=3, color=ACCENT)
             axes.set(title=outcome["outcome"][0], xlabel=title, ylim=(len(means) - 0.5, -0.5))
-        for axes in grid[len(outcomes) :]:
-            axes.remove()
     return chart
 
 
@@ -108,6 +106,6 @@ def draws_chart(inputs: NodeInputs, draws: Floats) -> Chart:
         )
         if data.known.any():
             axes.plot(np.quantile(data.target[data.known], shares), shares, label="known values")
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        in_percent(axes.yaxis)
         axes.legend()
     return chart

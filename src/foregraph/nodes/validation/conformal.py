@@ -93,10 +93,6 @@ def cross_fitted_pit(
     return pit
 
 
-def skewness(values: Floats) -> float:
-    return float(np.mean(((values - values.mean()) / values.std()) ** 3))
-
-
 def _ranks(count: int) -> Floats:
     """The chance that a new score falls below each of `count` sorted ones."""
     return np.arange(1, count + 1) / (count + 1)

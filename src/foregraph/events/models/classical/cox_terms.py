@@ -41,7 +41,7 @@ class CoxTerms:
             if name not in encoding.levels:
                 known = abridged(list(encoding.levels)) or "there are none"
                 raise InputError(f"{name} is not among the covariates ({known}). Add it to them.")
-        terms = [(i, t) for i, t in enumerate(encoding.terms)]
+        terms = list(enumerate(encoding.terms))
         stratifying = [i for i, t in terms if t.covariate in strata and not t.no_event_yet]
         products: list[tuple[int, ...]] = [(i,) for i, _ in terms if i not in stratifying]
         measured = [(i, t.covariate) for i, t in terms if not (t.missing or t.no_event_yet)]

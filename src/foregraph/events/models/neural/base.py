@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from foregraph.arrays import Floats, Ints
-from foregraph.errors import InputError, check_range
+from foregraph.errors import check_range, check_whole
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Step, Steps
@@ -95,8 +95,8 @@ class NeuralModel(EventModel):
     def _learn(self, histories: Histories, encoding: Encoding) -> NeuralState:
         check_range("learning_rate", self.learning_rate, 0)
         for name, value in ("lanes", self.lanes), ("updates", self.updates):
-            if not (value is None or (isinstance(value, int | np.integer) and value >= 1)):
-                raise InputError(f"{name} must be a whole number, at least 1; got {value!r}.")
+            if value is not None:
+                check_whole(name, value, 1)
         rng = np.random.default_rng(self.seed)
         tree, constants = self._initial(Steps.of(histories, encoding), encoding, rng)
         widest = max(size for shape in Layout.of(tree).shapes for size in shape)

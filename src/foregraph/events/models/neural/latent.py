@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from foregraph.arrays import Floats
-from foregraph.errors import InputError, check_range
+from foregraph.errors import check_range, check_whole
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.steps import Mesh, Step, Steps
 from foregraph.events.models.neural import network
@@ -170,15 +170,10 @@ class LatentModel(NeuralModel):
 
     def _sizes(self, encoding: Encoding) -> tuple[int, int]:
         """Of the state, and of a hidden layer."""
-        given = {
-            "latent_size": (self.latent_size, 4, 1024),
-            "hidden_size": (self.hidden_size, 1, 4096),
-        }
-        for name, (size, least, most) in given.items():
-            if not (size is None or (isinstance(size, int | np.integer) and least <= size <= most)):
-                raise InputError(
-                    f"{name} must be a whole number from {least} to {most}; got {size!r}."
-                )
+        if self.latent_size is not None:
+            check_whole("latent_size", self.latent_size, 4, 1024)
+        if self.hidden_size is not None:
+            check_whole("hidden_size", self.hidden_size, 1, 4096)
         usual = int(np.clip(len(encoding.types), 20, 64))
         return self.latent_size or usual, self.hidden_size or max(usual, 32)
 

@@ -20,7 +20,7 @@ from foregraph.nodes.models.auto.stacking import Members, Stack, fit_stack, nest
 from foregraph.nodes.models.base import NodeModel
 from foregraph.nodes.models.linear import propagate_labels
 from foregraph.nodes.models.regression import LinearFit, fit_linear, predict_linear
-from foregraph.nodes.validation.conformal import as_probabilities, skewness
+from foregraph.nodes.validation.conformal import as_probabilities
 from foregraph.nodes.validation.folds import Folds
 from foregraph.run import log
 
@@ -281,11 +281,15 @@ def _process_names(problem: Problem) -> list[str]:
     """
     values, names = problem.values[problem.known], ["process"]
     is_positive = not problem.classes and values.min() > 0 and np.ptp(values)
-    if is_positive and abs(skewness(np.log(values))) < abs(skewness(values)):
+    if is_positive and abs(_skewness(np.log(values))) < abs(_skewness(values)):
         names.append("process of logs")
     if problem.coordinates is not None and len(values) < _FEW_LABELS:
         names.append("kriging")
     return names
+
+
+def _skewness(values: Floats) -> float:
+    return float(np.mean(((values - values.mean()) / values.std()) ** 3))
 
 
 def _for_process(problem: Problem, name: str) -> tuple[Floats, Floats, float]:
