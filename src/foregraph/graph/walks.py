@@ -45,13 +45,13 @@ def pair_walks(left: Multiplex, right: Multiplex, u: Ints, v: Ints) -> Floats:
     """
     sums = np.empty((len(u), MAX_LAYERS), np.float32)
     u, v = u.astype(np.int32, copy=False), v.astype(np.int32, copy=False)
-    order = _grouped(u, len(left.starts) - 1)
+    order = grouped(u, len(left.starts) - 1)
     _pair_walks(*left, *right[:3], u[order], v[order], order, sums.reshape(-1, *_ROW))
     return sums.T
 
 
 @kernel
-def _grouped(keys: Ints, size: int) -> Ints:
+def grouped(keys: Ints, size: int) -> Ints:
     """A counting sort's order."""
     places = np.zeros(size + 1, np.int64)
     for key in keys:

@@ -14,7 +14,7 @@ from foregraph.learn.metrics import average_precision, precision_by_rank
 from foregraph.links.data.calendar import Step, iso
 from foregraph.links.data.history import History
 from foregraph.links.data.pairs import Pairs
-from foregraph.links.models.base import LinkModel
+from foregraph.links.models.base import EARLIER, LinkModel
 from foregraph.links.models.baselines import baselines
 from foregraph.links.ranking.candidates import BlockScores, Candidates, best_pairs
 from foregraph.links.ranking.listing import capped, link_table, oriented, rank_pairs
@@ -24,8 +24,6 @@ from foregraph.links.ranking.survival import Predictor
 DEPTH = 10_000
 FEW_LINKS = 30
 _BANDS = (0, 100, 300, 1000, 3000, DEPTH)
-# Where a model's state keeps that of its backtest, so that a new query needs no new fit.
-_EARLIER = "earlier"
 
 
 class NoBacktestError(Exception):
@@ -194,10 +192,10 @@ def _fitted_by(earlier: History, model: LinkModel, history: History) -> LinkMode
     if model.state["origin"] <= earlier.origin:
         return model
     copy = replace(model)
-    if model.state.get(_EARLIER, {}).get("origin") == earlier.origin:
-        copy.state = model.state[_EARLIER]
+    if model.state.get(EARLIER, {}).get("origin") == earlier.origin:
+        copy.state = model.state[EARLIER]
     else:
-        model.state[_EARLIER] = copy.fit(earlier).state
+        model.state[EARLIER] = copy.fit(earlier).state
     return copy
 
 

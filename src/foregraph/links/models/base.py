@@ -1,5 +1,7 @@
 """What a link model provides. Probabilities, rankings and backtests are built on it once."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
@@ -19,6 +21,9 @@ from foregraph.links.ranking.candidates import BlockScores, Candidates, Sample, 
 from foregraph.links.ranking.rate import RateRule
 from foregraph.links.ranking.sampling import Outcome, outcomes
 from foregraph.tables.read import TableSource
+
+# Where a model's state keeps that of its backtest, so that a new query needs no new fit.
+EARLIER = "earlier"
 
 
 @dataclass(kw_only=True)
@@ -68,6 +73,19 @@ class LinkModel(Model, ABC):
         # A file of version 0.2.0 names no rule, and was made with this one.
         unnamed = {"rise": 1, "late_level": 0, "noise": 0, "follows_falls": False}
         return RateRule(**self.state.get("rate_rule", unnamed))
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for two fitted models that give the same odds, as after saving and loading."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, np.generic):
+                return value.item()
+            return hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
+
+        state = {name: value for name, value in self.state.items() if name != EARLIER}
+        text = json.dumps([type(self).__name__, repr(self), state], default=plain, sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
 
     @abstractmethod
     def _learn(self, history: History) -> Mapping[str, Any]:

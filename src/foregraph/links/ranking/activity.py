@@ -1,7 +1,6 @@
 """What two concepts' activity alone says of their chance to link."""
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from foregraph.arrays import Floats
 from foregraph.links.data.history import History, Snapshot
@@ -22,6 +21,8 @@ def activity_effects(history: History) -> Floats:
     The rate of linking is (a_u · a_v)^β, where a counts a concept's records with a half-life of one
     step. β maximises the likelihood of the last step's new links, given how many there were.
     """
+    from scipy.optimize import minimize_scalar
+
     before, new = history.at(history.day(1)), history.new_pairs(1, 0)
     x, old = _log_activity(before), before.links
 

@@ -7,7 +7,6 @@ volume swings with the number of papers, and the yield changes slowly.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
 
 from foregraph.arrays import Floats
 from foregraph.links.data.history import History
@@ -109,6 +108,8 @@ def _uptake(history: History, back: int, period: int) -> float:
 
 def forecast_rate(history: History, rule: RateRule) -> Rate:
     """The new links to expect in each of the next `history.span` steps."""
+    from scipy.special import stdtrit
+
     counts, span = PastCounts(replace(history, min_papers=1)), history.span
     first, trend = _next_step(counts, rule, 0)
     periods = np.arange(span)

@@ -1,11 +1,10 @@
 """From a model's odds to probabilities and waiting times. The hazard is constant within a step."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit
 
 from foregraph.arrays import Floats
 from foregraph.errors import FitError, InputError
@@ -28,6 +27,9 @@ class PairScorer(Protocol):
 
     @property
     def rate_rule(self) -> RateRule: ...
+
+    @property
+    def fingerprint(self) -> str: ...
 
     def log_odds(self, snapshot: Snapshot, pairs: Pairs) -> Floats: ...
 
@@ -54,11 +56,22 @@ def expected_wait(hazards: Floats, horizon: float) -> Floats:
     return wait
 
 
-def _intercept(odds: Floats, at_risk: Floats, links: float) -> float:
-    """The constant c for which Σ at_risk · expit(odds + c) = links."""
-    links = min(links, 0.99 * at_risk.sum())
-    bracket = -odds.max() - 60, -odds.min() + 40
-    return float(brentq(lambda c: np.log(at_risk @ expit(odds + c) / links), *bracket, xtol=1e-7))
+def _intercepts(odds: Floats, chance: Floats, expected: Floats) -> Floats:
+    """For each step, the c for which Σ at risk · expit(odds + c) is the links expected in it."""
+    # A second question finds the levels saved, and has no time for these imports.
+    from scipy.optimize import brentq
+    from scipy.special import expit
+
+    def excess(level: float, odds: Floats, at_risk: Floats, links: float) -> float:
+        return float(np.log(at_risk @ expit(odds + level) / links))
+
+    at_risk, levels = 1 / chance.astype(np.float64), []
+    for column, links in zip(odds.T, expected, strict=False):
+        bracket = -column.max() - 60, -column.min() + 40
+        given = column, at_risk, min(links, 0.99 * at_risk.sum())
+        levels.append(brentq(excess, *bracket, given, xtol=1e-7))
+        at_risk = at_risk * expit(-column - levels[-1])
+    return np.array(levels)
 
 
 @dataclass(frozen=True)
@@ -93,37 +106,49 @@ class Predictor:
                 "Every pair of concepts is already linked, so there is nothing to forecast."
             )
         self.model, self.snapshot = model, history.present
-        self.rate = forecast_rate(history, model.rate_rule)
-        self.steps = int(np.ceil(horizon - 1e-9))
-        self._history, self._sample = history, unlinked_sample(self.snapshot, model.seed)
-        self._levels = self._intercepts(self._odds(self._sample.pairs))
+        self.steps, self._history = int(np.ceil(horizon - 1e-9)), history
+        self._key = history.origin, history.step, history.min_papers
+        rule, fit = model.rate_rule, model.fingerprint
+        self.rate = history.memo.get(
+            ("rate", *self._key, rule), lambda: forecast_rate(history, rule)
+        )
+        self._levels = self._levels_of(
+            fit,
+            lambda pairs: history.memo.get(("odds", *self._key, fit), lambda: self._odds(pairs)),
+        )
 
-    def _intercepts(self, sample_odds: Floats) -> Floats:
-        at_risk, levels = 1 / self._sample.chance.astype(np.float64), []
-        for odds, links in zip(sample_odds.T, self.rate.expected, strict=False):
-            levels.append(_intercept(odds, at_risk, links))
-            at_risk = at_risk * expit(-odds - levels[-1])
-        return np.array(levels)
+    def _levels_of(self, name: Hashable, odds: Callable[[Pairs], Floats]) -> Floats:
+        def find() -> Floats:
+            sample = unlinked_sample(self.snapshot, self.model.seed)
+            by_step = self._each_step(odds(sample.pairs))
+            return _intercepts(by_step, sample.chance, self.rate.expected)
+
+        key = "levels", *self._key, self.model.rate_rule, self.model.seed, name, self.steps
+        return self.snapshot.memo.get(key, find)
 
     def _odds(self, pairs: Pairs) -> Floats:
-        odds = self.model.log_odds(self.snapshot, pairs).astype(np.float64)
+        odds = self.model.log_odds(self.snapshot, pairs)
         if not np.isfinite(odds).all():
             raise FitError(f"The {self.model.name} model gave a pair no finite score.")
-        return odds[:, np.minimum(np.arange(self.steps), odds.shape[1] - 1)]
+        return odds
+
+    def _each_step(self, odds: Floats) -> Floats:
+        return odds[:, np.minimum(np.arange(self.steps), odds.shape[1] - 1)].astype(np.float64)
 
     def hazards(self, pairs: Pairs) -> Floats:
         """Each step's integrated hazard, -log(1 - p): (pairs, steps)."""
-        hazards: Floats = np.logaddexp(0, self._odds(pairs) + self._levels)
+        hazards: Floats = np.logaddexp(0, self._each_step(self._odds(pairs)) + self._levels)
         return hazards
 
     def activity_hazards(self, pairs: Pairs) -> Floats:
         """The hazards that the two ends' activity alone predicts, for the same total of links."""
-        effects = activity_effects(self._history)
+        key, history = ("activity", *self._key), self._history
+        effects = history.memo.get(key, lambda: activity_effects(history))
 
         def odds(of: Pairs) -> Floats:
-            return np.outer(effects[of.u] + effects[of.v], np.ones(self.steps))
+            return (effects[of.u] + effects[of.v])[:, None]
 
-        hazards: Floats = np.logaddexp(0, odds(pairs) + self._intercepts(odds(self._sample.pairs)))
+        hazards: Floats = np.logaddexp(0, odds(pairs) + self._levels_of("activity", odds))
         return hazards
 
     def rank(self, candidates: Candidates, count: int, horizon: float) -> Ranking:

@@ -5,12 +5,10 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import NamedTuple, NotRequired, TypedDict, cast
 
-import jax
 import numpy as np
 
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import check_range
-from foregraph.learn.training import in_fixed_chunks, train
 from foregraph.links.data.examples import Study
 from foregraph.links.data.history import History, Snapshot
 from foregraph.links.data.pairs import Pairs
@@ -18,7 +16,7 @@ from foregraph.links.models.base import LinkModel, slope
 from foregraph.links.models.hazard import network
 from foregraph.links.models.hazard.features.columns import Svd
 from foregraph.links.models.hazard.features.pair import PairFeatures
-from foregraph.links.models.hazard.scaling import ScaledFeatures
+from foregraph.links.models.hazard.scaling import Scaling
 from foregraph.links.ranking.candidates import Candidates, Sample, sample_pairs
 from foregraph.links.ranking.sampling import Screen, outcomes, unlinked_sample
 from foregraph.run import log
@@ -119,33 +117,20 @@ class Hazard(LinkModel):
         # Noise keeps the network from recognising single concepts by their exact counts.
         noise = _NOISE * rng.standard_normal((16 * _BATCH, len(names)), np.float32)
 
-        def batches(rng: np.random.Generator) -> Iterator[network.Batch]:
+        def batches() -> Iterator[network.Batch]:
+            rng = np.random.default_rng(self.seed)
             draws = np.repeat(
                 np.arange(len(weight)), rng.multinomial(self.updates * _BATCH, weight)
             )
             for batch in rng.permutation(draws).reshape(self.updates, _BATCH):
                 x, start = features.take(rows[batch], axis=0), rng.integers(len(noise) - _BATCH)
                 x += noise[start : start + _BATCH]
-                yield x, labels[batch]
+                yield x, labels.take(batch, axis=0)
 
-        optimiser, step = network.updater(self.learning_rate, self.updates, self.weight_decay)
-        trained = train(
-            network.loss,
-            params,
-            batches,
-            optimiser,
-            epochs=1,
-            seed=self.seed,
-            label="Fitting the hazard",
-            step=step,
-        )
+        log.info("Fitting the hazard")
+        params = network.fit(params, batches(), self.updates, self.learning_rate, self.weight_decay)
         periods = int(labels[:, 2].max()) + 1
-        return {
-            "features": names,
-            "params": trained.params,
-            "periods": periods,
-            "svd": asdict(Svd()),
-        }
+        return {"features": names, "params": params, "periods": periods, "svd": asdict(Svd())}
 
     def _training_rows(self, history: History) -> _Rows:
         names: list[str] = []
@@ -155,19 +140,22 @@ class Hazard(LinkModel):
         for number, outcome in enumerate(outcomes(history, self.seed)):
             snapshot, linked, unlinked = outcome.snapshot, outcome.linked, outcome.unlinked
             log.info(f"Describing past pairs: {number + 1} of up to {network.OUTCOMES} sets")
-            inputs = self._inputs(snapshot, Svd())
-            names = names or inputs.names
-            key = inputs, outcome.period, history.min_papers, len(linked.pairs)
-            positives, sizes = snapshot.memo.get(key, partial(inputs, linked.pairs))
+            scaling, sample = self._sample_inputs(snapshot, Svd())
+            names = names or scaling.names
+            key = type(self), self.seed, snapshot.day, snapshot.step, outcome.period
+            positives, sizes = snapshot.memo.get(
+                (*key, history.min_papers, len(linked.pairs)),
+                partial(self._inputs, snapshot, Svd(), linked.pairs),
+            )
             # A snapshot's unlinked sample serves all of its outcomes, and is stored once.
             if snapshot.day not in starts:
                 starts[snapshot.day] = sum(map(len, blocks))
-                blocks.append(inputs.select(inputs.sample, names))
+                blocks.append(scaling.select(sample, names))
             rows = np.r_[
                 sum(map(len, blocks)) + np.arange(len(sizes)),
                 starts[snapshot.day] + np.flatnonzero(outcome.survived),
             ]
-            blocks.append(inputs.select(positives, names))
+            blocks.append(scaling.select(positives, names))
             chance = np.r_[unlinked.chance_of(sizes), unlinked.chance[outcome.survived]]
             offset = np.log(linked.chance[0] / chance)
             is_link = np.arange(len(rows)) < len(sizes)
@@ -182,32 +170,41 @@ class Hazard(LinkModel):
     def log_odds(self, snapshot: Snapshot, pairs: Pairs) -> Floats:
         state = cast(HazardState, self.state)
         # A file of version 0.2.0 names no decomposition, and was made with this one.
-        inputs = self._inputs(
-            snapshot, Svd(**state.get("svd", {"seed": self.seed, "iterations": 1}))
-        )
-        predict = partial(network.log_odds, jax.device_put(state["params"]))
+        svd = Svd(**state.get("svd", {"seed": self.seed, "iterations": 1}))
 
         def score(x: Floats) -> Floats:
-            odds = in_fixed_chunks(predict, inputs.select(x, state["features"]))
+            x = self._scaling(snapshot, svd).select(x, state["features"])
+            odds = network.log_odds(state["params"], x)
             return odds[:, : state["periods"]] * state.get("shrinkage", 1.0)
 
         if pairs is unlinked_sample(snapshot, self.seed).pairs:
-            return score(inputs.sample)
+            return score(self._sample_inputs(snapshot, svd)[1])
         starts = range(0, max(len(pairs), 1), _PAIRS_AT_ONCE)
-        return np.concatenate(
-            [score(inputs(pairs[start : start + _PAIRS_AT_ONCE])[0]) for start in starts]
-        )
+        parts = (pairs[start : start + _PAIRS_AT_ONCE] for start in starts)
+        return np.concatenate([score(self._inputs(snapshot, svd, part)[0]) for part in parts])
 
     def _describe(self, snapshot: Snapshot, svd: Svd, pairs: Pairs) -> dict[str, Floats]:
         return PairFeatures.of(snapshot, svd)(pairs)
 
-    def _inputs(self, snapshot: Snapshot, svd: Svd) -> ScaledFeatures:
-        def build() -> ScaledFeatures:
-            return ScaledFeatures(
-                partial(self._describe, snapshot, svd), unlinked_sample(snapshot, self.seed)
-            )
+    def _inputs(self, snapshot: Snapshot, svd: Svd, pairs: Pairs) -> tuple[Floats, Floats]:
+        """The scaled features, (pairs, features), and the pairs' screening scores."""
+        features = self._describe(snapshot, svd, pairs)
+        return self._scaling(snapshot, svd)(features), features["screen"]
+
+    def _sample_inputs(self, snapshot: Snapshot, svd: Svd) -> tuple[Scaling, Floats]:
+        """The scaling that a snapshot's sample of unlinked pairs sets, and their inputs."""
+
+        def build() -> tuple[Scaling, Floats]:
+            sample = unlinked_sample(snapshot, self.seed)
+            features = self._describe(snapshot, svd, sample.pairs)
+            scaling = Scaling.of(features, sample.chance)
+            return scaling, scaling(features)
 
         return snapshot.memo.get((type(self), snapshot.day, snapshot.step, self.seed, svd), build)
+
+    def _scaling(self, snapshot: Snapshot, svd: Svd) -> Scaling:
+        key = "scaling", snapshot.day, snapshot.step, type(self), self.seed, svd
+        return snapshot.memo.get(key, lambda: self._sample_inputs(snapshot, svd)[0])
 
     def _example_features(self, study: Study, snapshot: Snapshot, pairs: Pairs) -> Floats:
         if not self.is_fitted:

@@ -1,23 +1,42 @@
 """Features from the titles and abstracts of each concept's papers."""
 
-import numpy as np
+from typing import NamedTuple
 
-from foregraph.arrays import Ints
+import numpy as np
+import scipy.sparse as sp
+
+from foregraph.arrays import Floats, Ints
 from foregraph.corpus.features.text import inverse_frequency, tf_idf
 from foregraph.graph.adjacency import reciprocal
+from foregraph.graph.compiled import kernel
 from foregraph.graph.similarity import strongest, unit_rows
-from foregraph.graph.walks import multiplex, pair_walks
+from foregraph.graph.walks import grouped, multiplex, pair_walks
 from foregraph.links.data.history import Snapshot, words_of
 from foregraph.links.models.hazard.features.columns import (
     Columns,
     Svd,
     cosine_layer,
     each_end,
+    row_sums,
     with_values,
 )
 from foregraph.links.ranking.sampling import decayed
 
 _WORDS_A_PAPER, _WORDS_A_CONCEPT = 64, 64
+
+
+class _WordLists(NamedTuple):
+    """A few words for each concept, with two weights on each."""
+
+    starts: Ints
+    words: Ints
+    first: Floats
+    second: Floats
+
+    @classmethod
+    def of(cls, pattern: sp.csr_array, first: Floats, second: Floats) -> "_WordLists":
+        weights = (np.asarray(values, np.float32) for values in (first, second))
+        return cls(pattern.indptr.astype(np.int64), pattern.indices.astype(np.uint32), *weights)
 
 
 class TextFeatures:
@@ -40,35 +59,41 @@ class TextFeatures:
         recency = decayed(ages, 3)
         profile = with_values(mentioned, recency[mentioned.indices]) @ papers
         totals = papers.T @ recency
-        through = reciprocal(with_values(profile, np.sqrt(profile.data)).sum(axis=0))
-        self.profiles = multiplex(
-            profile, [np.sqrt(profile.data), cosine_layer(profile, profile.data), profile.data]
-        )
+        roots = with_values(profile, np.sqrt(profile.data))
+        through = reciprocal(roots.T @ np.ones(snapshot.size, np.float32))
+        self.profiles = profile.indptr.astype(np.int64), profile.indices.astype(np.uint32)
+        self.weights, self.width = profile.data, profile.shape[1]
+        self.to_unit_length = np.sqrt(reciprocal(row_sums(profile, profile.data**2)))
         keywords = strongest(profile, _WORDS_A_CONCEPT)
-        self.keywords = multiplex(
+        self.keywords = _WordLists.of(
             keywords,
-            [
-                np.sqrt(keywords.data) * through[keywords.indices],
-                cosine_layer(keywords, keywords.data),
-            ],
+            np.sqrt(keywords.data) * through[keywords.indices],
+            cosine_layer(keywords, keywords.data),
         )
         names = tf_idf(words.names[: snapshot.size], idf**2)[:, used].power(2)
-        self.names = multiplex(
-            names, [names.data, names.data, names.data * reciprocal(totals)[names.indices]]
-        )
+        shares = names.data * reciprocal(totals)[names.indices]
+        self.names = _WordLists.of(names, names.data, shares)
         self.concepts = {"name in text": names @ totals, "recent papers": mentioned @ recency}
         self.mentioned = None
         if corpus.links_from == "relations":
             self.mentioned = multiplex(mentioned, [mentioned.data, recency[mentioned.indices]])
 
+    def _products(self, lists: _WordLists, this: Ints, other: Ints) -> Floats:
+        sums = np.empty((3, len(this)), np.float32)
+        ends = this.astype(np.int32, copy=False), other.astype(np.int32, copy=False)
+        order = grouped(ends[0], len(self.to_unit_length))
+        _profile_products(*self.profiles, self.weights, self.width, *lists, *ends, order, sums)
+        return sums
+
     def columns(self, u: Ints, v: Ints) -> Columns:
-        walks = pair_walks(self.profiles, self.keywords, u, v)
-        yield "walk through words", walks[0]
-        yield "word cosine", walks[1]
+        walk, _, overlap = self._products(self.keywords, u, v)
+        yield "walk through words", walk
+        yield "word cosine", overlap * self.to_unit_length[u]
         for end, (this, other) in (("larger", (u, v)), ("smaller", (v, u))):
-            walks = pair_walks(self.profiles, self.names, this, other)
-            for layer, measure in enumerate(("count", "cosine", "share")):
-                yield f"name's {measure} in the {end} end's papers", walks[layer]
+            sums = self._products(self.names, this, other)
+            sums[1] *= self.to_unit_length[this]
+            for measure, values in zip(("count", "cosine", "share"), sums, strict=True):
+                yield f"name's {measure} in the {end} end's papers", values
         yield from each_end(self.concepts, u, v)
         if self.mentioned:
             yield from zip(
@@ -76,3 +101,27 @@ class TextFeatures:
                 pair_walks(self.mentioned, self.mentioned, u, v),
                 strict=False,
             )
+
+
+@kernel
+def _profile_products(
+    starts: Ints, columns: Ints, weights: Floats, width: int,
+    list_starts: Ints, words: Ints, first: Floats, second: Floats,
+    this: Ints, other: Ints, order: Ints, sums: Floats,
+) -> None:  # fmt: skip
+    """Σ √p · first, Σ p · first and Σ p · second, for one end's profile p and the other's list."""
+    profile, spread = np.zeros(max(width, 1), np.float32), -1
+    for pair in order:
+        if this[pair] != spread:
+            for entry in range(starts[max(spread, 0)], starts[spread + 1]):
+                profile[columns[np.uint64(entry)]] = 0
+            spread = this[pair]
+            for entry in range(starts[spread], starts[spread + 1]):
+                profile[columns[np.uint64(entry)]] = weights[np.uint64(entry)]
+        of_roots = of_first = of_second = np.float32(0)
+        for entry in range(list_starts[other[pair]], list_starts[other[pair] + 1]):
+            weight = profile[words[np.uint64(entry)]]
+            of_roots += np.sqrt(weight) * first[np.uint64(entry)]
+            of_first += weight * first[np.uint64(entry)]
+            of_second += weight * second[np.uint64(entry)]
+        sums[0, pair], sums[1, pair], sums[2, pair] = of_roots, of_first, of_second
