@@ -16,6 +16,7 @@ from foregraph.events.models.landmark import forest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMAND = typer.main.get_command(app)
 
 
 def blocks(page, language):
@@ -64,10 +65,25 @@ def test_a_pages_commands_run_in_order(page, tmp_path, monkeypatch, command):
 @each_page()
 def test_a_pages_other_commands_parse(page):
     for words in commands(page.read_text("utf-8"), "    "):
-        found = typer.main.get_command(app)
+        found = COMMAND
         while hasattr(found, "commands"):
             found = found.commands[words.pop(0)]
         assert found.make_context("foregraph", words).params
+
+
+def options_of(command):
+    yield from (name for param in command.params for name in [*param.opts, *param.secondary_opts])
+    for inner in getattr(command, "commands", {}).values():
+        yield from options_of(inner)
+
+
+@each_page()
+def test_the_options_that_a_page_names_exist(page):
+    if page.name == "performance.md":
+        pytest.skip("It names the benchmarks' options too.")
+    spans = re.findall(r"`((?:foregraph |--)[^`]*)`", page.read_text("utf-8"))
+    named = set(re.findall(r"(?<!\S)--[a-z][\w-]*", " ".join(spans)))
+    assert named - {"--help", *options_of(COMMAND)} == set()
 
 
 @each_page()
