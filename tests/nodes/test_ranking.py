@@ -240,3 +240,19 @@ def test_biogrid_archive(tmp_path):
     assert nodes.rank(path, seeds=["Trp53"]).table["id"].to_list() == ["Mdm2"]
     physical = nodes.rank(path, seeds=["TP53"], where={"Experimental System Type": "physical"})
     assert physical.table["id"].to_list() == ["MDM2"]
+
+    # As a spreadsheet saves it: under a title, in capitals, and with decimal commas.
+    saved = "".join(";".join(row) + "\n" for row in [["My download"], header, *rows])
+    (path := tmp_path / "saved.csv").write_text(saved.replace(".", ",").upper())
+    network = read_network(path, TableOptions(), seeds=["TP53"])
+    assert (network.adjacency != result.network.adjacency).nnz == 0
+
+
+def test_a_gmt_line_without_members_is_named(tmp_path):
+    (path := tmp_path / "a.gmt").write_text("x\t\tG6\ny na G12\n")
+    seeds = read_seeds(path, TableOptions())
+    assert seeds.table.rows() == [("x", "G6")]
+    assert "left out: 'y na G12'" in seeds.notes[0]
+    path.write_text("x,na,G6\n")
+    with pytest.raises(InputError, match="with tabs between them"):
+        read_seeds(path, TableOptions())

@@ -69,6 +69,14 @@ def test_times_typed_as_text_are_set_against_death_as_times(form):
     assert len(found) == 6
 
 
+def test_static_rows_that_disagree_are_a_gap_and_a_blank_one_is_no_rival(caplog):
+    more = [(1, None, "HEIGHT", None), (2, None, "HEIGHT", 150), (2, None, "HEIGHT", 180)]
+    records = pl.DataFrame(ROWS + more, SCHEMA, orient="row")
+    height = events.read_histories(records, end="2020-12-31").covariates["HEIGHT"]
+    assert (height.sequence.tolist(), height.value.tolist()) == ([0], [160])
+    assert "HEIGHT is taken as unknown where a subject's rows disagree on it: 2." in caplog.text
+
+
 def test_a_subject_without_a_static_code_is_scored_as_among_the_others():
     model = events.Poisson(shrinkage=1).fit(events.read_histories(RECORDS, end="2020-12-31"))
     together, alone = (

@@ -104,7 +104,13 @@ class Meds:
         found: dict[str, pl.Series] = {}
 
         def by_subject(rows: pl.DataFrame, column: str) -> pl.Series:
-            rows = rows.unique("sequence", keep="first", maintain_order=True)
+            rows = rows.drop_nulls(column).unique(["sequence", column], maintain_order=True)
+            if len(differing := rows.filter(pl.col("sequence").is_duplicated())):
+                notes.append(
+                    f"{differing['type'][0]} is taken as unknown where a subject's rows disagree "
+                    f"on it: {abridged(differing['sequence'].unique().sort().to_list())}."
+                )
+            rows = rows.unique("sequence", keep="none")
             return everyone.join(rows, "sequence", "left", maintain_order="left")[column]
 
         if len(self.births) and (days := tables.scale.unit_days):

@@ -13,7 +13,7 @@ from foregraph.errors import InputError
 from foregraph.files import checksum
 from foregraph.tables.content import decoded_blocks, text_blocks
 from foregraph.tables.delimited import Delimited
-from foregraph.tables.header import Header
+from foregraph.tables.header import HEADER_WITHIN, Header
 from foregraph.tables.options import TableOptions
 from foregraph.tables.table import Table
 
@@ -54,13 +54,14 @@ def read_interactions(
     is_text = path.is_file() and path.suffix.lower() not in (".parquet", ".xlsx")
     if not is_text or "source" in options.columns:
         return None
-    first = _first_line(path, options)
-    if _MITAB in first:
+    top = _top_lines(path, options)
+    if _has_header(top, _MITAB):
         raise InputError(f"{path} is in the MITAB format. Download BioGRID's .tab3.zip instead.")
-    if _BIOGRID in first:
-        return _from_biogrid(path, options, where, first, seeds)
+    if _has_header(top, _BIOGRID):
+        is_tab3 = _has_header(top, "Organism ID Interactor A")
+        return _from_biogrid(path, options, where, is_tab3, seeds)
     for layout in _STRING_LAYOUTS:
-        if all(column in first for column in layout):
+        if _has_header(top, *layout):
             return _from_string(path, options, where, layout)
     return None
 
@@ -73,10 +74,10 @@ def matching_rows(table: Table, where: Mapping[str, object]) -> Table:
 
 def read_string_names(path: Path, options: TableOptions) -> Table | None:
     """STRING's protein.info file as `id,name`; None for any other file."""
-    if "preferred_name" not in _first_line(path, options):
+    if not _has_header(top := _top_lines(path, options), "preferred_name"):
         return None
     columns = {"id": "#string_protein_id", "name": "preferred_name"}
-    if "protein_external_id" in _first_line(path, options):  # until version 11.0
+    if _has_header(top, "protein_external_id"):  # until version 11.0
         columns["id"] = "protein_external_id"
     parts = list(_parts(path, replace(options, columns=columns), list(columns), {}))
     frame = pl.concat(part.frame.select(list(columns)) for part in parts)
@@ -109,10 +110,14 @@ def _blocks(path: Path, options: TableOptions) -> Iterator[str]:
         raise InputError(f"Cannot unpack {path} ({error}). Get a fresh copy.") from error
 
 
-def _first_line(path: Path, options: TableOptions) -> str:
-    # Only ASCII is sought in it, and the file's own reader will report on its encoding.
+def _top_lines(path: Path, options: TableOptions) -> list[str]:
+    # Only ASCII is sought in them, and the file's own reader will report on its encoding.
     blocks = _blocks(path, replace(options, encoding=options.encoding or "latin-1"))
-    return next(blocks, "")[:10_000].replace("\0", "").partition("\n")[0]
+    return next(blocks, "")[:10_000].replace("\0", "").lower().split("\n")[:HEADER_WITHIN]
+
+
+def _has_header(top: list[str], *columns: str) -> bool:
+    return any(all(column.lower() in line for column in columns) for line in top)
 
 
 def _checksums(path: Path) -> dict[str, str]:
@@ -126,7 +131,7 @@ def _parts(
     blocks = _blocks(path, options)
     top = next(blocks)
     first, blocks = top.partition("\n")[0], chain([top], blocks)
-    if first.startswith("protein1 protein2"):
+    if "protein1 protein2" in top[:10_000].lower():
         blocks = (block.replace(" ", "\t") for block in blocks)
     elif "\t" in first and '"' not in first:  # a quotation mark is then plain text
         blocks = (block.replace('"', "") for block in blocks)
@@ -153,9 +158,12 @@ def _from_string(
 
 
 def _from_biogrid(
-    path: Path, options: TableOptions, where: Mapping[str, object], first: str, seeds: Sequence[str]
+    path: Path,
+    options: TableOptions,
+    where: Mapping[str, object],
+    is_tab3: bool,
+    seeds: Sequence[str],
 ) -> Interactions:
-    is_tab3 = "Organism ID Interactor A" in first
     organism = "Organism ID" if is_tab3 else "Organism"
     study = "Publication Source" if is_tab3 else "Pubmed ID"
     kinds = ["Official Symbol", organism, *_BIOGRID_ALIASES]
@@ -164,7 +172,10 @@ def _from_biogrid(
     frames, aliases = [], []
     for part in _parts(path, replace(options, columns={}), columns, where):
         ends = {"source": part.text(_BIOGRID), "target": part.text("Official Symbol Interactor B")}
-        score = pl.col("Score").cast(pl.Float64, strict=False).abs().fill_nan(None)
+        score = part.frame["Score"].cast(pl.Float64, strict=False)
+        if part.frame["Score"].filter(score.is_null()).str.contains(r"\d").any():
+            score = part.numbers_or_null("Score")  # a spreadsheet has saved it with decimal commas
+        score = score.abs().fill_nan(None)
         within = pl.when(ours == theirs).then(ours)
         frames.append(part.frame.select(**ends, organism=within, study=study, score=score))
         for end in "AB":

@@ -43,9 +43,7 @@ def read_seeds(source: TableSource, options: TableOptions) -> Seeds:
     if isinstance(source, list | tuple | range | Set) or len(getattr(source, "shape", ())) == 1:
         return _seeds([(ONE_SET, _listed(source))], {})
     if suffix_of(source) == ".gmt":
-        lines, checksums = _lines(Path(source), options)
-        rows = [line.split("\t") for line in lines]
-        return _seeds([(cells[0], cells[2:]) for cells in rows], checksums)
+        return _from_gmt(Path(source), options)
     try:
         table = read_table(source, ["id"], ["set"], options=options, name="the seeds")
     except MissingColumnError:
@@ -59,6 +57,17 @@ def read_seeds(source: TableSource, options: TableOptions) -> Seeds:
         has_heading = bool(ids and _HEADING.fullmatch(ids[0]))
         return _seeds([(ONE_SET, ids[has_heading:])], checksums)
     return _from_table(table, options)
+
+
+def _from_gmt(path: Path, options: TableOptions) -> Seeds:
+    lines, checksums = _lines(path, options)
+    rows = [line.split("\t") for line in lines]
+    empty = [cells[0] for cells in rows if len(cells) < 3]
+    layout = "A line needs a set's name, a description and its members, with tabs between them."
+    if len(empty) == len(rows):
+        raise InputError(f"{path} has no set with members. {layout}")
+    notes = [f"Sets with no members are left out: {quoted(empty)}. {layout}"] if empty else []
+    return _seeds([(cells[0], cells[2:]) for cells in rows], checksums)._replace(notes=notes)
 
 
 def _from_table(table: Table, options: TableOptions) -> Seeds:
