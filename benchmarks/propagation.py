@@ -2,8 +2,8 @@
 
 Both sides start from a CSR matrix in memory and are timed on the propagation alone; memory is the
 whole process's peak. PyG runs a fixed number of sweeps. We run to a tolerance, and the benchmark
-fails unless our answer is at least as converged as PyG's. PyG runs both as its manual shows and
-in a leaner way, and the ratios are against whichever was faster.
+fails unless our answer is at least as converged as PyG's. PyG runs once as its manual shows,
+and then in a leaner way, and the ratios are against whichever was faster.
 """
 
 import argparse
@@ -111,13 +111,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         step = [sys.executable, __file__, "step"]
         measure([*step, "simulate", folder, options.nodes])
-        sides = {}
+        usual, sides = {}, {}
         for task in TASKS:
             theirs = [python, peer, folder, task, ALPHA, SMOOTH_ALPHA, SWEEPS]
-            sides[f"PyG {task}"] = partial(measure, [*theirs, "usual"], options.cores)
+            usual[f"PyG {task}"] = partial(measure, [*theirs, "usual"], options.cores)
             sides[f"lean PyG {task}"] = partial(measure, [*theirs, "lean"], options.cores)
             sides[f"ours {task}"] = partial(measure, [*step, "ours", folder, task], options.cores)
-        runs = in_turn(sides, options.repeats)
+        runs = in_turn(usual, 1) | in_turn(sides, options.repeats)
         checks = measure([*step, "judge", folder]).reported
     if any(checks[f"ours_{name}"] > checks[f"peer_{name}"] for name in ("residual", "cs_error")):
         sys.exit(f"Our answer is the less converged: {checks}")

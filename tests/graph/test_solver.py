@@ -65,6 +65,39 @@ def test_threads_do_not_change_the_answer(monkeypatch, size, columns):
     )
 
 
+@pytest.fixture
+def swept(monkeypatch):
+    """Small graphs then take the path of large ones."""
+    monkeypatch.setattr(solver, "_WORTH_SWEEPING", 300)
+
+
+@pytest.mark.parametrize("share_fixed", [0, 0.3])
+def test_sweeps_reach_the_same_answer_in_fewer_steps(swept, monkeypatch, share_fixed):
+    rng = np.random.default_rng(0)
+    adjacency, diagonal = system(300, rng)
+    values, fixed = rng.normal(size=(300, 9)), rng.random(300) < share_fixed
+    matrix = np.diag(diagonal) - 0.9 * adjacency.toarray().astype(float)
+    matrix[fixed] = np.eye(300)[fixed]
+    asked = {"fixed": fixed if share_fixed else None, "max_steps": 16}
+    with pytest.raises(FitError):
+        solve(adjacency, diagonal, 0.9, values, **asked, keep_ties=True)
+    answers = []
+    for threads in (1, 3):
+        monkeypatch.setattr(solver, "cores", lambda threads=threads: threads)
+        answers.append(solve(adjacency, diagonal, 0.9, values, **asked))
+    assert np.array_equal(*answers)
+    assert answers[0] == pytest.approx(np.linalg.solve(matrix, values), abs=1e-7)
+    assert np.array_equal(answers[0][fixed], values[fixed])
+
+
+def test_nodes_with_the_same_neighbours_can_stay_tied(swept):
+    rng = np.random.default_rng(0)
+    source, target = rng.integers(1, 299, (2, 900))
+    adjacency = symmetric_adjacency(np.r_[source, 0, 299], np.r_[target, 150, 150], 300)
+    x = solve(adjacency, adjacency.sum(axis=1) + 0.1, 0.9, np.eye(300)[:, 7:9], keep_ties=True)
+    assert np.array_equal(x[0], x[299])
+
+
 def test_failure_to_converge_is_an_error():
     adjacency, diagonal = system(200, np.random.default_rng(0))
     with pytest.raises(FitError, match="did not converge"):

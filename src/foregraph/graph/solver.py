@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError
+from foregraph.graph import gauss_seidel
 from foregraph.graph.compiled import kernel
 from foregraph.graph.simd import LINE_BYTES, empty_rows, load, prefetch, store
 from foregraph.parallel import cores, thread_pool
@@ -23,6 +25,8 @@ _TINY = 1e-300
 _RUN = 1 << 15
 # With fewer entries + 8 × rows, a step spends too much of its time holding the interpreter lock.
 _WORTH_A_THREAD = 35_000
+# From this many rows, a product mostly waits for memory, and it pays to take fewer, dearer steps.
+_WORTH_SWEEPING = 1 << 18
 
 
 def solve(
@@ -35,6 +39,7 @@ def solve(
     tolerance: float | None = None,
     max_steps: int = MAX_STEPS,
     overwrite: bool = False,
+    keep_ties: bool = False,
 ) -> Floats:
     """Solve (diag(diagonal) - coupling · adjacency) x = values, a positive definite system.
 
@@ -42,8 +47,11 @@ def solve(
         values: (nodes,) or (nodes, columns), float32 or float64. The solve uses that precision.
         fixed: rows whose x is given, in `values`. Only the other rows' equations are solved.
         tolerance: each column's residual relative to its first, in the norm weighted by
-            1 / diagonal.
+            1 / diagonal. On a large graph it is measured through a Gauss-Seidel sweep, which
+            changes it little and can at most halve it.
         overwrite: put the solution in `values`, to save memory.
+        keep_ties: give nodes with the same neighbours exactly the same x, and not only to within
+            the tolerance. A large graph then takes more steps.
 
     Raises:
         FitError: if a column has not converged after `max_steps`.
@@ -58,9 +66,13 @@ def solve(
     is_middling = size <= _RUN and adjacency.nnz + 8 * size >= _WORTH_A_THREAD
     shares = min(cores(), len(blocks)) if is_middling else 1
     with thread_pool() as pool:
+        may_sweep = size >= _WORTH_SWEEPING and not keep_ties
+        split = gauss_seidel.split(adjacency, pool) if may_sweep else None
+        runs = list(pairwise([*range(0, size, _RUN), size]))
+        new_system = partial(_SweptSystem, split) if split else partial(_System, runs)
 
         def solve_share(share: int) -> None:
-            system = _System(adjacency, diagonal, coupling, fixed, columns, pool)
+            system = new_system(adjacency, diagonal, coupling, fixed, columns, pool)
             for block in blocks[share::shares]:
                 system.solve(block, tolerance or TOLERANCE[values.itemsize], max_steps)
 
@@ -73,6 +85,7 @@ class _System:
 
     def __init__(
         self,
+        runs: list[tuple[int, int]],
         adjacency: sp.csr_array,
         diagonal: Floats,
         coupling: float,
@@ -81,7 +94,7 @@ class _System:
         pool: Executor,
     ) -> None:
         size, dtype, wide = len(columns), columns.dtype, columns.shape[1] > 1
-        self.fixed, self.pool = fixed, pool
+        self.fixed, self.pool, self.threads = fixed, pool, cores()
         # The Jacobi preconditioner. A zero marks a fixed row, which no step then changes.
         self.inverse = (1 / diagonal if fixed is None else ~fixed / diagonal).astype(dtype)
         edges = adjacency.indptr, adjacency.indices, adjacency.data
@@ -89,7 +102,7 @@ class _System:
         self.residual, self.direction, self.image = (
             empty_rows(size, dtype, wide=wide) for _ in range(3)
         )
-        self.runs = list(pairwise([*range(0, size, _RUN), size]))
+        self.runs = runs
         self.sums = empty_rows(len(self.runs), dtype, wide=wide)
         self.factor = empty_rows(1, dtype, wide=wide)
         # Columns that fill one block exactly are solved where they lie, which saves a copy.
@@ -101,11 +114,24 @@ class _System:
         if len(self.runs) == 1:  # on a small graph, this method's own cost shows
             loop(*self.runs[0], 0, self.sums, *arrays)
             return self.sums.astype(np.float64)
+        self._in_threads(range(len(self.runs)), loop, *arrays)
+        return self._total()
 
-        def work(run: int) -> None:
-            loop(*self.runs[run], run, self.sums, *arrays)
+    def _in_threads(self, runs: range, loop: Callable[..., None], *arrays: Any) -> None:
+        # Each thread takes the next run, this one too, so none waits for another to wake.
+        remaining = iter(runs)
 
-        list(self.pool.map(work, range(len(self.runs))))
+        def work() -> None:
+            for run in remaining:
+                loop(*self.runs[run], run, self.sums, *arrays)
+
+        helpers = [self.pool.submit(work) for _ in range(self.threads - 1)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+    def _total(self) -> Floats:
         total: Floats = np.add.reduce(self.sums, axis=0, dtype=np.float64, keepdims=True)
         return total
 
@@ -115,18 +141,34 @@ class _System:
             _update_residual, self.factor, self.inverse, self.image, self.residual
         )
 
-    def _start(self, block: Floats) -> Floats:
-        """Set x to zero but for the fixed rows, and return the size of its residual."""
-        x, residual = (a.reshape(len(block), -1) for a in (self.x, self.residual))
-        residual[:, : block.shape[1]], residual[:, block.shape[1] :] = block, 0
-        self.x[:] = self.direction[:] = self.image[:] = 0
+    def _multiply(self) -> Floats:
+        """Set the direction's image, and return their inner product."""
+        return self._each_run(_multiply, *self.matrix, self.direction, self.image)
+
+    def _fill(self, start: int, stop: int, run: int, sums: Floats, block: Floats) -> None:
+        rows, width = slice(start, stop), block.shape[1]
+        x, residual = (a[rows].reshape(stop - start, -1) for a in (self.x, self.residual))
+        residual[:, :width], residual[:, width:] = block[rows], 0
+        x[:] = self.direction[rows] = self.image[rows] = sums[run] = 0
         if self.fixed is not None:
-            np.copyto(x, residual, where=self.fixed[:, None])
+            np.copyto(x, residual, where=self.fixed[rows, None])
+
+    def _start(self, block: Floats) -> tuple[Floats, Floats]:
+        """Set x to zero but for the fixed rows.
+
+        Returns the squared size of the residual that the steps will lessen, and of the true one.
+        """
+        self._each_run(self._fill, block)
+        if self.fixed is not None:
             self._each_run(_multiply, *self.matrix, self.x, self.image)
-        return self._update_residual(1.0)
+        error = self._update_residual(1.0)
+        return error, error
+
+    def _finish(self, block: Floats) -> None:
+        block[:] = self.x.reshape(len(block), -1)[:, : block.shape[1]]
 
     def solve(self, block: Floats, tolerance: float, max_steps: int) -> None:
-        first = error = self._start(block)
+        error, first = self._start(block)
         # Below the floor, squares would underflow before they met the tolerance.
         goal = np.maximum(tolerance**2 * first, float(np.finfo(block.dtype).tiny) ** 0.9)
         step = keep = np.zeros(first.shape)
@@ -139,7 +181,7 @@ class _System:
             active = error > goal
             if steps == max_steps or not active.any():
                 break
-            curvature = self._each_run(_multiply, *self.matrix, self.direction, self.image)
+            curvature = self._multiply()
             step = error * active / (curvature + _TINY)
             previous, error = error, self._update_residual(step)
             keep = error * active / (previous + _TINY)
@@ -148,7 +190,46 @@ class _System:
                 f"The sparse solve did not converge to {tolerance:g} in {steps:,} steps. "
                 "Edge weights may span too many orders of magnitude, or alpha be too close to 1."
             )
-        block[:] = self.x.reshape(len(block), -1)[:, : block.shape[1]]
+        self._finish(block)
+
+
+class _SweptSystem(_System):
+    """The same steps, on the system that `gauss_seidel` describes. It needs fewer of them."""
+
+    def __init__(self, split: gauss_seidel.Split, *system: Any) -> None:
+        super().__init__(split.runs, *system)
+        self.split = split
+        self.swept = empty_rows(len(self.x), self.x.dtype, wide=self.x.ndim > 1)
+
+    def _backward(self, vector: Floats, swept: Floats) -> None:
+        for runs in reversed(self.split.blocks):
+            arrays = self.split.middles, *self.matrix, vector, swept
+            self._in_threads(runs, gauss_seidel.backward, *arrays)
+
+    def _forward(self, vector: Floats, image: Floats) -> None:
+        for runs in self.split.blocks:
+            arrays = self.split.middles, *self.matrix, vector, self.swept, image
+            self._in_threads(runs, gauss_seidel.forward, *arrays)
+            if runs is not self.split.blocks[-1]:
+                self._in_threads(runs, gauss_seidel.settle, self.inverse, image, self.swept)
+
+    def _multiply(self) -> Floats:
+        self._backward(self.direction, self.swept)
+        self._forward(self.direction, self.image)
+        return self._total()
+
+    def _start(self, block: Floats) -> tuple[Floats, Floats]:
+        first, _ = super()._start(block)
+        self._each_run(gauss_seidel.begin, self.inverse, self.residual, self.direction, self.swept)
+        self._forward(self.direction, self.residual)
+        return self._update_residual(0.0), first
+
+    def _finish(self, block: Floats) -> None:
+        fixed = np.flatnonzero(self.inverse == 0)
+        given = self.x[fixed]
+        self._backward(self.x, self.x)
+        self.x[fixed] = given
+        super()._finish(block)
 
 
 @kernel

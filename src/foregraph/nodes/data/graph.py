@@ -88,6 +88,7 @@ class Graph:
         zero_at: Bools | None = None,
         tolerance: float | None = None,
         overwrite: bool = False,
+        keep_ties: bool = False,
     ) -> Floats:
         """G⁻¹ values; or, with `zero_at` as L, G_UU⁻¹ values_U on the other nodes U."""
         if alpha == 0 and zero_at is None:
@@ -105,6 +106,7 @@ class Graph:
             fixed=zero_at,
             tolerance=tolerance,
             overwrite=True,
+            keep_ties=keep_ties,
         )
         return _by_row((1 - alpha) * mass ** (1 - power), scaled, out=scaled)
 

@@ -60,7 +60,8 @@ class Diffusion:
 
     def spread(self, graphs: Graphs, marks: Floats) -> Floats:
         """K marks. K is symmetric, so a column also says what each seed would give its node."""
-        spread = graphs.with_power(self.weight_power).smooth(marks.astype(np.float32), self.alpha)
+        graph = graphs.with_power(self.weight_power)
+        spread = graph.smooth(marks.astype(np.float32), self.alpha, overwrite=True, keep_ties=True)
         return np.maximum(spread, 0, out=spread)
 
     def from_each(self, graphs: Graphs, seeds: Ints) -> Floats:
