@@ -66,19 +66,23 @@ def _selected_inverse(
     below, diagonal = np.zeros(len(lower)), np.zeros(size)
     column, total = np.zeros(size), np.zeros(size)  # one column of L and of the inverse, dense
     for j in range(size - 1, -1, -1):
-        own = rows[starts[j] : starts[j + 1]]
-        column[own], total[own] = lower[starts[j] : starts[j + 1]], 0
-        for k in own:
-            weight, along = column[k], diagonal[k] * column[k]
-            # Unsigned positions spare numba its check for negative ones.
+        # Unsigned positions spare numba its check for negative ones.
+        first, stop = np.uintp(starts[j]), np.uintp(starts[j + 1])
+        for own in range(first, stop):
+            column[rows[own]], total[rows[own]] = lower[own], 0
+        last = rows[starts[j + 1] - 1] if first < stop else 0
+        for own in range(first, stop):
+            k = rows[own]
+            weight, along = lower[own], diagonal[k] * lower[own]
             for entry in range(np.uintp(starts[k]), np.uintp(starts[k + 1])):
-                i = np.uintp(rows[entry])
-                if rows[entry] > own[-1]:
+                if rows[entry] > last:
                     break
+                i = np.uint32(rows[entry])
                 total[i] += below[entry] * weight
                 along += below[entry] * column[i]
             total[k] += along
-        below[starts[j] : starts[j + 1]] = -total[own]
-        diagonal[j] = 1 / pivots[j] + (column[own] * total[own]).sum()
-        column[own] = 0
+        diagonal[j] = 1 / pivots[j]
+        for own in range(first, stop):
+            below[own], column[rows[own]] = -total[rows[own]], 0
+            diagonal[j] -= lower[own] * below[own]
     return below, diagonal

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, softmax
+from scipy.special import ndtr, softmax
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.nodes.data.node_data import NodeData
@@ -16,7 +16,7 @@ from foregraph.nodes.validation.estimate import check_level
 
 GRID = np.linspace(-6, 6, 61)  # in standard deviations
 _EDGES = np.r_[GRID - 0.1, GRID[-1] + 0.1]
-_ROWS_AT_ONCE = 10_000
+_ROWS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Component:
 
 
 def in_parts(compute: Callable[[Ints], Floats], rows: Ints) -> Floats:
-    """So that the working arrays of a grid for each row stay small."""
+    """So that the working arrays of a grid for each row stay in the cache."""
     parts = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
     return np.concatenate([compute(part) for part in parts])
 
@@ -76,12 +76,15 @@ class RateEstimate:
 
     def _posterior(self, rows: Ints, weights: Floats) -> Floats:
         eta, seen = self._grid(rows), self._observed[rows]
+        field = eta - self.offset
         cavities = [
-            log_normal(eta - self.offset, c.cavity.mean[rows, None], c.cavity.variance[rows, None])
-            - c.log_scores[rows, None]
-            for c in self._components
+            log_normal(field, c.cavity.mean[rows, None], c.cavity.variance[rows, None])
+            + (np.log(weight) - c.log_scores[rows, None])
+            for weight, c in zip(weights, self._components, strict=True)
+            if weight > 0
         ]
-        logs = logsumexp(cavities, axis=0, b=weights[:, None, None])
+        most = reduce(np.maximum, cavities)
+        logs = most + np.log(sum(np.exp(each - most) for each in cavities))
         logs[seen] += self.likelihood[rows[seen]].log_probability(eta[seen])
         mass: Floats = softmax(logs, axis=1)
         return mass

@@ -5,7 +5,6 @@ Unlike an expansion about the mode, this stays accurate for counts near zero and
 """
 
 import numpy as np
-from scipy.special import logsumexp
 
 from foregraph.arrays import Bools, Floats
 from foregraph.errors import FitError
@@ -14,6 +13,7 @@ from foregraph.nodes.models.counts.likelihood import Likelihood
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
 _LOG_WEIGHTS = np.log(_WEIGHTS) + _NODES**2 / 2
+_POWERS = np.vander(_NODES, 3, increasing=True)
 _TOLERANCE = 0.005  # of any moment, in standard deviations
 _MAX_SWEEPS = 200
 _LEAST_PRECISION = 1e-8
@@ -89,10 +89,11 @@ class Propagation:
             eta = mean[rows, None] + sd[rows, None] * _NODES
             logs = _LOG_WEIGHTS + self.likelihood[rows].log_probability(self.offset + eta)
             logs += log_normal(eta, cavity.mean[rows, None], cavity.variance[rows, None])
-            total = logsumexp(logs, axis=1)
-            weights, integral[rows] = np.exp(logs - total[:, None]), total + np.log(sd[rows])
-            shift = weights @ _NODES
-            ratio = np.sqrt(np.maximum(weights @ _NODES**2 - shift**2, 0.1))
+            most = logs.max(axis=1)
+            total, *moments = (np.exp(logs - most[:, None]) @ _POWERS).T
+            shift, square = moments / total
+            integral[rows] = most + np.log(total * sd[rows])
+            ratio = np.sqrt(np.maximum(square - shift**2, 0.1))
             mean[rows] += shift * sd[rows]
             sd[rows] *= np.where(np.abs(shift) > 4, 1.5, ratio)
             rows = rows[(np.abs(shift) > 1) | (np.abs(ratio - 1) > 0.3)]
@@ -102,5 +103,5 @@ class Propagation:
 
 
 def log_normal(x: Floats, mean: Floats, variance: Floats) -> Floats:
-    logs: Floats = -((x - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+    logs: Floats = (x - mean) ** 2 * (-0.5 / variance) - np.log(2 * np.pi * variance) / 2
     return logs
