@@ -1,4 +1,4 @@
-"""The accuracy figures of docs/nodes.md. Arguments name the parts to run; by default, all.
+"""The accuracy figures of docs/node-models.md. Arguments name the parts; by default, all.
 
 talk: the table of Jia and Benson (2021).
 scattered, states: the default's intervals when scattered counties, or whole states, are missing.

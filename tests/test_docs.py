@@ -79,11 +79,11 @@ def options_of(command):
 
 @each_page()
 def test_the_options_that_a_page_names_exist(page):
-    if page.name == "performance.md":
-        pytest.skip("It names the benchmarks' options too.")
     spans = re.findall(r"`((?:foregraph |--)[^`]*)`", page.read_text("utf-8"))
     named = set(re.findall(r"(?<!\S)--[a-z][\w-]*", " ".join(spans)))
-    assert named - {"--help", *options_of(COMMAND)} == set()
+    of_benchmarks = " ".join(path.read_text("utf-8") for path in ROOT.glob("benchmarks/*.py"))
+    unknown = named - {"--help", *options_of(COMMAND)}
+    assert [name for name in unknown if f'"{name}"' not in of_benchmarks] == []
 
 
 @each_page()
