@@ -232,11 +232,19 @@ def cluster_threads() -> int:
     return max(1, sum(client.nthreads().values())) if client else 0
 
 
-def cluster_map(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, in order. On a cluster, `work` goes to each worker once; a lost task runs again."""
+def cluster_map(
+    work: Callable[[T], R],
+    items: Iterable[T],
+    here: Callable[[Callable[[T], R], Iterable[T]], Iterable[R]] = map,
+) -> Iterator[R]:
+    """`map`, in order. On a cluster, `work` goes to each worker once; a lost task runs again.
+
+    Args:
+        here: the map to use when there is no cluster.
+    """
     client = _client.get()
     if client is None:
-        yield from map(work, items)
+        yield from here(work, items)
         return
     job, ahead = uuid.uuid4().hex, 4 * cluster_threads()
     # A task's result, unlike scattered data, can be made again when its worker dies.

@@ -25,7 +25,7 @@ def test_cooccurrence(seed):
     groups, weights = sparse(rng, 20, 9).sign(), rng.random((20, 2))
     found, dense = cooccurrence(groups, weights), groups.toarray()
     for kind in range(2):
-        ours = sp.csr_array((found.weights[:, kind].copy(), found.columns, found.starts), (9, 9))
+        ours = sp.csr_array((found.weights[kind], found.columns, found.starts), (9, 9))
         assert ours.has_sorted_indices
         np.testing.assert_allclose(
             ours.toarray(), dense.T * weights[:, kind] @ dense * (1 - np.eye(9)), atol=1e-5

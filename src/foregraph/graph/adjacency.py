@@ -3,7 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from foregraph.arrays import Floats, Ints
+from foregraph.arrays import Bools, Floats, Ints
+from foregraph.graph.compiled import kernel
 
 
 def symmetric_adjacency(
@@ -22,6 +23,63 @@ def symmetric_adjacency(
         adjacency.data[:] = 1
     adjacency.sort_indices()
     return adjacency
+
+
+def simple_adjacency(source: Ints, target: Ints, size: int) -> sp.csr_array:
+    """`symmetric_adjacency` in linear time, for edges that stand once, with source > target."""
+    starts, columns = _sorted_rows(*(np.asarray(end, np.int32) for end in (source, target)), size)
+    graph = sp.csr_array((np.ones(len(columns), np.float32), columns, starts), (size, size))
+    graph.has_canonical_format = True
+    return graph
+
+
+@kernel
+def _sorted_rows(source: Ints, target: Ints, size: int) -> tuple[Ints, Ints]:
+    """Writing one triangle's rows in turn into the other triangle leaves that one sorted."""
+    starts, below = np.zeros(size + 1, np.int32), np.zeros(size, np.int32)
+    for edge in range(len(source)):
+        below[source[edge]] += 1
+        starts[target[edge] + 1] += 1
+    for node in range(size):
+        starts[node + 1] += starts[node] + below[node]
+    columns, ends = np.empty(starts[-1], np.int32), starts[:-1].copy()
+    for edge in range(len(source)):
+        columns[ends[source[edge]]] = target[edge]
+        ends[source[edge]] += 1
+    for node in range(size):
+        for other in columns[starts[node] : starts[node] + below[node]]:
+            columns[ends[other]] = node
+            ends[other] += 1
+    ends = starts[:-1].copy()
+    for node in range(size):
+        for other in columns[starts[node] + below[node] : starts[node + 1]]:
+            columns[ends[other]] = node
+            ends[other] += 1
+    return starts, columns
+
+
+def has_entries(matrix: sp.csr_array, rows: Ints, columns: Ints) -> Bools:
+    """Which cells are in a matrix's pattern. SciPy's indexing would read whole rows."""
+    matrix.sort_indices()
+    return _has_entries(matrix.indptr, matrix.indices, rows, columns)
+
+
+@kernel
+def _has_entries(starts: Ints, indices: Ints, rows: Ints, columns: Ints) -> Bools:
+    found = np.empty(len(rows), np.bool_)
+    for cell in range(len(rows)):
+        row = indices[starts[rows[cell]] : starts[rows[cell] + 1]]
+        place = np.searchsorted(row, columns[cell])
+        found[cell] = place < len(row) and row[place] == columns[cell]
+    return found
+
+
+def first_rows(matrix: sp.csr_array, rows: int, width: int) -> sp.csr_array:
+    """matrix[:rows, :width] without a copy, where those rows have no entry past the width."""
+    part, entries = sp.csr_array((rows, width), dtype=matrix.dtype), matrix.indptr[rows]
+    part.indptr = matrix.indptr[: rows + 1]
+    part.indices, part.data = matrix.indices[:entries], matrix.data[:entries]
+    return part
 
 
 def reciprocal(values: Floats) -> Floats:

@@ -36,12 +36,21 @@ def nearest(vectors: Floats, count: int, least: float, searched: int = 4096) -> 
     """For each row, its `count` highest dot products with other rows, if they reach `least` > 0.
 
     Exact up to three times `searched` rows. Past that, similar rows are taken together, and set
-    only against the `searched` that are nearest their mean.
+    only against the `searched` that are nearest their mean. Past sixteen times, the rows are
+    first split into regions that are searched apart, so that the time stays in step with the rows.
     """
     size = len(vectors)
+    if size > 16 * searched:
+        regions = _alike(vectors, max(4 * searched, size // 64))
+        order = np.concatenate(regions).astype(np.int32)
+        within = (nearest(vectors[rows], count, least, searched) for rows in regions)
+        found = sp.block_diag(list(within), format="csr")
+        found = sp.csr_array((found.data, order[found.indices], found.indptr), found.shape)
+        return found[np.argsort(order)]
     is_exact = size <= 3 * searched
     height = max(64, _CELLS_A_BLOCK // size)
-    blocks = np.split(np.arange(size), range(height, size, height)) if is_exact else _alike(vectors)
+    in_order = np.split(np.arange(size), range(height, size, height))
+    blocks = in_order if is_exact else _alike(vectors, _GROUP)
 
     def search(rows: Ints) -> sp.csr_array:
         columns, others = np.arange(size), vectors
@@ -67,10 +76,10 @@ def nearest(vectors: Floats, count: int, least: float, searched: int = 4096) -> 
     return found[np.argsort(np.concatenate(blocks))]
 
 
-def _alike(vectors: Floats) -> list[Ints]:
-    """The rows in small groups of similar direction, by a few rounds of spherical k-means."""
+def _alike(vectors: Floats, rows_a_group: int) -> list[Ints]:
+    """The rows in groups of similar direction, by a few rounds of spherical k-means."""
     size = len(vectors)
-    centres = vectors[::_GROUP]
+    centres = vectors[::rows_a_group]
     for _ in range(4):
         parts = np.array_split(vectors, 1 + size * len(centres) // _CELLS_A_BLOCK)
         group = np.concatenate(list(thread_map(partial(_closest, centres), parts)))
@@ -80,7 +89,7 @@ def _alike(vectors: Floats) -> list[Ints]:
         part
         for rows in np.split(members.indices, members.indptr[1:-1])
         if len(rows)
-        for part in np.array_split(rows, -(-len(rows) // (2 * _GROUP)))
+        for part in np.array_split(rows, -(-len(rows) // (2 * rows_a_group)))
     ]
 
 

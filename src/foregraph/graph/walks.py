@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from foregraph.arrays import Floats, Ints
+from foregraph.arrays import Bools, Floats, Ints
 from foregraph.graph.compiled import kernel
 from foregraph.graph.simd import load, store
+from foregraph.parallel import thread_map
 
 # Every entry carries this many weights, so that one pass over the graph serves them all.
 MAX_LAYERS = 8
-# Past this share of all pairs, a dense product is the faster.
+# For the walks through a node that has this share of all as neighbours, BLAS is the faster.
 _DENSE = 0.2
 _ROW = (2, 4)  # the shape that `simd` loads as one vector of eight
 
@@ -36,6 +37,12 @@ def multiplex(pattern: sp.csr_array, layers: Iterable[Floats]) -> Multiplex:
     return Multiplex(
         pattern.indptr.astype(np.int64), columns, values.reshape(-1, *_ROW), pattern.shape[1]
     )
+
+
+def every_layer(matrix: sp.csr_array) -> Multiplex:
+    """One matrix as all the layers, at an eighth of the memory. It can only be `right`."""
+    columns = matrix.indices.astype(np.int32, copy=False)
+    return Multiplex(matrix.indptr.astype(np.int64), columns, matrix.data, matrix.shape[1])
 
 
 def pair_walks(left: Multiplex, right: Multiplex, u: Ints, v: Ints) -> Floats:
@@ -79,43 +86,114 @@ def _pair_walks(
                 store(row, left_columns[entry], load(left_values, entry))
         total = nothing
         for entry in range(right_starts[v[pair]], right_starts[v[pair] + 1]):
-            total = total + load(row, right_columns[np.uint64(entry)]) * load(right_values, entry)
+            met = load(row, right_columns[np.uint64(entry)])
+            if right_values.ndim == 1:
+                total = total + right_values[entry] * met
+            else:
+                total = total + met * load(right_values, entry)
         store(sums, places[pair], total)
         if pair + 1 == len(u) or u[pair] != u[pair + 1]:
             for entry in spread:
                 store(row, left_columns[entry], nothing)
 
 
-class RowWalks:
-    """Some rows of M diag(through) M, cut at a width. M is symmetric, with sorted rows."""
+def shared_sums(matrix: sp.csr_array, through: Floats, u: Ints, v: Ints) -> Floats:
+    """(M diag(through) Mᵀ)[u, v] for each pair, from the matrix as it is. Put longer rows in u."""
+    sums = np.empty(len(u), np.float32)
+    u, v = u.astype(np.int32, copy=False), v.astype(np.int32, copy=False)
+    graph, through = _arrays(matrix), through.astype(np.float32)
+    parts = np.array_split(grouped(u, matrix.shape[0]), 1 + min(len(u) // 20_000, 64))
+    list(thread_map(lambda part: _shared_sums(*graph, through, u, v, part, sums), parts))
+    return sums
 
-    def __init__(self, matrix: sp.csr_array, through: Floats) -> None:
-        self._through, size = through.astype(np.float32), matrix.shape[0]
-        starts = matrix.indptr.astype(np.int64)
-        columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
-        self._sparse = starts, columns, matrix.data
-        self._dense = matrix.toarray() if matrix.nnz > _DENSE * size**2 else None
+
+def _arrays(matrix: sp.csr_array) -> tuple[Ints, Ints, Floats]:
+    """Unsigned columns spare a kernel the test for an index from the end."""
+    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return matrix.indptr.astype(np.int64), columns, matrix.data
+
+
+@kernel
+def _shared_sums(
+    starts: Ints, columns: Ints, values: Floats, through: Floats,
+    u: Ints, v: Ints, order: Ints, sums: Floats,
+) -> None:  # fmt: skip
+    row, spread = np.zeros(len(through), np.float32), -1
+    for pair in order:
+        if u[pair] != spread:
+            for column in columns[starts[spread] : starts[spread + 1]]:
+                row[column] = 0
+            spread = u[pair]
+            for entry in range(starts[spread], starts[spread + 1]):
+                row[columns[entry]] = values[entry] * through[columns[entry]]
+        entries, total = slice(starts[v[pair]], starts[v[pair] + 1]), np.float32(0)
+        ends, strengths = columns[entries], values[entries]
+        for entry in range(len(ends)):
+            total += row[ends[entry]] * strengths[entry]
+        sums[pair] = total
+
+
+class RowWalks:
+    """Some rows of M diag(through) Mᵀ, cut at a width.
+
+    Args:
+        transposed: Mᵀ, with sorted rows. By default M is symmetric, and serves as its own.
+    """
+
+    def __init__(
+        self, matrix: sp.csr_array, through: Floats, transposed: sp.csr_array | None = None
+    ) -> None:
+        transposed = matrix if transposed is None else transposed
+        is_busy = np.diff(transposed.indptr) > _DENSE * matrix.shape[0]
+        self._busy, self._busy_through = transposed[is_busy].toarray(), through[is_busy].astype("f")
+        self._through = np.where(is_busy, 0, through).astype(np.float32)
+        self._sparse = *_arrays(matrix), *_arrays(transposed)
 
     def __call__(self, rows: Ints, width: int) -> Floats:
-        block: Floats
-        if self._dense is None:
-            block = np.zeros((len(rows), width), np.float32)
-            _row_walks(*self._sparse, self._through, rows.astype(np.int64), block)
-        else:
-            block = (self._dense[rows] * self._through) @ self._dense[:width].T
+        block: Floats = (self._busy[:, rows].T * self._busy_through) @ self._busy[:, :width]
+        _row_walks(*self._sparse, self._through, rows.astype(np.int64), block)
         return block
 
 
 @kernel
 def _row_walks(
-    starts: Ints, columns: Ints, values: Floats, through: Floats, rows: Ints, block: Floats
-) -> None:
+    starts: Ints, middles: Ints, values: Floats,
+    middle_starts: Ints, columns: Ints, middle_values: Floats,
+    through: Floats, rows: Ints, block: Floats,
+) -> None:  # fmt: skip
     for position, node in enumerate(rows):
         sums = block[position]
         for step in range(starts[node], starts[node + 1]):
-            middle = columns[step]
+            middle = middles[step]
             weight = values[step] * through[middle]
-            ends = columns[starts[middle] : starts[middle + 1]]
-            strengths = values[starts[middle] : starts[middle + 1]]
-            for entry in range(np.searchsorted(ends, len(sums))):
-                sums[ends[entry]] += weight * strengths[entry]
+            if weight:
+                entries = slice(middle_starts[middle], middle_starts[middle + 1])
+                ends, strengths = columns[entries], middle_values[entries]
+                for entry in range(np.searchsorted(ends, len(sums))):
+                    sums[ends[entry]] += weight * strengths[entry]
+
+
+def draw_walks(
+    ends: sp.csr_array,
+    through: Floats,
+    sides: tuple[Bools, Bools],
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[Ints, Ints, float]:
+    """About `count` walks from one side to the other, drawn by weight (Cohen and Lewis 1999).
+
+    Returns:
+        Their ends, and a rate. How often (u, v) is drawn is a Poisson number, independent of any
+        other pair's, with a mean of the rate times Σ_w ends[w, u] · through[w] · ends[w, v].
+    """
+    sums = [np.r_[0, np.cumsum(ends.data * side[ends.indices], dtype=float)] for side in sides]
+    lows, totals = [s[ends.indptr[:-1]] for s in sums], [np.diff(s[ends.indptr]) for s in sums]
+    weights = through * totals[0] * totals[1]
+    rate = count / (weights.sum() or 1)
+    middle = np.repeat(np.arange(len(weights), dtype=np.int32), rng.poisson(rate * weights))
+    u, v = (
+        ends.indices[np.searchsorted(of, low[middle] + total[middle] * share) - 1]
+        for of, low, total in zip(sums, lows, totals, strict=True)
+        for share in [1 - rng.random(len(middle))]
+    )
+    return u, v, float(rate)

@@ -375,7 +375,7 @@ def _history(
             f"The model was fitted on data up to {iso(fitted['origin'])}, so it has seen the "
             f"future of a forecast from {iso(history.origin)}. Fit a new model."
         )
-    history = replace(history, step=Step(**fitted["step"]))
+    history = replace(history, step=Step(**fitted["step"]), limits=model.limits)
     if history.step.length < history.unit.length or not history.span:
         raise InputError(
             f"The model counts in steps of {history.step.label()}, which these data's dates cannot "

@@ -12,7 +12,7 @@ from foregraph.corpus.formats.batch import TAGGED
 from foregraph.corpus.vocabulary.matching import described
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 from foregraph.errors import InputError, check_choice
-from foregraph.graph.cooccurrence import cooccurrence
+from foregraph.graph.cooccurrence import meetings
 from foregraph.run import log
 from foregraph.tables.dates import day_number, parse_dates
 
@@ -107,12 +107,10 @@ def _first_shared_paper(pairs: pl.DataFrame, mentions: pl.DataFrame) -> pl.Serie
     index = mentions.select(id=pl.col("concept").unique())
     numbered = _numbered(mentions, "concept", index)
     papers = int(numbered["paper"].to_numpy().max(initial=-1)) + 1
-    shared = cooccurrence(
-        _incidence(numbered, "paper", (papers, len(index))), np.empty((papers, 0), np.float32)
-    )
-    source = np.repeat(np.arange(len(index), dtype=np.int32), np.diff(shared.starts))
-    first = pl.DataFrame({"source": source, "target": shared.columns, "first": shared.first})
+    shared = meetings(_incidence(numbered, "paper", (papers, len(index))))
+    first = pl.DataFrame({"source": shared.source, "target": shared.target, "first": shared.group})
     ends = _numbered(_numbered(pairs.select("source", "target"), "source", index), "target", index)
+    ends = ends.select(source=pl.max_horizontal(pl.all()), target=pl.min_horizontal(pl.all()))
     return ends.join(first, on=["source", "target"], how="left", maintain_order="left")["first"]
 
 

@@ -14,7 +14,7 @@ from foregraph.corpus.vocabulary.mesh import BRANCHES
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary, flat
 from foregraph.errors import InputError
 from foregraph.graph.adjacency import symmetric_adjacency
-from foregraph.graph.cooccurrence import cooccurrence
+from foregraph.graph.cooccurrence import meetings
 
 
 @dataclass(frozen=True)
@@ -92,13 +92,8 @@ class DatedCorpus:
     @cached_property
     def links(self) -> Edges:
         """Every linked pair of concepts (source > target), dated by its first record."""
-        pairs = cooccurrence(
-            self.records.concepts, np.empty((len(self.records.day), 0), np.float32)
-        )
-        source = np.repeat(np.arange(len(self.concepts), dtype=np.int32), np.diff(pairs.starts))
-        once = np.flatnonzero(source > pairs.columns)
-        once = once[np.argsort(pairs.first[once], kind="stable")]
-        return Edges(source[once], pairs.columns[once], self.records.day[pairs.first[once]])
+        source, target, record = meetings(self.records.concepts)
+        return Edges(source, target, self.records.day[record])
 
     @cached_property
     def named(self) -> sp.csr_array:

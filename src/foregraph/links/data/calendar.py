@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 
 import numpy as np
 
@@ -35,14 +36,17 @@ class Step:
 
     def shift(self, day: int, steps: int) -> int:
         """The day so many steps later. A month's last day stays a month's last day."""
-        after = np.datetime64(day + 1, "D")
-        month = after.astype("datetime64[M]")
-        start, following = (
-            (month + np.timedelta64(steps * self.months + ahead, "M")).astype("datetime64[D]")
-            for ahead in (0, 1)
-        )
-        moved = min(start + (after - month.astype("datetime64[D]")), following)
-        return int(moved.astype(int)) - 1 + steps * self.days
+        return _months_later(day, steps * self.months) + steps * self.days
+
+
+@lru_cache(4096)
+def _months_later(day: int, months: int) -> int:
+    after = np.datetime64(day + 1, "D")
+    month = after.astype("datetime64[M]")
+    start, following = (
+        (month + np.timedelta64(months + ahead, "M")).astype("datetime64[D]") for ahead in (0, 1)
+    )
+    return int(min(start + (after - month.astype("datetime64[D]")), following).astype(int)) - 1
 
 
 YEAR, HALF_YEAR, QUARTER, MONTH = (Step(months=months) for months in (12, 6, 3, 1))

@@ -75,6 +75,7 @@ _CONTEXT_ROOTS = ["HP:0000005", "HP:0012823", "HP:0040279"]
 # A drug class has only other classes below it, and none of its drugs, so few make it broad.
 _MOST_NARROWER, _MOST_NARROWER_CLASSES = 60, 5
 _SUBJECT_SHARE, _TITLE_SHARE = 0.2, 1 / 3
+_MOST_TITLES = 50_000  # enough to tell a share
 _HUB_SHARE, _HUB_TIMES_MEDIAN, _HUB_TITLE_SHARE = 1 / 3, 5, 0.01
 
 
@@ -125,7 +126,8 @@ def _singular(names: pl.Series) -> pl.Series:
 def _in_titles(snapshot: Snapshot, among: Bools, share: float) -> Bools:
     """Those of some concepts whose name is in this share of the titles."""
     corpus, found = snapshot.corpus, np.zeros_like(among)
-    titles = corpus.papers["title"][: count_until(corpus.paper_day, snapshot.day)].drop_nulls()
+    titles = corpus.papers["title"][: count_until(corpus.paper_day, snapshot.day)]
+    titles = titles.gather_every(1 + len(titles) // _MOST_TITLES).drop_nulls()
     for concept in np.flatnonzero(among).tolist():
         name = pl.escape_regex(corpus.concepts["name"][concept])
         found[concept] = titles.str.contains(rf"(?i)\b{name}s?\b").sum() > share * len(titles)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,8 +14,8 @@ from foregraph.corpus.features.dated import DatedCorpus, Edges, count_until
 from foregraph.corpus.features.text import Words, count_words
 from foregraph.corpus.store.folder import read_corpus
 from foregraph.errors import InputError, check_range
-from foregraph.graph.adjacency import symmetric_adjacency
-from foregraph.graph.cooccurrence import cooccurrence
+from foregraph.graph.adjacency import simple_adjacency
+from foregraph.graph.cooccurrence import meetings
 from foregraph.links.data.calendar import (
     STEPS,
     YEAR,
@@ -43,6 +43,26 @@ _MIN_LINKS, _MIN_SHARE = 10, 0.01
 
 
 @dataclass(frozen=True)
+class Limits:
+    """What bounds the time and memory that a large corpus takes. A smaller one meets none of them.
+
+    Attributes:
+        entries: the most neighbours, over all concepts, from which features are computed. Past
+            this, the concepts with the most neighbours keep only their strongest.
+        papers: how many of a snapshot's latest papers give the features of its text.
+        visits: the most pairs that are screened for each one that is wanted. Past this, pairs are
+            drawn at random from the walks, and the others are never visited.
+    """
+
+    entries: int = 16_000_000
+    papers: int = 200_000
+    visits: int = 5_000
+
+
+NO_LIMITS = Limits(2**60, 2**60, 2**60)
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """The concepts and links known on one day. Ages are counted in `step`s."""
 
@@ -50,6 +70,7 @@ class Snapshot:
     day: int
     step: Step
     memo: Memo
+    limits: Limits = field(default_factory=Limits)
 
     @property
     def size(self) -> int:
@@ -59,13 +80,17 @@ class Snapshot:
     def links(self) -> Edges:
         return self.corpus.links.between(-np.inf, self.day)
 
-    @cached_property
+    @property
     def adjacency(self) -> sp.csr_array:
-        return symmetric_adjacency(self.links.source, self.links.target, self.size)
+        links = self.links
+        build = partial(simple_adjacency, links.source, links.target, self.size)
+        return self.memo.get_large(("adjacency", self.day), len(links) // 2, build)
 
     @cached_property
     def degree(self) -> Floats:
-        return np.asarray(np.diff(self.adjacency.indptr), np.float32)
+        return self.memo.get(
+            ("degree", self.day), lambda: np.diff(self.adjacency.indptr).astype("f")
+        )
 
     @property
     def unlinked_pairs(self) -> int:
@@ -101,6 +126,7 @@ class History:
     notes: tuple[str, ...] = ()
     memo: Memo = field(default_factory=Memo)
     min_papers: int = 1
+    limits: Limits = field(default_factory=Limits)
 
     def all_notes(self) -> list[str]:
         """The notes, any indexing lag, and what the cleaning rules dropped."""
@@ -122,7 +148,7 @@ class History:
         return self.step.shift(self.origin, -steps_back)
 
     def at(self, day: int) -> Snapshot:
-        return Snapshot(self.corpus, min(day, self.origin), self.step, self.memo)
+        return Snapshot(self.corpus, min(day, self.origin), self.step, self.memo, self.limits)
 
     @cached_property
     def present(self) -> Snapshot:
@@ -154,9 +180,9 @@ class History:
         if self.min_papers > 1:
             key = "taken up", self.min_papers
             links, first_day = self.memo.get(key, lambda: _taken_up(self.corpus, self.min_papers))
-        rows = np.arange(*(count_until(links.day, day) for day in (after, min(until, self.origin))))
-        rows = rows[(links.source[rows] < self.at(known).size) & (first_day[rows] > known)]
-        return Edges(links.source[rows], links.target[rows], links.day[rows])
+        rows = slice(*(count_until(links.day, day) for day in (after, min(until, self.origin))))
+        is_new = (links.source[rows] < self.at(known).size) & (first_day[rows] > known)
+        return Edges(*(column[rows][is_new] for column in (links.source, links.target, links.day)))
 
     def new_pairs(self, steps_back: int, period: int) -> Pairs:
         """The pairs of a past snapshot that linked in the step `period` (from 0) after it."""
@@ -194,14 +220,13 @@ def _taken_up(corpus: DatedCorpus, papers: int) -> tuple[Edges, Ints]:
     An edge that names no paper stands for as many as its count.
     """
     records = corpus.records
-    counts = np.where(records.paper < 0, records.weight, 1)[:, None]
-    pairs = cooccurrence(records.concepts, counts, least=papers)
-    source = np.repeat(np.arange(len(corpus.concepts), dtype=np.int32), np.diff(pairs.starts))
-    once = np.flatnonzero((source > pairs.columns) & (pairs.first >= 0))
-    once = once[np.argsort(pairs.first[once], kind="stable")]
-    first = cooccurrence(records.concepts, counts).first[once]
-    links = Edges(source[once], pairs.columns[once], records.day[pairs.first[once]])
-    return links, records.day[first]
+    source, target, last = meetings(
+        records.concepts, np.where(records.paper < 0, records.weight, 1), least=papers
+    )
+    every = Pairs(corpus.links.source, corpus.links.target).keys
+    order = np.argsort(every)
+    places = order[np.searchsorted(every, Pairs(source, target).keys, sorter=order)]
+    return Edges(source, target, records.day[last]), corpus.links.day[places]
 
 
 def _left_out(corpus: DatedCorpus) -> list[str]:

@@ -6,7 +6,7 @@ from threading import Lock
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-# Matrices derived from snapshots are kept while they cover this many links in all.
+# Each kind of matrix derived from snapshots is kept while it covers this many links in all.
 LINKS_IN_MEMORY = 8_000_000
 
 
@@ -23,7 +23,7 @@ class Memo:
     def __init__(self, saved: Mapping[str, Callable[[], Any]] | None = None) -> None:
         self._saved = saved or {}
         self._results: dict[Hashable, Any] = {}
-        self._sizes: OrderedDict[Hashable, int] = OrderedDict()
+        self._sizes: dict[Hashable, OrderedDict[Hashable, int]] = {}
         self._locks: dict[Hashable, Lock] = {}
         self._evicting = Lock()
 
@@ -34,13 +34,17 @@ class Memo:
                 result = self._results[key] = self._saved.get(repr(key), compute)()
             return result
 
-    def get_large(self, key: Hashable, links: int, compute: Callable[[], T]) -> T:
-        """Like `get`, for something the size of a graph; the least recently used is forgotten."""
+    def get_large(self, key: tuple[Hashable, ...], links: int, compute: Callable[[], T]) -> T:
+        """Like `get`, for something the size of a graph.
+
+        Of those whose keys start alike, the least recently used is forgotten.
+        """
         with self._evicting:
-            if self._sizes.pop(key, None) is None:
-                while self._sizes and links + sum(self._sizes.values()) > LINKS_IN_MEMORY:
-                    self._results.pop(self._sizes.popitem(last=False)[0], None)
-            self._sizes[key] = links
+            sizes = self._sizes.setdefault(key[0], OrderedDict())
+            if sizes.pop(key, None) is None:
+                while sizes and links + sum(sizes.values()) > LINKS_IN_MEMORY:
+                    self._results.pop(sizes.popitem(last=False)[0], None)
+            sizes[key] = links
         return self.get(key, compute)
 
     def of_days(self, days: Collection[int]) -> dict[str, Any]:

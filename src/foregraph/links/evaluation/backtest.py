@@ -1,7 +1,6 @@
 """How the same query did on the data's own past, beside the baselines."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,8 +14,7 @@ from foregraph.links.data.calendar import Step, iso
 from foregraph.links.data.history import History
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.base import EARLIER, LinkModel
-from foregraph.links.models.baselines import baselines
-from foregraph.links.ranking.candidates import BlockScores, Candidates, best_pairs
+from foregraph.links.models.baselines import baseline_rankers
 from foregraph.links.ranking.listing import capped, link_table, oriented, rank_pairs
 from foregraph.links.ranking.query import Scope
 from foregraph.links.ranking.survival import Predictor
@@ -154,15 +152,13 @@ def run_backtest(
     ends = oriented(ranking.pairs, candidates)
     table = link_table(earlier, predictor, ends, ranking.hazards, {horizon: steps}, query.sort)
     links = history.new_links(earlier.origin, earlier.origin, until)
-    truth = _among(Pairs(links.source, links.target), candidates)
+    made = Pairs(links.source, links.target)
+    truth = made[candidates.holds(made)]
     linked = Pairs.of(table["u"].to_numpy(), table["v"].to_numpy()).isin(truth)
     hits = {model.name: linked[:DEPTH]}
-    for name, scores in baselines(snapshot).items():
+    for name, rank in baseline_rankers(snapshot, candidates, model.seed).items():
         if name != model.name:
-            listed = capped(
-                partial(_best, scores), candidates, min(depth, DEPTH), query.per_concept
-            )
-            hits[name] = listed.isin(truth)
+            hits[name] = capped(rank, candidates, min(depth, DEPTH), query.per_concept).isin(truth)
     every = len(history.corpus.links.between(earlier.origin, until))
     seen = len(replace(history, min_papers=1).new_links(earlier.origin, earlier.origin, until))
     shown = table.select("source", "target", "source_name", "target_name", f"p_{horizon}", "lift")
@@ -197,15 +193,6 @@ def _fitted_by(earlier: History, model: LinkModel, history: History) -> LinkMode
     else:
         model.state[EARLIER] = copy.fit(earlier).state
     return copy
-
-
-def _among(pairs: Pairs, candidates: Candidates) -> Pairs:
-    fits = pairs.join(candidates.first, candidates.second)
-    return pairs[fits & ~pairs.isin(Pairs(*candidates.linked.nonzero()))]
-
-
-def _best(scores: BlockScores, candidates: Candidates, count: int) -> Pairs:
-    return best_pairs(scores, candidates, count)[0]
 
 
 def _curve(method: str, hits: Bools) -> pl.DataFrame:

@@ -15,11 +15,18 @@ from foregraph.errors import InputError, check_range
 from foregraph.learn.model import Model
 from foregraph.links.data.calendar import iso
 from foregraph.links.data.examples import Examples, Predictions, Study
-from foregraph.links.data.history import DateLike, History, Snapshot, read_history
+from foregraph.links.data.history import (
+    NO_LIMITS,
+    DateLike,
+    History,
+    Limits,
+    Snapshot,
+    read_history,
+)
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.ranking.candidates import BlockScores, Candidates, Sample, best_pairs
 from foregraph.links.ranking.rate import RateRule
-from foregraph.links.ranking.sampling import Outcome, outcomes
+from foregraph.links.ranking.sampling import SHORTLIST, Outcome, is_large, outcomes, screened
 from foregraph.tables.read import TableSource
 
 # Where a model's state keeps that of its backtest, so that a new query needs no new fit.
@@ -62,6 +69,7 @@ class LinkModel(Model, ABC):
             "step": asdict(history.step),
             "links_from": history.corpus.links_from,
             "rate_rule": asdict(RateRule()),
+            "limits": asdict(history.limits),
             "min_papers": history.min_papers,
             "graph_size": [history.present.size, len(history.present.links)],
             **self._learn(history),
@@ -73,6 +81,11 @@ class LinkModel(Model, ABC):
         # A file of version 0.2.0 names no rule, and was made with this one.
         unnamed = {"rise": 1, "late_level": 0, "noise": 0, "follows_falls": False}
         return RateRule(**self.state.get("rate_rule", unnamed))
+
+    @property
+    def limits(self) -> Limits:
+        # A file of version 0.2.0 names none, and had none.
+        return Limits(**self.state["limits"]) if "limits" in self.state else NO_LIMITS
 
     @property
     def fingerprint(self) -> str:
@@ -184,5 +197,7 @@ class ScoreModel(LinkModel):
         return np.outer(self.scores(snapshot, pairs), self.state["slopes"])
 
     def shortlist(self, snapshot: Snapshot, candidates: Candidates, count: int) -> Sample:
+        if is_large(snapshot):
+            return screened(snapshot, candidates, max(SHORTLIST, 4 * count), self.seed)
         pairs, _ = best_pairs(self.block_scores(snapshot), candidates, count)
         return Sample(pairs, np.ones(len(pairs), np.float32))

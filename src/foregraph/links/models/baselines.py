@@ -1,18 +1,71 @@
 """The simple rankings that a backtest sets beside a model."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import eigsh
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal, scaled
-from foregraph.graph.walks import RowWalks
+from foregraph.graph.cooccurrence import cooccurrence_values
+from foregraph.graph.similarity import pair_dots
+from foregraph.graph.walks import RowWalks, shared_sums
 from foregraph.links.data.history import Snapshot
+from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.heuristics import HEURISTICS
-from foregraph.links.ranking.candidates import BlockScores
-from foregraph.links.ranking.sampling import Screen
+from foregraph.links.ranking.candidates import BlockScores, Candidates, best_pairs
+from foregraph.links.ranking.sampling import (
+    SHORTLIST,
+    Screen,
+    decayed,
+    is_large,
+    record_weights,
+    screened,
+)
 
+Ranker = Callable[[Candidates, int], Pairs]
 _CROSSING = 0.9  # of the links, in a graph that counts as two-sided
+
+
+def baseline_rankers(snapshot: Snapshot, candidates: Candidates, seed: int) -> dict[str, Ranker]:
+    """Each baseline's way to find the best of these candidates, or of fewer.
+
+    On a large graph they all rank one shortlist, by their scores on the whole graph.
+    """
+    if not is_large(snapshot):
+        return {name: partial(_best, scores) for name, scores in baselines(snapshot).items()}
+    pairs = screened(snapshot, candidates, SHORTLIST, seed).pairs
+    return {
+        name: partial(_first, pairs[np.lexsort((pairs.keys, -scores))])
+        for name, scores in _of_pairs(snapshot, pairs).items()
+    }
+
+
+def _best(scores: BlockScores, candidates: Candidates, count: int) -> Pairs:
+    return best_pairs(scores, candidates, count)[0]
+
+
+def _first(ranked: Pairs, candidates: Candidates, count: int) -> Pairs:
+    return ranked[candidates.holds(ranked)][:count]
+
+
+def _of_pairs(snapshot: Snapshot, pairs: Pairs) -> dict[str, Floats]:
+    """The `baselines` for listed pairs. Three steps cost too much, unless at a low rank."""
+    sides, (u, v) = two_sides(snapshot), snapshot.by_degree(pairs)
+    if sides is not None and (three_steps := Screen.of(snapshot).three_steps):
+        signed = sides * snapshot.degree
+        return {
+            "degree-product": -signed[u] * signed[v],
+            "three-step-walk": pair_dots(*three_steps, u, v),
+        }
+    named = {kind.name: kind().values(snapshot, pairs) for kind in HEURISTICS}
+    members, weights, ages = record_weights(snapshot)
+    graph = snapshot.adjacency
+    values = cooccurrence_values(members, weights * decayed(ages, 1))
+    counts = sp.csr_array((values, graph.indices, graph.indptr), graph.shape)
+    return named | {"decayed-walk": shared_sums(counts, reciprocal(counts.sum(axis=1)), u, v)}
 
 
 def baselines(snapshot: Snapshot) -> dict[str, BlockScores]:

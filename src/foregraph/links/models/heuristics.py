@@ -7,7 +7,7 @@ import numpy as np
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
-from foregraph.graph.walks import RowWalks, multiplex, pair_walks
+from foregraph.graph.walks import RowWalks, shared_sums
 from foregraph.links.data.examples import Study
 from foregraph.links.data.history import Snapshot
 from foregraph.links.data.pairs import Pairs
@@ -34,8 +34,7 @@ class Heuristic(ScoreModel):
         graph, degree = snapshot.adjacency, snapshot.degree
         weight, shared = self.bridge_weight(degree), np.zeros(len(pairs), np.float32)
         if weight is not None:
-            half = multiplex(graph, [np.sqrt(weight)[graph.indices]])
-            shared = pair_walks(half, half, *snapshot.by_degree(pairs))[0]
+            shared = shared_sums(graph, weight, *snapshot.by_degree(pairs))
         return self.combine(shared, degree[pairs.u], degree[pairs.v])
 
     def scores(self, snapshot: Snapshot, pairs: Pairs) -> Floats:

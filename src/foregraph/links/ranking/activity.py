@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from foregraph.arrays import Floats
+from foregraph.arrays import Floats, Ints
+from foregraph.graph.compiled import kernel
 from foregraph.links.data.history import History, Snapshot
 from foregraph.links.ranking.sampling import decayed, record_weights
 
@@ -15,6 +16,15 @@ def _log_activity(snapshot: Snapshot) -> Floats:
     return activity.astype(np.float64)
 
 
+@kernel
+def _over(rates: Floats, source: Ints, target: Ints) -> float:
+    """The sum of the products of the links' two ends."""
+    total = 0.0
+    for link in range(len(source)):
+        total += rates[source[link]] * rates[target[link]]
+    return total
+
+
 def activity_effects(history: History) -> Floats:
     """A number for each concept. A pair's two add up to its log odds, but for a constant.
 
@@ -25,11 +35,12 @@ def activity_effects(history: History) -> Floats:
 
     before, new = history.at(history.day(1)), history.new_pairs(1, 0)
     x, old = _log_activity(before), before.links
+    mean = np.mean(x[new.u] + x[new.v]) if len(new) else 0
 
     def loss(power: float) -> float:
         rates = np.exp(power * x)
-        unlinked = (rates.sum() ** 2 - rates @ rates) / 2 - rates[old.source] @ rates[old.target]
-        return float(np.log(max(unlinked, 1e-300)) - power * np.mean(x[new.u] + x[new.v]))
+        unlinked = (rates.sum() ** 2 - rates @ rates) / 2 - _over(rates, old.source, old.target)
+        return float(np.log(max(unlinked, 1e-300)) - power * mean)
 
     power = minimize_scalar(loss, bounds=(0, 1.5), options={"xatol": 1e-3}).x if len(new) else 1
     effects: Floats = power * _log_activity(history.present)

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Floats, Ints
+from foregraph.graph.adjacency import has_entries
 from foregraph.graph.compiled import kernel
 from foregraph.links.data.pairs import Pairs
 from foregraph.parallel import cluster_map, cluster_threads, thread_map
@@ -31,11 +32,21 @@ class Candidates:
         allowed = np.ones(linked.shape[0], bool) if allowed is None else allowed
         return cls(linked, allowed, allowed)
 
+    def holds(self, pairs: Pairs) -> Bools:
+        joins = pairs.join(self.first, self.second) & (pairs.u != pairs.v)
+        return joins & ~has_entries(self.linked, pairs.u, pairs.v)
+
+    @property
+    def cells(self) -> int:
+        """About how many pairs `blocks` covers."""
+        is_triangle = np.array_equal(self.first, self.second)
+        return int(self.first.sum()) * len(self.first) // (1 + is_triangle)
+
     def blocks(self) -> Iterator[tuple[Ints, int]]:
         """Rows and widths that cover every candidate."""
         size, rows = len(self.first), np.flatnonzero(self.first)
         is_triangle = np.array_equal(self.first, self.second)
-        height = min(max(32, _CELLS_A_BLOCK // size), 1 + size // 8)
+        height = min(max(64, _CELLS_A_BLOCK // size), 1 + size // 8)
         for start in range(0, len(rows), height):
             block = rows[start : start + height]
             yield block, int(block[-1]) + 1 if is_triangle else size
@@ -55,10 +66,32 @@ class Sample:
     pairs: Pairs
     chance: Floats
     threshold: float = 0.0  # pairs of at least this size were sure to be drawn
+    rate: float = 0.0  # or else each was drawn a Poisson number of times, with mean rate · size
 
     def chance_of(self, sizes: Floats) -> Floats:
-        chances: Floats = sizes / np.maximum(sizes, self.threshold)
+        chances: Floats = (
+            -np.expm1(-self.rate * sizes)
+            if self.rate
+            else sizes / np.maximum(sizes, self.threshold)
+        )
         return chances
+
+    def subsample(self, sizes: Floats, count: int, seed: int) -> "Sample":
+        """`count` of these pairs, so that their chances follow `sizes` as far as they can."""
+        if len(sizes) <= count:
+            return self
+        weights = sizes.astype(np.float64) / self.chance
+        priorities = weights / _uniforms(self.pairs.keys, seed)
+        threshold = np.partition(priorities, -count - 1)[-count - 1]
+        kept = priorities > threshold
+        chance = self.chance[kept] * np.minimum(weights[kept] / threshold, 1)
+        return Sample(self.pairs[kept], chance.astype(np.float32))
+
+    def including(self, pairs: Pairs) -> "Sample":
+        """With some pairs that are sure to be in it."""
+        others = ~self.pairs.isin(pairs)
+        chance = np.r_[self.chance[others], np.ones(len(pairs), np.float32)]
+        return Sample(self.pairs[others] + pairs, chance)
 
 
 def sample_pairs(sizes: BlockScores, candidates: Candidates, count: int, seed: int) -> Sample:

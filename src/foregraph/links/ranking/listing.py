@@ -8,7 +8,7 @@ import polars as pl
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import symmetric_adjacency
-from foregraph.graph.walks import multiplex, pair_walks
+from foregraph.graph.walks import shared_sums
 from foregraph.links.data.history import History, Snapshot
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.ranking.candidates import Candidates
@@ -105,9 +105,12 @@ def link_table(
 def with_linked_since(table: pl.DataFrame, history: History) -> pl.DataFrame:
     """A given pair that is already linked gets its date and no probability, and goes last."""
     links = history.corpus.links
-    keys = pl.Series(Pairs.of(table["u"].to_numpy(), table["v"].to_numpy()).keys)
-    days = pl.Series(links.day).cast(pl.Date)
-    since = keys.replace_strict(Pairs(links.source, links.target).keys, days, default=None)
+    given = Pairs.of(table["u"].to_numpy(), table["v"].to_numpy())
+    every = Pairs(links.source, links.target)
+    rows = np.flatnonzero(np.isin(every.u, given.u, kind="table"))
+    rows = rows[every[rows].isin(given)]
+    days = pl.Series(links.day[rows]).cast(pl.Date)
+    since = pl.Series(given.keys).replace_strict(every[rows].keys, days, default=None)
     if not since.count():
         return table
     table = table.with_columns(
@@ -117,6 +120,5 @@ def with_linked_since(table: pl.DataFrame, history: History) -> pl.DataFrame:
 
 
 def shared_neighbours(snapshot: Snapshot, pairs: Pairs) -> Ints:
-    graph = multiplex(snapshot.adjacency, [snapshot.adjacency.data])
-    counts: Ints = pair_walks(graph, graph, *snapshot.by_degree(pairs))[0].astype(np.int64)
-    return counts
+    counts = shared_sums(snapshot.adjacency, np.ones(snapshot.size), *snapshot.by_degree(pairs))
+    return counts.astype(np.int64)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Ints
 from foregraph.errors import InputError, check_choice, check_range
-from foregraph.graph.adjacency import symmetric_adjacency
+from foregraph.graph.adjacency import has_entries, simple_adjacency, symmetric_adjacency
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.generic import CONTEXT, generic_reasons
 from foregraph.links.data.history import History, Snapshot
@@ -137,11 +137,13 @@ class Scope:
             patterns[filters.RETRACTED] = partial(filters.retracted, snapshot)
         if len(known := self.known[self.known.u < size]):
             patterns[filters.KNOWN] = partial(symmetric_adjacency, known.u, known.v, size)
-        left_out = {}
+        left_out, removed = {}, sp.csr_array(linked.shape, dtype=np.float32)
         for kind, pattern in patterns.items():
             if (pairs := filters.between(pattern(), first, second)).nnz:
-                before, linked = linked.nnz, linked + pairs
-                left_out[kind] = (linked.nnz - before) // 2
+                pairs.data = (~has_entries(linked, *pairs.tocoo().coords)).astype(np.float32)
+                before, removed = removed.nnz, removed + pairs
+                left_out[kind] = (removed.nnz - before) // 2
+        linked = linked + removed if removed.nnz else linked
         counted = {kind: count for kind, count in left_out.items() if count}
         return Selection(Candidates(linked, first, second), generic, counted)
 
@@ -156,8 +158,13 @@ def _names_by_reason(snapshot: Snapshot, reasons: pl.Series, hidden: Bools) -> d
 def linked_so_far(history: History) -> sp.csr_array:
     """Links among the origin's concepts, including those that came too late for the fit."""
     links, size = history.corpus.links, history.present.size
-    known = links.source < size
-    return symmetric_adjacency(links.source[known], links.target[known], size)
+    later = links.between(history.origin, np.inf)
+    known = later.source < size
+    if not known.any():
+        return history.present.adjacency
+    return history.present.adjacency + simple_adjacency(
+        later.source[known], later.target[known], size
+    )
 
 
 def resolve(query: Query, concepts: Concepts, known: Table | None) -> Scope:

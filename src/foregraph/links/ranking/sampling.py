@@ -2,23 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
+import polars as pl
 import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.corpus.features.dated import count_until
-from foregraph.graph.adjacency import normalised, reciprocal
+from foregraph.graph.adjacency import first_rows, normalised, reciprocal
 from foregraph.graph.compiled import kernel
-from foregraph.graph.cooccurrence import cooccurrence
+from foregraph.graph.cooccurrence import Cooccurrence, Strongest, cooccurrence
 from foregraph.graph.similarity import pair_dots
 from foregraph.graph.svd import truncated_svd
-from foregraph.graph.walks import RowWalks
+from foregraph.graph.walks import RowWalks, draw_walks, shared_sums
 from foregraph.links.data.history import TRAINING_STEPS, History, Snapshot
-from foregraph.links.ranking.candidates import Candidates, Sample, sample_pairs
+from foregraph.links.data.pairs import Pairs
+from foregraph.links.ranking.candidates import Candidates, Sample, best_pairs, sample_pairs
 from foregraph.parallel import one_blas_thread
 
 SAMPLE_SIZE = 50_000
+SHORTLIST = 200_000  # the pairs of a large graph that a simple score ranks
 _MAX_POSITIVES = 40_000
 # A step's weight in a fit, relative to the step after it.
 _RECENCY = 0.6
@@ -27,6 +31,8 @@ _LATER_STEPS = 0.3
 # A graph in which this share of two-step walks closes a triangle needs no three-step walk.
 _CLOSED = 0.05
 _COLUMNS_AT_ONCE = 4096  # few enough for a product to stay in the processor's cache
+_DRAWS_A_PLACE, _TRIAL_DRAWS, _MOST_DRAWS = 8, 20_000, 30_000_000
+_HUBS = 2048
 
 
 def decayed(ages: Floats, half_life: float) -> Floats:
@@ -40,7 +46,46 @@ def record_weights(snapshot: Snapshot) -> tuple[sp.csr_array, Floats, Floats]:
     records = snapshot.corpus.records
     known = count_until(records.day, snapshot.day)
     weights = np.log2(1 + records.weight[:known].clip(1e-3, 1e12))
-    return records.concepts[:known, : snapshot.size], weights, snapshot.ages(records.day)
+    return first_rows(records.concepts, known, snapshot.size), weights, snapshot.ages(records.day)
+
+
+def neighbours(snapshot: Snapshot) -> Cooccurrence:
+    """Co-occurrences by five weights.
+
+    They are the records with half-lives of three steps, one step and a third of one; all records
+    alike; and the second, shared out among a record's concepts. Past the limit on entries, a row
+    keeps the neighbours that add most to a walk.
+    """
+
+    def count() -> Cooccurrence:
+        members, weights, ages = record_weights(snapshot)
+        partners = np.maximum(np.diff(members.indptr) - 1, 1).astype(np.float32)
+        slow, medium, fast = (weights * decayed(ages, half_life) for half_life in (3, 1, 1 / 3))
+        cut = None
+        if 2 * len(snapshot.links) > snapshot.limits.entries:
+            most = _longest_row(snapshot.degree, snapshot.limits.entries)
+            cut = Strongest(most, (members.T @ slow) ** np.float32(-0.5))
+        kinds = np.column_stack([slow, medium, fast, weights, medium / partners])
+        return cooccurrence(members, kinds, cut)
+
+    # Only a screen and the features that follow it need this, so it need not last.
+    key = Cooccurrence, snapshot.day, snapshot.step
+    return snapshot.memo.get_large(key, 2 * len(snapshot.links), count)
+
+
+def _longest_row(degree: Floats, entries: float) -> int:
+    """The length to which rows must be cut, so that they hold so many entries in all."""
+    longer = len(degree) - np.bincount(degree.astype(np.int64)).cumsum()
+    return max(1, int(np.searchsorted(longer.cumsum(), entries, side="right")))
+
+
+def is_large(snapshot: Snapshot) -> bool:
+    """Whether scoring all of its pairs on the whole graph is past the limits."""
+    return 2 * len(snapshot.links) > snapshot.limits.entries or _is_wide(snapshot)
+
+
+def _is_wide(snapshot: Snapshot) -> bool:
+    return snapshot.size**2 // 2 > snapshot.limits.visits * SAMPLE_SIZE
 
 
 class Screen:
@@ -53,53 +98,101 @@ class Screen:
 
     @one_blas_thread()
     def __init__(self, snapshot: Snapshot) -> None:
-        members, weights, ages = record_weights(snapshot)
-        found = cooccurrence(members, (weights * decayed(ages, 1))[:, None])
+        found, size = neighbours(snapshot), snapshot.size
         pattern = found.columns, found.starts.astype(np.int32)
-        self.recent = sp.csr_array((np.sqrt(found.weights[:, 0]), *pattern), (snapshot.size,) * 2)
-        strength = self.recent.sum(axis=1)
-        self._through = reciprocal(strength)
+        self.recent = sp.csr_array((np.sqrt(found.weights[1]), *pattern), (size, size))
+        is_cut = self.recent.nnz < 2 * len(snapshot.links)
+        self._ends = self.recent.T.tocsr() if is_cut else self.recent
+        strength, self._is_wide = self.recent.sum(axis=1), _is_wide(snapshot)
         activity = (strength + 0.02 * strength.mean()) * np.sqrt(0.3 / strength.sum())
         self._activity = activity.astype(np.float32)
-        self._two_steps = float(np.clip(self._closure() / _CLOSED, 0.02, 1))
-        self.closes_triangles = self._two_steps == 1
-        self._walks = RowWalks(self.recent, self._two_steps * self._through)
-        self._three_steps = None
-        if not self.closes_triangles:
-            operator = normalised(self.recent)
-            basis, _ = truncated_svd(operator, 64, seed=0)
-            values, axes = np.linalg.eigh(basis.T @ (operator @ basis))
-            vectors = np.ascontiguousarray(np.sqrt(strength)[:, None] * (basis @ axes), np.float32)
-            self._three_steps = vectors * ((1 - self._two_steps) * values**3), vectors
-
-    def _closure(self) -> float:
-        """The share of two-step walks that end at a neighbour of their start."""
-        size = len(self._through)
-        rows = np.unique(np.linspace(0, size - 1, 64).astype(int))
-        walks = RowWalks(self.recent, self._through)(rows, size)
-        return float((self.recent[rows].sign() * walks).sum() / max(walks.sum(), 1e-30))
+        through = reciprocal(self._ends.sum(axis=1))
+        walks = RowWalks(self.recent, through, self._ends)
+        closure = _closure(walks, snapshot.adjacency) / _CLOSED
+        self._two_steps = float(np.clip(closure, 0 if self._is_wide else 0.02, 1))
+        self.closes_triangles, self._through = self._two_steps == 1, self._two_steps * through
+        self._walks = (
+            walks if self.closes_triangles else RowWalks(self.recent, self._through, self._ends)
+        )
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Screen":
-        # It takes about a tenth of the memory of a snapshot's features.
+        # It takes far less memory than a snapshot's features.
         key = "screen", snapshot.day, snapshot.step
-        return snapshot.memo.get_large(key, len(snapshot.links) // 10, lambda: cls(snapshot))
+        return snapshot.memo.get_large(key, len(snapshot.links) // 4, lambda: cls(snapshot))
+
+    @cached_property
+    @one_blas_thread()
+    def three_steps(self) -> tuple[Floats, Floats] | None:
+        """Two vectors a concept, whose products are that walk; None where triangles close."""
+        if self.closes_triangles:
+            return None
+        graph = (self.recent + self._ends) / 2
+        operator = normalised(graph)
+        basis, _ = truncated_svd(operator, 64, seed=0)
+        values, axes = np.linalg.eigh(basis.T @ (operator @ basis))
+        vectors = np.sqrt(graph.sum(axis=1))[:, None] * (basis @ axes)
+        vectors = np.ascontiguousarray(vectors, np.float32)
+        return vectors * ((1 - self._two_steps) * values**3), vectors
 
     def __call__(self, rows: Ints, width: int, cubed: bool = False) -> Floats:
-        block = self._walks(rows, width)
+        block, three = self._walks(rows, width), self.three_steps
         for start in range(0, width, _COLUMNS_AT_ONCE):
             columns = slice(start, min(start + _COLUMNS_AT_ONCE, width))
-            three = self._three_steps
             longer = three[0][rows] @ three[1][columns].T if three else None
             _complete(block, start, self._activity[rows], self._activity[columns], longer, cubed)
         return block
 
     def of_pairs(self, two_step_walks: Floats, u: Ints, v: Ints) -> Floats:
-        """The same scores for listed pairs, given their walks over `recent`."""
+        """The sizes by which `sample` draws listed pairs, given their walks over `recent`."""
         scores: Floats = self._two_steps * two_step_walks + self._activity[u] * self._activity[v]
-        if self._three_steps:
-            scores += np.maximum(pair_dots(*self._three_steps, u, v), 0)
-        return scores
+        return scores if self._is_wide else scores + self._longer(u, v)
+
+    def _longer(self, u: Ints, v: Ints) -> Floats | float:
+        return np.maximum(pair_dots(*self.three_steps, u, v), 0) if self.three_steps else 0
+
+    def sample(self, candidates: Candidates, count: int, seed: int) -> Sample:
+        """About `count` pairs, with chances in proportion to their scores."""
+        if self._is_wide:
+            return self._drawn(candidates, count, seed)[0]
+        _ = self.three_steps  # once, and not in each thread
+        return sample_pairs(self, candidates, count, seed)
+
+    def best(self, candidates: Candidates, count: int, seed: int, visits: float) -> Sample:
+        """The pairs that score well, and a weighted sample of the rest: `count` in all."""
+        _ = self.three_steps
+        if candidates.cells <= visits * count:
+            return sample_pairs(partial(self, cubed=True), candidates, count, seed)
+        drawn, sizes = self._drawn(candidates, _DRAWS_A_PLACE * count, seed)
+        sizes = sizes + self._longer(drawn.pairs.u, drawn.pairs.v)
+        return drawn.subsample(sizes.astype(np.float64) ** 3, count, seed)
+
+    def _drawn(self, candidates: Candidates, count: int, seed: int) -> tuple[Sample, Floats]:
+        """Pairs at the ends of random walks, and their sizes. No other pair is visited.
+
+        Activity is one more bridge, which all concepts share. Three steps cannot be drawn.
+        """
+        rng, sides = np.random.default_rng(seed), (candidates.first, candidates.second)
+        bridges = sp.vstack([self._ends, sp.csr_array(self._activity[None])], format="csr")
+        draw = partial(draw_walks, bridges, np.r_[self._through, 1], sides)
+        trial = candidates.holds(Pairs.of(*draw(_TRIAL_DRAWS, rng)[:2]))
+        *ends, rate = draw(min(count / max(trial.mean(), 1e-3), _MOST_DRAWS), rng)
+        pairs = Pairs.from_keys(pl.Series(Pairs.of(*ends).keys).sort().unique().to_numpy())
+        pairs = pairs[candidates.holds(pairs)]
+        u, v, length = pairs.u, pairs.v, np.diff(self.recent.indptr)
+        swap = length[u] < length[v]
+        sizes = shared_sums(self.recent, self._through, np.where(swap, v, u), np.where(swap, u, v))
+        sizes += self._activity[u] * self._activity[v]
+        ways = np.add(sides[0][u] & sides[1][v], sides[0][v] & sides[1][u], dtype=np.float32)
+        return Sample(pairs, -np.expm1(-rate * ways * sizes), rate=2 * rate), sizes
+
+
+def _closure(walks: RowWalks, adjacency: sp.csr_array) -> float:
+    """The share of two-step walks that end at a neighbour of their start."""
+    size = adjacency.shape[0]
+    rows = np.unique(np.linspace(0, size - 1, 64).astype(int))
+    ends = walks(rows, size)
+    return float((adjacency[rows] * ends).sum() / max(ends.sum(), 1e-30))
 
 
 @kernel
@@ -121,14 +214,32 @@ def unlinked_sample(snapshot: Snapshot, seed: int) -> Sample:
 
     def draw() -> Sample:
         # The day enters the seed so that successive snapshots draw different pairs.
-        return sample_pairs(
-            Screen.of(snapshot),
+        return Screen.of(snapshot).sample(
             Candidates.among(snapshot.adjacency),
             SAMPLE_SIZE,
             seed * 100_003 + snapshot.day % 100_003,
         )
 
     return snapshot.memo.get(("sample", snapshot.day, snapshot.step, seed), draw)
+
+
+def screened(snapshot: Snapshot, candidates: Candidates, count: int, seed: int) -> Sample:
+    """A shortlist: every pair that screens well, and a weighted sample of the rest.
+
+    On a large graph the screen sees less of the hubs, so their pairs are added to it.
+    """
+    sample = Screen.of(snapshot).best(candidates, count, seed, snapshot.limits.visits)
+    if not is_large(snapshot):
+        return sample
+    degree = snapshot.degree
+    hubs = np.zeros_like(candidates.first)
+    hubs[np.argsort(-degree * candidates.first, kind="stable")[:_HUBS]] = True
+    of_hubs = Candidates(candidates.linked, hubs & candidates.first, candidates.second)
+    return sample.including(best_pairs(partial(_products, degree), of_hubs, count // 4 + 1)[0])
+
+
+def _products(degree: Floats, rows: Ints, width: int) -> Floats:
+    return degree[rows, None] * degree[:width]
 
 
 @dataclass(frozen=True)

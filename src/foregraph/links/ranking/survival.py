@@ -80,7 +80,7 @@ class Ranking:
 
     Attributes:
         shortlisted: how many pairs were scored in full.
-        missed: an estimate of how many pairs outside the shortlist belong on the list.
+        missed: an estimate of how many of the true best pairs were outside the shortlist.
     """
 
     pairs: Pairs
@@ -89,8 +89,22 @@ class Ranking:
     missed: float
 
     @property
+    def share_missed(self) -> float:
+        return self.missed / max(len(self.pairs), 1)
+
+    @property
     def loses_much(self) -> bool:
         return self.missed > max(5, 0.1 * len(self.pairs))
+
+
+def _missed(chances: Floats, count: int) -> float:
+    """How many of the true best `count` pairs a list lacks, given its rows' chances to be scored.
+
+    A row stands for 1 / chance pairs. The true best end where the rows stand for `count` of them.
+    """
+    stood_for = np.r_[0, np.cumsum(1 / chances.astype(np.float64))]
+    total = min(count, stood_for[-1])
+    return float(total - np.interp(total, stood_for, np.arange(len(stood_for))))
 
 
 class Predictor:
@@ -158,7 +172,7 @@ class Predictor:
             shortlist = self.model.shortlist(self.snapshot, candidates, wanted)
             hazards = self.hazards(shortlist.pairs)
             best = np.argsort(-probability(hazards, horizon), kind="stable")[:count]
-            missed = min(float((1 / shortlist.chance[best] - 1).sum()), count)
+            missed = _missed(shortlist.chance[best], count)
             ranking = Ranking(shortlist.pairs[best], hazards[best], len(hazards), missed)
             if not ranking.loses_much or len(hazards) > _WIDEN_UP_TO:
                 return ranking

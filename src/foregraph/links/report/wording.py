@@ -8,6 +8,7 @@ from foregraph.corpus.store.keywords import KEYWORDS_FILE
 from foregraph.links.data.history import History
 from foregraph.links.ranking import filters
 from foregraph.links.ranking.rate import Rate
+from foregraph.links.ranking.sampling import is_large
 from foregraph.links.ranking.survival import Ranking
 from foregraph.tables.spelling import lookalike_notes, spelling_key
 
@@ -69,11 +70,15 @@ def list_notes(
         notes.append(f"A new link counts once {history.min_papers} papers have made it.")
     if ranking and corpus.advice:
         notes.append(f"Vague headings cannot be told from topics. {corpus.advice}")
-    if ranking and ranking.loses_much:
+    is_screened = is_large(history.present)
+    if ranking and (ranking.loses_much or is_screened):
         notes.append(
-            f"About {ranking.missed:,.0f} pairs that belong on the list were not among "
-            f"the {ranking.shortlisted:,} scored in full. --set shortlisted=N scores more."
+            f"Screening chose {ranking.shortlisted:,} pairs to be scored in full. By a weighted "
+            f"sample of the rest, it missed about {ranking.share_missed:.0%} of the true top "
+            f"{len(ranking.pairs):,}.{' --set shortlisted=N scores more.' * ranking.loses_much}"
         )
+    if is_tested and is_screened:
+        notes.append("On a graph of this size, the backtest's baselines rank a shortlist too.")
     if "linked_since" in table.columns:
         notes.append(
             f"{table['linked_since'].count():,} of the pairs are already linked, and have no "

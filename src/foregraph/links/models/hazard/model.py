@@ -17,11 +17,12 @@ from foregraph.links.models.hazard import network
 from foregraph.links.models.hazard.features.columns import Svd
 from foregraph.links.models.hazard.features.pair import PairFeatures
 from foregraph.links.models.hazard.scaling import Scaling
-from foregraph.links.ranking.candidates import Candidates, Sample, sample_pairs
-from foregraph.links.ranking.sampling import Screen, outcomes, unlinked_sample
+from foregraph.links.ranking.candidates import Candidates, Sample
+from foregraph.links.ranking.sampling import outcomes, screened, unlinked_sample
 from foregraph.run import log
 
 _BATCH, _PAIRS_AT_ONCE = 1024, 250_000
+_MOST_BY_CONCEPTS = 1_000_000  # pairs on a shortlist
 # Likely pairs count for more in the fit, because the top of the list is what is read.
 _FOCUS = 0.6
 _NOISE = 0.2
@@ -213,5 +214,5 @@ class Hazard(LinkModel):
 
     def shortlist(self, snapshot: Snapshot, candidates: Candidates, count: int) -> Sample:
         """Every pair that screens well, and a weighted sample of the rest to measure the loss."""
-        size = max(self.shortlisted, 4 * count, 16 * snapshot.size)
-        return sample_pairs(partial(Screen.of(snapshot), cubed=True), candidates, size, self.seed)
+        size = max(self.shortlisted, 4 * count, min(16 * snapshot.size, _MOST_BY_CONCEPTS))
+        return screened(snapshot, candidates, size, self.seed)

@@ -7,9 +7,8 @@ import numpy as np
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal, scaled
-from foregraph.graph.cooccurrence import cooccurrence
 from foregraph.graph.similarity import nearest, pair_dots, unit_rows
-from foregraph.graph.walks import multiplex, pair_walks
+from foregraph.graph.walks import every_layer, multiplex, pair_walks
 from foregraph.links.data.history import Snapshot
 from foregraph.links.models.hazard.features.columns import (
     Columns,
@@ -21,7 +20,7 @@ from foregraph.links.models.hazard.features.columns import (
     walk_layer,
     with_values,
 )
-from foregraph.links.ranking.sampling import Screen, decayed, record_weights
+from foregraph.links.ranking.sampling import Screen, decayed, neighbours, record_weights
 
 _NEIGHBOURS = 48
 _HALF_LIVES = (0.7, 2, 5, 12, 36)  # twelfths of a step
@@ -35,16 +34,13 @@ class GraphFeatures:
 
     def __init__(self, snapshot: Snapshot, svd: Svd) -> None:
         members, weights, ages = record_weights(snapshot)
-        partners = np.maximum(np.diff(members.indptr) - 1, 1).astype(np.float32)
         fast, medium, slow = (weights * decayed(ages, half_life) for half_life in (1 / 3, 1, 3))
-        found = cooccurrence(
-            members, np.column_stack([weights, fast, medium, slow, medium / partners])
-        )
-        ever, by_fast, by_medium, by_slow, shared_out = np.ascontiguousarray(found.weights.T)
+        found = neighbours(snapshot)
+        by_slow, _, by_fast, ever, shared_out = found.weights
+        strength, recent_strength, _, whole_strength, _ = found.totals
         self.screen, self.degree = Screen.of(snapshot), snapshot.degree
         graph = self.recent = self.screen.recent
         ones, freshness = np.ones_like(ever), decayed(ages, 1)[found.first]
-        strength = row_sums(graph, by_slow)
         expected = by_row(graph, strength / strength.sum()) * strength[graph.indices]
         ppmi = np.maximum(np.log(by_slow / expected), 0)  # positive pointwise mutual information
         layers: dict[str, Callable[[], Floats]] = {
@@ -63,8 +59,8 @@ class GraphFeatures:
         )
         directions, values = svd(with_values(graph, ppmi))
         self.embedding = unit_rows(directions * np.sqrt(values))
-        latest = np.zeros(snapshot.size, np.intp)
-        latest[members.indices] = np.repeat(np.arange(len(ages)), np.diff(members.indptr))
+        latest = np.zeros(snapshot.size, np.int32)
+        latest[members.indices] = by_row(members, np.arange(len(ages), dtype=np.int32))
         by_concept = members.T
         self.momentum = (by_concept @ fast) * reciprocal(by_concept @ slow)
         affinity = ppmi * np.sqrt(by_slow)
@@ -76,8 +72,8 @@ class GraphFeatures:
             "older records": by_concept @ slow,
             "records in the last step": by_concept @ (weights * (ages < 0.99)),
             "records in the step before": by_concept @ (weights * ((ages >= 0.99) & (ages < 1.99))),
-            "strength": row_sums(graph, ever),
-            "recent strength": row_sums(graph, by_medium),
+            "strength": whole_strength,
+            "recent strength": recent_strength,
             "recent links": row_sums(graph, freshness),
             "links seen once": row_sums(graph, ever <= 1),
             "age": snapshot.ages(snapshot.corpus.concept_day),
@@ -106,7 +102,7 @@ class NearestNeighbours:
         self.name, self.embedding, self.graph = name, embedding, graph
         alike = nearest(embedding, _NEIGHBOURS, least=1e-3).power(3)
         alike = scaled(alike, reciprocal(alike.sum(axis=1)), np.ones(len(embedding), np.float32))
-        self.alike = multiplex(alike, [alike.data] * len(graph.walk_names))
+        self.alike = every_layer(alike)
         self.neighbourhood = unit_rows(graph.recent @ embedding)
         self.concepts = {
             f"{name} look-alikes' momentum": alike @ graph.momentum,
