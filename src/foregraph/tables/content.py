@@ -94,6 +94,15 @@ def byte_blocks(path: Path, size: int) -> Iterator[bytes]:
             yield block
 
 
+def ascii_top(path: Path, size: int) -> bytes:
+    """A file's start, for ASCII signatures: without a byte-order mark or UTF-16's zeros."""
+    return next(byte_blocks(path, size), b"").replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+
+
+def damaged(problem: str) -> InputError:
+    return InputError(f"{problem}. The file is cut short or damaged; get a fresh copy.")
+
+
 def too_long(place: str) -> InputError:
     return InputError(
         f"{place}: a record runs past the limit of {MAX_RECORD_BYTES // 10**6} MB. "

@@ -25,6 +25,7 @@ ORIGINS = (
 )
 
 MESH = "MESH:"
+CUI = r"^C\d{7}$"  # the id of a UMLS concept
 # An id such as C0009044 or Gene:3569, which tells a reader nothing
 CODE = r"^(\w+:)?[CD]?\d+$"
 MERGED = "records merged with or replaced by another of the same paper"
@@ -52,7 +53,7 @@ class Batch:
     @classmethod
     def of(cls, origin: str, dropped: Counter[str] | None = None, **tables: pl.DataFrame) -> Self:
         """Complete the tables' columns, and give `origin` to rows that have none."""
-        stamp = pl.coalesce(pl.col("^origin$"), pl.lit(origin)).alias("origin")
+        stamp = optional("origin").fill_null(origin)
         complete = {
             name: pl.concat([empty_table(name), frame], how="diagonal").with_columns(stamp)
             for name, frame in tables.items()

@@ -9,7 +9,7 @@ from foregraph.corpus.formats.articles import RETRACTED_TYPES, Article, Articles
 from foregraph.corpus.formats.batch import BATCH_RECORDS, MEDLINE, Batch
 from foregraph.corpus.formats.dates import chapter_date, citation_date, first_public
 from foregraph.errors import InputError
-from foregraph.tables.content import MAX_RECORD_BYTES, record_lines, too_long
+from foregraph.tables.content import MAX_RECORD_BYTES, damaged, record_lines, too_long
 
 Fields = defaultdict[str, list[str]]
 
@@ -43,9 +43,8 @@ def _records(path: Path, encoding: str | None) -> Iterator[Fields]:
         values.append(" ".join(wrapped))
         found = _FIELD.match(line)
         if found is None or not (fields or found[1] == "PMID"):
-            raise InputError(
-                f"{path}, line {number}: {text[:60]!r} is not a field of a MEDLINE record. "
-                "The file is cut short or damaged; get a fresh copy."
+            raise damaged(
+                f"{path}, line {number}: {text[:60]!r} is not a field of a MEDLINE record"
             )
         if found[1] == "PMID":
             if not found[2].strip().isdecimal():

@@ -10,7 +10,7 @@ from foregraph.corpus.formats.batch import Batch
 from foregraph.corpus.formats.exports import OPENALEX
 from foregraph.corpus.formats.records import batches
 from foregraph.errors import InputError
-from foregraph.tables.content import byte_blocks, decode, read_bytes, text_lines
+from foregraph.tables.content import ascii_top, decode, read_bytes, text_lines
 
 _PATHS = {name: name.split(".") for name in OPENALEX.names}
 # A whole object on the first line, and another after it
@@ -26,7 +26,7 @@ def read(path: Path, encoding: str | None = None) -> Iterator[Batch]:
 
 
 def _works(path: Path, encoding: str | None) -> Iterator[_Work]:
-    top = next(byte_blocks(path, 4_000_000)).replace(b"\0", b"")
+    top = ascii_top(path, 4_000_000)
     is_lines = _JSON_LINES.match(top) and not re.match(rb"[^{]*\[", top)
     texts = (
         text_lines(path, encoding) if is_lines else [decode(read_bytes(path), str(path), encoding)]
@@ -46,7 +46,7 @@ def _works(path: Path, encoding: str | None) -> Iterator[_Work]:
             if text.strip():
                 yield from _listed(decoder.decode(text))
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
-            where = line + getattr(error, "lineno", 1) if not is_lines else line + 1
+            where = line + (1 if is_lines else getattr(error, "lineno", 1))
             raise InputError(
                 f"{path}, record {count + 1} (line {where}): the JSON is cut short or does not "
                 f"hold OpenAlex's works ({getattr(error, 'msg', error)}). Get a fresh copy."

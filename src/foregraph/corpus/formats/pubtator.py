@@ -12,7 +12,7 @@ import polars as pl
 
 from foregraph.corpus.formats.batch import BATCH_RECORDS, MESH, PUBTATOR, Batch, text_frame
 from foregraph.errors import InputError
-from foregraph.tables.content import record_lines
+from foregraph.tables.content import damaged, record_lines
 
 _PASSAGE = re.compile(r"([^|\s]+)\|([ta])\|(.*)")
 _MESH_ID = re.compile(r"(?i:mesh:)?([CD]\d{6}(?:\d{3})?)")
@@ -110,9 +110,9 @@ def read(path: Path, encoding: str | None = None) -> Iterator[Batch]:
             paper = re.split(r"[|\t]", line, maxsplit=1)[0]
             annotations.dropped["PubTator lines of no known form"] += 1
         if paper is None or not (line.endswith("\n") or _looks_whole(line)):
-            raise InputError(
+            raise damaged(
                 f"{path}, line {number}: {line.strip()[:60]!r} is not a whole title, abstract, "
-                "annotation or relation. The file is cut short or damaged; get a fresh copy."
+                "annotation or relation"
             )
     yield annotations.batch()
 

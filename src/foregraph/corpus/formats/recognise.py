@@ -10,13 +10,13 @@ from foregraph.corpus.formats import (
     openalex,
     pubmed_xml,
     pubtator,
+    ris_wos,
     semmeddb,
     tabular,
-    tagged,
 )
 from foregraph.corpus.formats.batch import Batch
 from foregraph.errors import InputError
-from foregraph.tables.content import byte_blocks, read_bytes
+from foregraph.tables.content import ascii_top, read_bytes
 from foregraph.tables.options import TableOptions
 
 _NEXT_CELL = rb"[,;\t] ?"
@@ -43,8 +43,7 @@ _TABLE_HEADER = re.compile(rb'(?i)([^\r\n]*[,;\t])?"?(title|abstract)"?[,;\t\r\n
 
 def recognise(path: Path) -> str:
     """One of the names in `_SIGNATURES`, or "table"."""
-    # Signatures are ASCII, so byte-order marks and UTF-16's zeros can simply go.
-    top = next(byte_blocks(path, 32_768), b"").replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+    top = ascii_top(path, 32_768)
     if not top.strip():
         raise InputError(f"{path} is empty.")
     matching = (name for name, start in _SIGNATURES.items() if re.match(start, top.lstrip()))
@@ -67,11 +66,11 @@ def read_file(
         case "openalex":
             return openalex.read(path, options.encoding)
         case "ris":
-            return tagged.read_ris(path, options.encoding)
+            return ris_wos.read_ris(path, options.encoding)
         case "wos":
-            return tagged.read_wos(path, options.encoding)
+            return ris_wos.read_wos(path, options.encoding)
         case "wos tabs":
-            return tagged.read_wos_tabs(path, options.encoding)
+            return ris_wos.read_wos_tabs(path, options.encoding)
         case "bibtex":
             from foregraph.corpus.formats import bibtex  # whose libraries are slow to load
 

@@ -17,7 +17,7 @@ def degree_chart(distribution: pl.DataFrame, series: str) -> Chart:
             axes.step(rows["degree"], rows["share"], where="pre", marker=marker, label=name)
         if len(shares):
             log_scale(axes, "xy")
-            axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+            in_percent(axes.yaxis)
             axes.legend()
     return chart
 

@@ -15,6 +15,7 @@ from foregraph.corpus.formats.xml_records import SAFE_PARSING
 from foregraph.corpus.services.service import BadAnswerError, Service, ServiceError
 from foregraph.errors import InputError
 from foregraph.run import log
+from foregraph.wording import abridged
 
 CAP = 9_999  # ESearch lists no more of a result than this, whatever the paging
 PAGE = 200
@@ -169,7 +170,7 @@ class PubMed(Service):
                     missing = [pmid for pmid in missing if pmid not in received]
                     yield page
             if missing and required:
-                shown = ", ".join(missing[:5]) + (", ..." if len(missing) > 5 else "")
+                shown = abridged(missing, most=5)
                 raise ServiceError(
                     f"The download is short: PubMed listed {len(missing):,} records that it did "
                     f"not send when asked {_ASKINGS} times ({shown}). If they are gone for good, "

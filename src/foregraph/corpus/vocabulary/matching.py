@@ -3,7 +3,7 @@
 import polars as pl
 
 from foregraph.corpus.corpus import split_types
-from foregraph.corpus.formats.batch import CODE, MEDLINE, MESH
+from foregraph.corpus.formats.batch import CODE, MEDLINE, MESH, optional
 from foregraph.corpus.vocabulary.vocabulary import BARE_MESH_ID, Vocabulary
 
 NEEDS_MESH = (
@@ -53,5 +53,5 @@ def lacks_mesh(concepts: pl.DataFrame, vocabulary: Vocabulary) -> bool:
     """Whether some concepts are MeSH's and have no type, for want of MeSH itself."""
     in_mesh = pl.col("id").str.starts_with(MESH) | pl.col("id").str.contains(BARE_MESH_ID)
     # MEDLINE text names its headings and gives no ids.
-    in_mesh |= pl.coalesce(pl.col("^origin$"), pl.lit("")) == MEDLINE
+    in_mesh |= optional("origin").eq_missing(MEDLINE)
     return not vocabulary.has_mesh and len(concepts.filter(in_mesh, pl.col("type").is_null())) > 0

@@ -10,7 +10,7 @@ from foregraph.corpus.formats.xml_records import FEED_BYTES, xml_records
 from foregraph.corpus.vocabulary.vocabulary import MESH_SOURCE, entries
 from foregraph.errors import InputError
 from foregraph.run import log
-from foregraph.tables.content import byte_blocks
+from foregraph.tables.content import byte_blocks, damaged
 
 # The branches of the tree that each type covers. A concept's first type is the one that is shown.
 BRANCHES = {
@@ -69,10 +69,7 @@ def read(path: Path) -> pl.DataFrame:
             continue
         key, name = (record.findtext(where, "").strip() for where in _FIELDS[record.tag])
         if not key or not name:
-            raise InputError(
-                f"{path}, line {record.sourceline}: this record lacks its id or its name. The file "
-                "is damaged; get a fresh copy."
-            )
+            raise damaged(f"{path}, line {record.sourceline}: this record lacks its id or its name")
         kind = None if record.tag == "DescriptorRecord" else record.get("SCRClass", "1")
         single.append((MESH + key, name, _SUPPLEMENTARY.get(kind or "")))
         for column, reader in readers.items():

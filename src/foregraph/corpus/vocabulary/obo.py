@@ -9,7 +9,7 @@ import polars as pl
 
 from foregraph.corpus.vocabulary.vocabulary import ancestors, entries, flat
 from foregraph.errors import InputError
-from foregraph.tables.content import record_lines
+from foregraph.tables.content import damaged, record_lines
 
 _Stanza = dict[str, list[str]]
 _TAGS = {"id", "name", "is_a", "alt_id", "synonym", "exact_synonym", "is_obsolete", "replaced_by"}
@@ -55,24 +55,20 @@ def _terms(path: Path, encoding: str | None) -> Iterator[_Stanza]:
         if tag.startswith("["):
             if term is not None:
                 if len(term["id"]) != 1:
-                    raise _damaged(f"{path}, line {start}: a [Term] needs one id")
+                    raise damaged(f"{path}, line {start}: a [Term] needs one id")
                 yield term
             term, start = defaultdict(list) if tag == "[Term]" else None, number
         elif term is None or not tag or tag.startswith("!"):
             continue
         elif not colon:
-            raise _damaged(f"{path}, line {number}: a tag, a colon and a value are needed")
+            raise damaged(f"{path}, line {number}: a tag, a colon and a value are needed")
         elif tag in ("synonym", "exact_synonym"):
             if not (quoted := _QUOTED.match(value)):
-                raise _damaged(f"{path}, line {number}: a synonym needs quotation marks")
+                raise damaged(f"{path}, line {number}: a synonym needs quotation marks")
             if quoted[2] == "EXACT" or tag == "exact_synonym":
                 term["synonym"].append(_ESCAPE.sub(r"\1", quoted[1]))
         elif tag in _TAGS:
             term[tag].append(_ESCAPE.sub(r"\1", _TRAILER.sub("", value)))
-
-
-def _damaged(problem: str) -> InputError:
-    return InputError(f"{problem}. The file is cut short or damaged; get a fresh copy.")
 
 
 def _prefix(column: str) -> pl.Expr:
@@ -83,7 +79,7 @@ def _check_whole(terms: pl.DataFrame, path: Path) -> None:
     """A file that was cut lacks some parents. Those of other ontologies may well be absent."""
     links = flat(terms, "parents", "id").filter(_prefix("id") == _prefix("parents"))
     for child, parent in links.filter(~pl.col("parents").is_in(terms["id"].implode())).iter_rows():
-        raise _damaged(f"{path}: {child} is a kind of {parent}, which is not there")
+        raise damaged(f"{path}: {child} is a kind of {parent}, which is not there")
 
 
 def _types(terms: pl.DataFrame) -> pl.DataFrame:

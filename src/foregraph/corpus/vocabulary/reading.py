@@ -8,9 +8,10 @@ import polars as pl
 
 from foregraph.corpus.vocabulary import lists, mesh, obo, umls
 from foregraph.errors import InputError
-from foregraph.tables.content import byte_blocks
+from foregraph.tables.content import ascii_top
 from foregraph.tables.options import TableOptions
 
+_TOP_BYTES = 4096
 _PUBLISHED: dict[bytes, Callable[[Path, str | None], pl.DataFrame]] = {
     # XML names its own encoding.
     rb"\s*<(?s:.*?)\b(Descriptor|Supplemental)RecordSet\b": lambda path, _: mesh.read(path),
@@ -19,20 +20,15 @@ _PUBLISHED: dict[bytes, Callable[[Path, str | None], pl.DataFrame]] = {
 }
 
 
-def _top(path: Path) -> bytes:
-    # Signatures are ASCII, so byte-order marks and UTF-16's zeros can simply go.
-    return next(byte_blocks(path, 4096), b"").replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
-
-
 def is_vocabulary(path: Path) -> bool:
     """Whether a file is MeSH, an OBO ontology or MRCONSO.RRF."""
-    top = _top(path)
+    top = ascii_top(path, _TOP_BYTES)
     return any(re.match(start, top) for start in _PUBLISHED)
 
 
 def read_vocabulary(path: Path, options: TableOptions | None = None) -> pl.DataFrame:
     """The rows that a file adds to a corpus's vocabulary."""
-    if not (top := _top(path)).strip():
+    if not (top := ascii_top(path, _TOP_BYTES)).strip():
         raise InputError(f"{path} is empty, so it gives no vocabulary.")
     for start, read in _PUBLISHED.items():
         if re.match(start, top):

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from foregraph.corpus.formats.batch import MESH, TABLE, UMLS
+from foregraph.corpus.formats.batch import CUI, MESH, TABLE, UMLS
 from foregraph.corpus.vocabulary.finding import Finder, incidence, spellings
 from foregraph.corpus.vocabulary.mesh import BRANCHES
 from foregraph.corpus.vocabulary.vocabulary import MESH_SOURCE, Vocabulary
@@ -39,7 +39,7 @@ def tagging_names(vocabulary: Vocabulary, own: pl.DataFrame) -> pl.DataFrame:
         shared spelling) and `is_trusted`, which spares the user's own names any trial.
     """
     rows = vocabulary.names
-    if own["id"].str.contains(r"^C\d{7}$").sum() * 2 < len(own):
+    if own["id"].str.contains(CUI).sum() * 2 < len(own):
         rows = rows.with_columns(id=pl.coalesce("mesh", "id"))
     else:
         rows = rows.filter((pl.col("source") != UMLS) | ~pl.col("id").str.starts_with(MESH))

@@ -6,9 +6,8 @@ import polars as pl
 
 from foregraph.corpus.formats.batch import MESH, UMLS
 from foregraph.corpus.vocabulary.vocabulary import entries
-from foregraph.errors import InputError
 from foregraph.run import log
-from foregraph.tables.content import text_blocks
+from foregraph.tables.content import damaged, text_blocks
 
 _FIELDS = {"id": 0, "LAT": 1, "TS": 2, "STT": 4, "ISPREF": 6, "SDUI": 10, "SAB": 11, "TTY": 12,
            "name": 14, "SUPPRESS": 16}  # fmt: skip
@@ -41,9 +40,8 @@ def _atoms(path: Path, encoding: str | None) -> pl.DataFrame:
         cells = lines.str.split("|")
         faulty = ((cells.list.len() < 18) & (lines != "")).arg_true()
         if len(faulty):
-            raise InputError(
-                f"{path}, line {done + faulty[0] + 1}: a row of MRCONSO.RRF has 18 fields. "
-                "The file is cut short or damaged; get a fresh copy."
+            raise damaged(
+                f"{path}, line {done + faulty[0] + 1}: a row of MRCONSO.RRF has 18 fields"
             )
         done += len(lines)
         log.info(f"Reading {path.name}: {done:,} names")

@@ -11,7 +11,7 @@ from foregraph.corpus.formats.dates import YEAR_CELL
 from foregraph.corpus.formats.exports import RIS, WEB_OF_SCIENCE, Export
 from foregraph.corpus.formats.records import batches
 from foregraph.errors import InputError
-from foregraph.tables.content import MAX_RECORD_BYTES, text_blocks, text_lines, too_long
+from foregraph.tables.content import MAX_RECORD_BYTES, damaged, text_blocks, text_lines, too_long
 
 Record = dict[str, str]
 
@@ -68,9 +68,9 @@ def read_wos_tabs(path: Path, encoding: str | None = None) -> Iterator[Batch]:
             if not tags or cells[0] == "PT":  # joined files repeat their header
                 tags = line.lstrip("\ufeff").lower().rstrip().split("\t")
             elif len(cells) < len(tags) or any(map(str.strip, cells[len(tags) :])):
-                raise InputError(
+                raise damaged(
                     f"{path}, line {number}: this record has {len(cells)} fields, and the header "
-                    f"{len(tags)}. The file is cut short or damaged; get a fresh copy."
+                    f"{len(tags)}"
                 )
             else:
                 record = dict(zip(tags, map(_unquoted, cells), strict=False))
@@ -113,9 +113,7 @@ def _parsed(
 ) -> dict[str, list[str]]:
     found = parser.parse_lines(iter([start, *filter(None, text.split("\n")), end]))
     if len(found) != 1 or len(found[0]) == 1:
-        raise InputError(
-            f"{place}: this is not one whole record. The file is damaged; get a fresh copy."
-        )
+        raise damaged(f"{place}: this is not one whole record")
     return {tag: lines for tag, lines in found[0].items() if isinstance(lines, list)}
 
 
@@ -146,7 +144,4 @@ def _texts(
 
 
 def _unended(place: str) -> InputError:
-    return InputError(
-        f"{place}: the record has no closing ER line, so the file is cut short or damaged. "
-        "Get a fresh copy."
-    )
+    return damaged(f"{place}: the record has no closing ER line")
