@@ -14,7 +14,7 @@ from foregraph.links.data.history import read_history
 from foregraph.links.evaluation.backtest import run_backtest
 from foregraph.links.ranking import listing, survival
 from foregraph.links.ranking.query import Query, resolve
-from foregraph.links.report.network import write_network
+from foregraph.links.report.network import network
 
 
 def pairs_of(table):
@@ -211,8 +211,11 @@ def test_a_model_keeps_the_number_of_papers_that_it_was_fitted_for(literature, a
 
 
 def test_the_network_holds_the_pairs_and_their_bridges(result, tmp_path):
-    write_network(result.to_networkx(), tmp_path)
+    network(result.evidence, result.table).write(tmp_path)
     graph, pair = nx.read_graphml(tmp_path / "network.graphml"), result.evidence[0]
+    assert nx.utils.graphs_equal(
+        nx.Graph(graph.edges(data=True)), nx.Graph(result.to_networkx().edges(data=True))
+    )
     assert graph.edges[pair.source, pair.target]["p_1y"] == result.table["p_1y"][0]
     assert Counter(kind for *_, kind in graph.edges(data="kind"))["forecast"] == 1000
     bridge = pair.bridges[0]

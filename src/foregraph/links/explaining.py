@@ -15,8 +15,9 @@ from foregraph.links.data.calendar import YEAR
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import DateLike, Snapshot, linked_corpus, parse_as_of
 from foregraph.links.data.memo import Memo
-from foregraph.links.evaluation.evidence import Evidence, EvidenceFinder, Support, evidence_table
-from foregraph.links.report.network import NETWORK_FILE, network, write_network
+from foregraph.links.evaluation.bridges import EvidenceFinder
+from foregraph.links.evaluation.evidence import Evidence, Support, evidence_table
+from foregraph.links.report.network import NETWORK_FILE, network
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.dates import day_number
@@ -58,7 +59,7 @@ class Explanation(Result):
 
     def to_networkx(self) -> "nx.Graph[str]":
         """The pair and its bridges, as in network.graphml."""
-        return network([self.evidence])
+        return network([self.evidence]).to_networkx()
 
     def plot(self) -> "Chart":
         from foregraph.links.report.charts import bridge_shares
@@ -71,7 +72,7 @@ class Explanation(Result):
         return explanation_page(self.run, self.caption, self.headline(), self.evidence, self.notes)
 
     def write_extras(self, folder: Path) -> None:
-        write_network(self.to_networkx(), folder)
+        network([self.evidence]).write(folder)
 
 
 def _support_lines(label: str, support: Support) -> list[str]:
@@ -118,7 +119,7 @@ def explain(
                 f"{source!r} and {target!r} are the same concept. Name two different ones."
             )
         allowed = np.any([dated.of_type(name) for name in types], axis=0) if types else None
-        evidence = EvidenceFinder(snapshot, allowed)(first, second, bridges, papers)
+        (evidence,) = EvidenceFinder(snapshot, allowed)([(first, second)], bridges, papers)
     notes = concepts.notes()
     if types and not evidence.bridges:
         notes.append(f"No bridge has the type {' or '.join(types)}.")

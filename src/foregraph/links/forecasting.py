@@ -20,10 +20,10 @@ from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import DateLike, History, read_history
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.evaluation.backtest import Backtest, NoBacktestError, run_backtest
+from foregraph.links.evaluation.bridges import EvidenceFinder
 from foregraph.links.evaluation.cautions import cautions
 from foregraph.links.evaluation.evidence import (
     Evidence,
-    EvidenceFinder,
     evidence_table,
     with_bridges,
 )
@@ -34,7 +34,7 @@ from foregraph.links.ranking.query import Query, given_pairs, linked_so_far, res
 from foregraph.links.ranking.rate import Rate
 from foregraph.links.ranking.survival import Predictor, Ranking
 from foregraph.links.report import wording
-from foregraph.links.report.network import NETWORK_FILE, network, write_network
+from foregraph.links.report.network import NETWORK_FILE, network
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.dates import day_date
@@ -100,7 +100,7 @@ class Forecast(Result):
 
     def to_networkx(self) -> "nx.Graph[str]":
         """The first 1,000 pairs and their bridges, as in network.graphml."""
-        return network(self.evidence, self.table)
+        return network(self.evidence, self.table).to_networkx()
 
     def facts(self) -> dict[str, Any]:
         """The summary in run.json."""
@@ -190,7 +190,7 @@ class Forecast(Result):
         }
 
     def write_extras(self, folder: Path) -> None:
-        write_network(self.to_networkx(), folder)
+        network(self.evidence, self.table).write(folder)
         self.model.save(folder / MODEL_FILE)
 
 
@@ -300,7 +300,7 @@ def forecast(
         table = table if ranking else with_linked_since(table, history)
     with run.stage("Collecting evidence"):
         find = EvidenceFinder(history.present)
-        evidence = [find(*pair) for pair in table.select("u", "v").head(EVIDENCE_ROWS).iter_rows()]
+        evidence = find(table.select("u", "v").head(EVIDENCE_ROWS).rows())
     run.settings = {
         "model": model.name,
         **model.settings,

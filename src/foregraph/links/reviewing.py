@@ -19,7 +19,8 @@ from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import DateLike, History, read_history
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.evaluation.backtest import calibration_bands, horizon_end
-from foregraph.links.evaluation.evidence import EvidenceFinder, Support
+from foregraph.links.evaluation.bridges import EvidenceFinder
+from foregraph.links.evaluation.evidence import Support
 from foregraph.links.forecasting import KNOWN_FILE, Forecast, forecast
 from foregraph.links.ranking.query import Query
 from foregraph.report.result import REPORT_FILE, Result
@@ -186,10 +187,11 @@ def _pairs_now(rows: Table, concepts: Concepts, folder: Path) -> tuple[Pairs, li
 def _outcomes(
     rows: Table, columns: list[str], pairs: Pairs, latest: History, origin: int
 ) -> tuple[pl.DataFrame, dict[int, Support]]:
-    links, find, support = latest.corpus.links, EvidenceFinder(latest.present), {}
-    for place in np.flatnonzero(pairs.isin(Pairs(links.source, links.target))).tolist():
-        records = find.records_together(int(pairs.u[place]), int(pairs.v[place]))
-        support[place] = find.support(records, records[:_PAPERS_CITED].tolist())
+    links = latest.corpus.links
+    places = np.flatnonzero(pairs.isin(Pairs(links.source, links.target)))
+    linked = np.c_[pairs.u, pairs.v][places].tolist()
+    cited = EvidenceFinder(latest.present).first_records(linked, _PAPERS_CITED)
+    support = dict(zip(places.tolist(), cited, strict=True))
     found = pl.DataFrame(
         [
             (place, of.since, of.records, "; ".join(p.id for p in of.papers if p.id) or None)

@@ -19,12 +19,11 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from foregraph.arrays import Floats
+from foregraph.report.colours import ACCENT as ACCENT
+from foregraph.report.colours import GRID
+from foregraph.report.colours import MUTED as MUTED
+from foregraph.report.colours import PALETTE as PALETTE
 
-ACCENT = "#0b5cad"
-MUTED = "#8a94a0"
-# Told apart by people with the common kinds of colour blindness; the model comes first.
-PALETTE = [ACCENT, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", MUTED, "#332288",
-           "#999933", "#882255", "#44aa99", "#222222"]  # fmt: skip
 _PIXELS_AN_INCH = 96
 _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
@@ -35,7 +34,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.titlesize": "medium",
     "font.size": 9,
-    "grid.color": "#e8ebef",
+    "grid.color": GRID,
     "legend.frameon": False,
     "lines.markersize": 4,
     # Text stays text, in the browser's own fonts, and a user's dollar signs are no formula.
@@ -99,7 +98,7 @@ def heatmap(
 ) -> None:
     """A labelled matrix, read from the top. Shades run from orange at -1 to blue at 1."""
     colours = LinearSegmentedColormap.from_list("", [PALETTE[1], "#ffffff", "#6fa8dc"])
-    axes.pcolormesh(shades, cmap=colours, vmin=-1, vmax=1, edgecolor=_STYLE["grid.color"])
+    axes.pcolormesh(shades, cmap=colours, vmin=-1, vmax=1, edgecolor=GRID)
     for (row, column), text in np.ndenumerate(np.asarray(texts)):
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center")
     axes.set_xticks(np.arange(len(columns)) + 0.5, short(columns), rotation=35, ha="right")

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 import foregraph
-from foregraph.report.charts import svg
 
 
 def number(value: object, digits: int = 3) -> str:
@@ -22,6 +22,15 @@ def number(value: object, digits: int = 3) -> str:
     return f"{value:#.{digits}g}" if value else "0"
 
 
+def _svg(chart: Any) -> Markup:
+    """A page whose charts are all drawn already does not load Matplotlib."""
+    if isinstance(chart, Markup):
+        return chart
+    from foregraph.report.charts import svg
+
+    return svg(chart)
+
+
 @cache
 def _environment() -> jinja2.Environment:
     package = Path(foregraph.__file__).parent
@@ -32,7 +41,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, svg=svg, percent=lambda share: f"{share:.0%}")
+    environment.filters.update(number=number, svg=_svg, percent=lambda share: f"{share:.0%}")
     environment.globals["version"] = foregraph.__version__
     return environment
 

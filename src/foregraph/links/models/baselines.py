@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import eigsh
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal, scaled
@@ -112,6 +111,8 @@ def two_sides(snapshot: Snapshot) -> Floats | None:
     # A graph that is little more than a tree has two sides, which mean nothing.
     if Screen.of(snapshot).closes_triangles or len(links) < 1.5 * np.count_nonzero(degree):
         return None
+    from scipy.sparse.linalg import eigsh
+
     # Adding the mean degree keeps the eigenvector from settling on a small component.
     scale = 1 / np.sqrt(degree.astype(np.float64) + degree.mean())
     operator = scaled(sp.csr_array(snapshot.adjacency, dtype=np.float64), scale, scale)

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
+from markupsafe import escape
 
 from foregraph.links.evaluation.evidence import Concept, Evidence, Support
 
@@ -14,25 +16,79 @@ if TYPE_CHECKING:
 
 NETWORK_FILE = "network.graphml"
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_SPACES = {ord(space): f"&#{ord(space)};" for space in "\t\n\r"}  # which a parser would change
+_TYPES = {str: "string", int: "long", float: "double"}
+_Attributes = dict[str, str | float]
 
 
-def network(evidence: Sequence[Evidence], table: pl.DataFrame | None = None) -> "nx.Graph[str]":
-    """An edge's `kind` is "forecast", with the numbers of its row of `table`, or "linked"."""
-    import networkx as nx
+class Network(NamedTuple):
+    """An edge's `kind` is "forecast", with the numbers of its row of links.csv, or "linked"."""
 
-    graph: nx.Graph[str] = nx.Graph()
+    nodes: dict[str, _Attributes]
+    edges: dict[tuple[str, str], _Attributes]
+
+    def to_networkx(self) -> "nx.Graph[str]":
+        import networkx as nx
+
+        graph: nx.Graph[str] = nx.Graph()
+        graph.add_nodes_from(self.nodes.items())
+        graph.add_edges_from((*ends, facts) for ends, facts in self.edges.items())
+        return graph
+
+    def write(self, folder: Path) -> None:
+        """As GraphML. networkx's writer would take a quarter of a second question's time."""
+        keys: dict[str, str] = {}
+
+        @cache
+        def text(value: str) -> str:
+            return str(escape(value)).translate(_SPACES)
+
+        def data(owner: str, attributes: _Attributes) -> str:
+            cells = []
+            for name, value in attributes.items():
+                if (key := text(name)) not in keys:
+                    keys[key] = f'for="{owner}" attr.type="{_TYPES[type(value)]}"'
+                cell = text(value) if isinstance(value, str) else value
+                cells.append(f'<data key="{key}">{cell}</data>')
+            return "".join(cells)
+
+        elements = [
+            f'<node id="{text(n)}">{data("node", of)}</node>' for n, of in self.nodes.items()
+        ]
+        elements += [
+            f'<edge source="{text(u)}" target="{text(v)}">{data("edge", of)}</edge>'
+            for (u, v), of in self.edges.items()
+        ]
+        lines = [
+            '<?xml version="1.0" encoding="utf-8"?>',
+            '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">',
+            *(f'<key id="{key}" attr.name="{key}" {kind}/>' for key, kind in keys.items()),
+            '<graph edgedefault="undirected">',
+            *elements,
+            "</graph></graphml>\n",
+        ]
+        (folder / NETWORK_FILE).write_text("\n".join(lines), encoding="utf-8")
+
+
+def network(evidence: Sequence[Evidence], table: pl.DataFrame | None = None) -> Network:
+    graph = Network({}, {})
+
+    @cache
+    def legal(text: str) -> str:
+        return _NOT_XML.sub("\ufffd", text)
 
     def node(concept: Concept, role: str) -> str:
-        key = _NOT_XML.sub("\ufffd", concept.id)
-        if key not in graph or role == "end":
+        if (key := legal(concept.id)) not in graph.nodes or role == "end":
             # Cytoscape shows `name`, and Gephi `label`.
-            name, kind = (_NOT_XML.sub("\ufffd", t) for t in (concept.name, concept.type or ""))
-            graph.add_node(key, name=name, label=name, type=kind, role=role)
+            name, kind = legal(concept.name), legal(concept.type or "")
+            graph.nodes[key] = {"name": name, "label": name, "type": kind, "role": role}
         return key
 
-    def link(first: str, second: str, support: Support | None) -> None:
-        facts = {"records": support.records, "since": support.since} if support else {}
-        graph.add_edge(first, second, kind="linked", **facts)
+    def edge(first: str, second: str) -> _Attributes:
+        return graph.edges.setdefault((first, second) if first < second else (second, first), {})
+
+    def link(first: str, second: str, support: Support) -> None:
+        edge(first, second).update(kind="linked", records=support.records, since=support.since)
 
     numbers: list[dict[str, float | None]] = [{} for _ in evidence]
     if table is not None:
@@ -45,17 +101,11 @@ def network(evidence: Sequence[Evidence], table: pl.DataFrame | None = None) -> 
             link(source, target, pair.direct)
         else:
             known = {name: value for name, value in row.items() if value is not None}
-            graph.add_edge(source, target, kind="forecast", **known)
+            edge(source, target).update({"kind": "forecast", **known})
         for bridge in pair.bridges:
             first, last = node(bridge.via or bridge, "bridge"), node(bridge, "bridge")
             link(source, first, bridge.to_source)
             link(last, target, bridge.to_target)
             if bridge.via:
-                link(first, last, None)
+                edge(first, last)["kind"] = "linked"
     return graph
-
-
-def write_network(graph: "nx.Graph[str]", folder: Path) -> None:
-    import networkx as nx
-
-    nx.write_graphml(graph, folder / NETWORK_FILE, named_key_ids=True)

@@ -11,7 +11,7 @@ from foregraph.links.evaluation.backtest import Backtest
 from foregraph.links.evaluation.evidence import Evidence, Paper, Support
 from foregraph.links.ranking.rate import Rate
 from foregraph.links.ranking.survival import Ranking
-from foregraph.links.report import charts, wording
+from foregraph.links.report import figures, wording
 from foregraph.report.page import render
 from foregraph.run import RunRecord
 
@@ -27,7 +27,7 @@ _LEADING_KINDS = [
 
 def _page(name: str, run: RunRecord, caption: str, **context: Any) -> str:
     template = f"links/report/templates/{name}.html"
-    return render(template, run=run, caption=caption, charts=charts, **context)
+    return render(template, run=run, caption=caption, figures=figures, **context)
 
 
 def _for_script(evidence: Sequence[Evidence]) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def _for_script(evidence: Sequence[Evidence]) -> dict[str, Any]:
         }
         for pair in evidence
     ]
-    return {"pairs": pairs, "papers": [[p.id, p.date, p.title, p.url] for p in papers]}
+    return {"pairs": pairs, "papers": list(papers)}
 
 
 def _by_kind(rows: pl.DataFrame) -> dict[str, list[dict[str, Any]]]:
@@ -116,7 +116,7 @@ def forecast_page(
         backtest=backtest,
         cautions=cautions,
         expected=wording.expected_links(rate, horizons),
-        rate_chart=charts.new_links(rate, history, max(horizons.values())),
+        rate_chart=figures.new_links(rate, history, max(horizons.values())),
         notes=notes,
     )
 
