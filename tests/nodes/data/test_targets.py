@@ -216,3 +216,16 @@ def test_blank_features_and_future_exposures_come_from_the_areas_other_periods()
     ).data
     assert data.columns["x"].tolist() == [2.5, 2.5, 2.5, 7, 7, 9]
     assert data.exposure.tolist() == [10, 20, 20, 30, 40, 50]
+
+
+def test_a_part_of_the_count_is_no_covariate_unless_it_is_named():
+    rng = np.random.default_rng(0)
+    people, decile = rng.integers(20_000, 200_000, 80), rng.integers(1, 11, 80)
+    deaths = rng.poisson(people / 500 * np.exp(decile / 20))
+    others = {"hospitals": rng.poisson(people / 10_000), "men": rng.binomial(deaths, 0.3)}
+    table = pl.DataFrame({"id": range(80), "y": deaths, "n": people, "decile": decile, **others})
+    edges = pl.DataFrame({"source": range(79), "target": range(1, 80)})
+    read = nodes.read_nodes(table, edges, "y", exposure="n")
+    assert list(read.data.columns) == ["decile", "hospitals"]
+    assert "not used as covariates: men" in " ".join(read.notes)
+    assert "men" in nodes.read_nodes(table, edges, "y", exposure="n", covariates="men").data.columns

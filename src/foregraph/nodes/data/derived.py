@@ -15,6 +15,7 @@ _STATISTIC = re.compile(
     r"|^(lower|upper).(ci|limit)$|^(rate|smr|sir)$"
 )
 _LEAST_ROWS = 8
+_MOST_GRADES = 10  # of a scale such as deciles of deprivation, which is no count
 _MAX_ROWS, _MAX_COLUMNS = 2000, 2000
 
 
@@ -42,6 +43,26 @@ def made_from_counts(columns: Mapping[str, Values], counts: Floats, exposure: Fl
         freedom = rows.sum() - 3  # the margin is wide, as hiding small counts narrows the rest
         if given < min(variance * min(chdtri(freedom, 0.9999), freedom / 5), without / 2):
             found.append(name)
+    return found
+
+
+def parts_of_counts(columns: Mapping[str, Values], counts: Floats, exposure: Floats) -> list[str]:
+    """The columns that count some of the same events, as men's deaths do beside all deaths.
+
+    A count of hospitals also grows with the area, but does not share the deaths' departures from
+    what the area's size predicts.
+    """
+    found = []
+    for name, values in columns.items():
+        if not is_numeric(values):
+            continue
+        rows = ~np.isnan(values + counts) & (exposure > 0)
+        part, whole, size = values[rows], counts[rows], exposure[rows]
+        is_within = ((part >= 0) & (part <= whole) & (part % 1 == 0)).all()
+        if is_within and len(np.unique(part)) > _MOST_GRADES:
+            own, other = ((c - size * c.sum() / size.sum()) / np.sqrt(size) for c in (part, whole))
+            if own @ other > 0.5 * np.linalg.norm(own) * np.linalg.norm(other):
+                found.append(name)
     return found
 
 

@@ -17,6 +17,7 @@ from foregraph.nodes.data.counts import (
     refuse_hidden_rows,
     refuse_small_blanks,
 )
+from foregraph.nodes.data.derived import parts_of_counts
 from foregraph.nodes.data.target import Target
 from foregraph.run import log
 from foregraph.tables.covariates import CovariateEncoder, Values
@@ -161,6 +162,9 @@ def read_features(
         # The spatial field stands in for states and the like, and needs no term for each.
         levels = 10 if time or target.counts else 100
         features = columns.usable_features(usable, gaps, for_gaps=for_gaps, max_levels=levels)
+        if target.counts:
+            leaks += parts_of_counts(features, target.values, target.counts.exposure)
+            features = {name: values for name, values in features.items() if name not in leaks}
     else:
         leaks, wanted = [], [column for column in candidates if column in chosen]
         features = columns.features(wanted, encoder.levels if encoder else {}, gaps)
