@@ -3,7 +3,7 @@ import pytest
 
 from foregraph.corpus import import_files, read_corpus
 from foregraph.corpus.features.cleaning import date_corpus
-from foregraph.corpus.vocabulary.finding import named_in
+from foregraph.corpus.vocabulary.finding import NameFinder
 from foregraph.corpus.vocabulary.tagging import Tagger
 
 NAMES = ["Lung", "Lung Neoplasms", "Diabetes Mellitus, Type 2", "AIDS", "IL-6", "Antibodies",
@@ -57,7 +57,7 @@ def test_own_names_tag_only_papers_without_concepts(write_xml, record, out):
 def test_a_name_counts_within_a_longer_one_where_all_names_are_sought():
     papers = pl.DataFrame({"title": ["İ: lung neoplasms", "Aids"], "abstract": [None, "or AIDS"]})
     names = pl.Series([["Lung"], ["Neoplasms, Lung"], ["HIV", "AIDS"], []])
-    assert named_in(papers, names).toarray().tolist() == [[1, 1, 0, 0], [0, 0, 1, 0]]
+    assert NameFinder(names)(papers).toarray().tolist() == [[1, 1, 0, 0], [0, 0, 1, 0]]
 
 
 def test_tags_follow_the_indexers_of_papers_no_later(write_xml, record, mesh, out):

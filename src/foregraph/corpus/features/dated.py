@@ -1,20 +1,22 @@
 """A clean corpus as arrays in order of time, so that its past is a prefix of each."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Floats, Ints
-from foregraph.corpus.vocabulary.finding import named_in
+from foregraph.corpus.corpus import Rows, empty_table
+from foregraph.corpus.vocabulary.finding import NameFinder
 from foregraph.corpus.vocabulary.matching import NEEDS_MESH, lacks_mesh
 from foregraph.corpus.vocabulary.mesh import BRANCHES
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary, flat
 from foregraph.errors import InputError
 from foregraph.graph.adjacency import symmetric_adjacency
 from foregraph.graph.cooccurrence import meetings
+from foregraph.parallel import cluster_map, thread_map
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,28 @@ def count_until(days: Ints, day: float) -> int:
 
 
 @dataclass(frozen=True)
+class Texts:
+    """The titles and abstracts of some `papers`, which are all of a table or some `rows` of it."""
+
+    table: Rows
+    papers: Ints
+    rows: Ints | None = None
+
+    def read(self) -> pl.DataFrame:
+        texts = self.table.lazy().select("title", "abstract").collect()
+        return texts if self.rows is None else texts[self.rows]
+
+
+def in_order(texts: list[Texts], matrix: sp.csr_array) -> sp.csr_array:
+    """A matrix with the rows of one part after another's, in the order of their papers."""
+    return matrix[np.argsort(np.concatenate([part.papers for part in texts]), kind="stable")]
+
+
+def _named(find: NameFinder, texts: Texts) -> sp.csr_array:
+    return find(texts.read())
+
+
+@dataclass(frozen=True)
 class DatedCorpus:
     """A clean corpus in which everything has a day, counted from 1970.
 
@@ -60,8 +84,9 @@ class DatedCorpus:
     of every array, and no number depends on row order or on anything later.
 
     Attributes:
-        papers: id, date, title, abstract, day, any doi, and whether its concepts came with it
-            (`indexed`) or were found in its text (`tagged`).
+        papers: id, date, title, day, any doi, and whether its concepts came with it (`indexed`)
+            or were found in its text (`tagged`); and the abstract, or else the `partition` and
+            `row` where it lies.
         concepts: id, name, whether it is marked generic, and the day first seen; its `types` and
             the first of them (`type`); and from the vocabulary its `vocabulary_id`, synonyms,
             tree_numbers, and ancestors (by the vocabulary's ids).
@@ -69,6 +94,7 @@ class DatedCorpus:
         citations: between papers, dated by the later of the two.
         retracted: the pairs of concepts that a retracted paper joined. They make no links.
         dropped: how many rows each cleaning rule removed.
+        partitions: the tables of papers that hold a large corpus's abstracts.
     """
 
     papers: pl.DataFrame
@@ -80,6 +106,7 @@ class DatedCorpus:
     dropped: dict[str, int]
     vocabulary: Vocabulary
     retracted: Edges
+    partitions: list[Rows]
 
     @cached_property
     def paper_day(self) -> Ints:
@@ -102,7 +129,22 @@ class DatedCorpus:
         A name counts within a longer one too, so no entry depends on which other concepts exist.
         """
         names = self.concepts.select(pl.concat_list("name", "synonyms")).to_series()
-        return named_in(self.papers, names)
+        find, texts = NameFinder(names), self.texts(0, len(self.papers))
+        if not self.partitions:
+            return find(texts[0].read())
+        found = cluster_map(partial(_named, find), texts, here=thread_map)
+        return in_order(texts, sp.vstack(list(found), format="csr"))
+
+    def texts(self, start: int, stop: int) -> list[Texts]:
+        """Where the titles and abstracts of some papers lie, in at least one part."""
+        papers = self.papers[start:stop]
+        if not (self.partitions and len(papers)):
+            return [Texts(papers if len(papers) else empty_table("papers"), np.arange(start, stop))]
+        parts = papers.select("partition", "row", paper=pl.int_range(start, stop, dtype=pl.Int32))
+        return [
+            Texts(self.partitions[of["partition"][0]], of["paper"].to_numpy(), of["row"].to_numpy())
+            for of in parts.partition_by("partition")
+        ]
 
     @cached_property
     def ancestry(self) -> sp.csr_array:

@@ -7,7 +7,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from foregraph.arrays import Floats
-from foregraph.corpus.features.dated import DatedCorpus
+from foregraph.corpus.features.dated import DatedCorpus, in_order
 from foregraph.graph.adjacency import reciprocal, scaled
 
 
@@ -23,15 +23,12 @@ class Words:
     names: sp.csr_array  # (concepts, words)
 
 
-def count_words(corpus: DatedCorpus) -> Words:
-    texts = pl.concat(
-        [
-            corpus.papers.select(
-                text=pl.concat_str("title", "abstract", separator=" ", ignore_nulls=True)
-            ),
-            corpus.concepts.select(text="name"),
-        ]
-    )
+def count_words(corpus: DatedCorpus, start: int = 0, stop: int | None = None) -> Words:
+    """Of all the concepts, and of all the papers or those from `start` to `stop`."""
+    parts = corpus.texts(start, len(corpus.papers) if stop is None else stop)
+    text = pl.concat_str("title", "abstract", separator=" ", ignore_nulls=True)
+    names = corpus.concepts.select(text="name")
+    texts = pl.concat([*(part.read().select(text=text) for part in parts), names])
     words = pl.col("text").str.to_lowercase().str.extract_all(r"\p{L}[\p{L}\d]+")
     lists = texts.select(words).to_series()
     tokens = lists.explode().drop_nulls()
@@ -44,7 +41,8 @@ def count_words(corpus: DatedCorpus) -> Words:
     # Transposing twice sorts the rows in linear time, after which repeats are neighbours.
     counts = counts.tocsc().tocsr()
     counts.sum_duplicates()
-    return Words(vocabulary, counts[: len(corpus.papers)], counts[len(corpus.papers) :])
+    papers = len(texts) - len(names)
+    return Words(vocabulary, in_order(parts, counts[:papers]), counts[papers:])
 
 
 def inverse_frequency(counts: sp.csr_array, min_documents: int = 1) -> Floats:

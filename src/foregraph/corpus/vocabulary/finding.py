@@ -1,6 +1,8 @@
 """Finds names in titles and abstracts, with an Aho-Corasick automaton."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -103,17 +105,26 @@ class Finder:
         return places.drop("key", "exact").with_columns(in_title=in_title)
 
 
-def named_in(papers: pl.DataFrame, names: pl.Series) -> sp.csr_array:
-    """(papers, concepts): 1 where a paper has any of the names in a concept's list."""
-    if not papers.select(has_text().any()).item():
-        return sp.csr_array((len(papers), len(names)), dtype=np.float32)
-    listed = names.to_frame("name").with_row_index("concept").explode("name").drop_nulls()
-    finder = Finder(spellings(listed).drop("form").unique(maintain_order=True))
-    parts = (
-        incidence(finder.places(part), (len(part), len(names)))
-        for part in papers.iter_slices(PAPERS_AT_ONCE)
-    )
-    return sp.vstack(list(parts), format="csr")
+@dataclass(frozen=True)
+class NameFinder:
+    """Finds the concepts, each with a list of `names`, that papers name. Pickle it before use."""
+
+    names: pl.Series
+
+    @cached_property
+    def _finder(self) -> Finder:
+        listed = self.names.to_frame("name").with_row_index("concept").explode("name").drop_nulls()
+        return Finder(spellings(listed).drop("form").unique(maintain_order=True))
+
+    def __call__(self, papers: pl.DataFrame) -> sp.csr_array:
+        """(papers, concepts): 1 where a paper has any of a concept's names."""
+        if not papers.select(has_text().any()).item():
+            return sp.csr_array((len(papers), len(self.names)), dtype=np.float32)
+        parts = (
+            incidence(self._finder.places(part), (len(part), len(self.names)))
+            for part in papers.iter_slices(PAPERS_AT_ONCE)
+        )
+        return sp.vstack(list(parts), format="csr")
 
 
 def incidence(cells: pl.DataFrame, shape: tuple[int, int], column: str = "concept") -> sp.csr_array:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
-from foregraph.corpus.features.text import inverse_frequency, tf_idf
+from foregraph.corpus.features.text import count_words, inverse_frequency, tf_idf
 from foregraph.graph.adjacency import reciprocal
 from foregraph.graph.compiled import kernel
 from foregraph.graph.similarity import strongest, unit_rows
@@ -40,19 +40,26 @@ class _WordLists(NamedTuple):
 
 
 class TextFeatures:
-    """Walks through the words of two concepts' papers, and one's name in the other's papers."""
+    """Walks through the words of two concepts' papers, and one's name in the other's papers.
+
+    Past the limit on papers, only the latest are read.
+    """
 
     name = "text"
 
     def __init__(self, snapshot: Snapshot, svd: Svd) -> None:
         corpus = snapshot.corpus
-        words = words_of(snapshot)
         ages = snapshot.ages(corpus.paper_day)
-        counts = words.papers[: len(ages)]
+        start, stop = max(0, len(ages) - snapshot.limits.papers), len(ages)
+        if len(corpus.papers) <= snapshot.limits.papers:
+            words = words_of(snapshot)
+        else:
+            words = count_words(corpus, start, stop)
+        counts, ages = words.papers[: stop - start], ages[start:]
         idf = inverse_frequency(counts, min_documents=2)
         used = np.flatnonzero(idf)
         papers = strongest(tf_idf(counts, idf), _WORDS_A_PAPER)[:, used]
-        mentioned = corpus.mentions[: len(ages), : snapshot.size].T.tocsr()
+        mentioned = corpus.mentions[start:stop, : snapshot.size].T.tocsr()
         directions, values = svd(papers)
         topics = unit_rows(directions * values)
         self.embedding = unit_rows(mentioned @ (topics - topics.sum(axis=0) / max(len(topics), 1)))
