@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from types import ModuleType
 
 
@@ -24,20 +24,20 @@ def check_choice(name: str, value: object, allowed: Collection[str]) -> None:
         raise InputError(f"{name} must be one of {', '.join(allowed)}; got {value!r}.")
 
 
-def check_range(name: str, value: float, low: float, high: float = float("inf")) -> None:
+def check_range(name: str, value: object, low: float, high: float = float("inf")) -> None:
     """Refuse a setting outside [low, high]."""
-    if isinstance(value, str | list):
+    if not isinstance(value, Real):
         raise InputError(f"{name} must be a number; got {value!r}.")
-    if not low <= value <= high:
+    if not low <= float(value) <= high:
         bounds = f"at least {low:,}" if high == float("inf") else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be {bounds}; got {value!r}.")
 
 
 def check_whole(name: str, value: object, low: int, high: float = float("inf")) -> None:
     """Refuse a setting that is not a whole number in [low, high]."""
+    check_range(name, value, low, high)
     if not isinstance(value, Integral):
-        raise InputError(f"{name} must be whole, such as {low + 1}; got {value!r}.")
-    check_range(name, int(value), low, high)
+        raise InputError(f"{name} must be a whole number; got {value!r}.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -74,6 +74,8 @@ def test_explain_prints_bridges_and_papers(command, folder, result):
         (None, ["--model", "oracle"], "model must be one of hazard"),
         (None, ["--top", "0"], "top must be from 1 to 5,000,000"),
         (None, ["--set", "seed=1", "--set", "updates=1000000000"], "updates must be from 1 to"),
+        (None, ["--set", "hidden=1.5"], "width must be a whole number"),
+        (None, ["--model", "mtl-gcn", "--set", "beta=half"], "beta must be a number"),
         (None, ["--set", "updates=null"], "updates must be a value like its default"),
         (None, ["--set", "hidden=wide"], "must be a number; got 'wide'"),
     ],

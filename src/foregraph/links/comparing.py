@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 from sklearn.tree import DecisionTreeClassifier
 
+from foregraph.arguments import as_list
 from foregraph.arrays import Floats, Ints
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.store.folder import read_corpus
-from foregraph.errors import check_choice, check_range
+from foregraph.errors import check_choice, check_whole
 from foregraph.learn.comparison import (
     DIFFERENCES_FILE,
     PairedBootstrap,
@@ -21,7 +22,7 @@ from foregraph.learn.comparison import (
     leads,
     run_trials,
 )
-from foregraph.learn.metrics import binary_scores, macro_auc
+from foregraph.learn.metrics import binary_scores, error_sizes, macro_auc
 from foregraph.links.data.calendar import iso
 from foregraph.links.data.examples import (
     PAPER_LEADS,
@@ -130,8 +131,8 @@ def compare(
     check_choice("protocol", protocol, _PROTOCOLS)
     settings = dict(settings or {})
     shape = {name: settings.pop(name, default) for name, default in _STUDY_SETTINGS.items()}
-    lead_times = [shape["leads"]] if isinstance(shape["leads"], str) else shape["leads"]
-    check_range("samples", shape["samples"], 100)
+    lead_times = as_list(shape["leads"])
+    check_whole("samples", shape["samples"], 100)
     chosen = MODELS.several(models or list(MODELS), settings, seed)
     run = RunRecord(
         "links compare", seed, {"protocol": protocol, "as_of": as_of, **shape, **settings}
@@ -260,10 +261,8 @@ def _wait_errors(
     study: Study, test: Examples, found: Mapping[str, _Found], seed: int
 ) -> pl.DataFrame:
     def scores(errors: Floats, rows: Ints) -> dict[str, float]:
-        return {
-            "mae_months": float(np.abs(errors[rows]).mean()),
-            "rmse_months": float(np.sqrt((errors[rows] ** 2).mean())),
-        }
+        sizes = error_sizes(errors[rows])
+        return {"mae_months": sizes["mae"], "rmse_months": sizes["rmse"]}
 
     waits = {name: own.waits for name, own in found.items() if own.waits is not None}
     waits["constant"] = np.full(len(test), np.nanmean(study.training.wait))

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from foregraph.arguments import as_list
 from foregraph.corpus.features.dated import count_until
 from foregraph.corpus.features.vectors import LSA, fit_encoder
 from foregraph.errors import check_choice, check_range
@@ -165,10 +166,9 @@ class MultiTaskGcn(Gcn):
     beta: float | tuple[float, ...] = (0.6,)
 
     def _betas(self) -> list[float]:
-        betas: list[float] = np.atleast_1d(self.beta).astype(float).tolist()
-        for beta in betas or [0]:
+        for beta in as_list(self.beta) or [0]:
             check_range("beta", beta, 0.01, 1)
-        return betas
+        return [float(beta) for beta in as_list(self.beta)]
 
 
 @dataclass(kw_only=True)

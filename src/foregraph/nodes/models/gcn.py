@@ -46,8 +46,6 @@ class GCN(NodeModel[Depth, Mlp]):
     def _check_settings(self) -> None:
         for depth in self.layers or [0]:
             check_whole("layers", depth, 1, 16)
-        if not isinstance(self.dropout, int | float | None):
-            raise InputError(f"dropout must be a number, such as 0.5; got {self.dropout!r}.")
         check_range("learning_rate", self.learning_rate, 1e-6, 1)
         check_range("hidden", self.hidden, 1, 4096)
         check_range("dropout", self.dropout or 0, 0, 0.95)

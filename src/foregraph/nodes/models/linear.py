@@ -7,8 +7,6 @@ For classes, y has a column a class and the regression is logistic.
 from dataclasses import dataclass
 from typing import ClassVar, TypedDict
 
-import numpy as np
-
 from foregraph.arrays import Floats
 from foregraph.errors import check_range
 from foregraph.nodes.data.problem import Problem
@@ -24,7 +22,7 @@ class Alpha(TypedDict):
 
 def check_alpha(name: str, alpha: float | None) -> None:
     if alpha is not None:
-        check_range(name, alpha if isinstance(alpha, int | float) else np.nan, 0, 0.99999)
+        check_range(name, alpha, 0, 0.99999)
 
 
 @dataclass(kw_only=True)

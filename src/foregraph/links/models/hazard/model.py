@@ -8,7 +8,7 @@ from typing import NamedTuple, NotRequired, TypedDict, cast
 import numpy as np
 
 from foregraph.arrays import Floats, Ints
-from foregraph.errors import check_range
+from foregraph.errors import check_range, check_whole
 from foregraph.links.data.examples import Study
 from foregraph.links.data.history import History, Snapshot
 from foregraph.links.data.pairs import Pairs
@@ -94,7 +94,7 @@ class Hazard(LinkModel):
         check_range("shortlisted", self.shortlisted, 1, 100_000_000)
         check_range("members", self.members, 1, 100)
         for width in self.hidden:
-            check_range("A hidden layer's width", width, 1, 4096)
+            check_whole("A hidden layer's width", width, 1, 4096)
         return self._train(history) | {"shrinkage": self._shrinkage(history)}
 
     def _shrinkage(self, history: History) -> float:
