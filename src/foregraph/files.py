@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -156,12 +156,14 @@ def output_folder(
     record: dict[str, Any],
     seal: bool = False,
     check: Callable[[], None] | None = None,
+    replaces: Container[str] | None = None,
 ) -> Iterator[Path]:
     """Yield a scratch folder whose files move to `out`, with run.json, once all are written.
 
     Files left by an earlier run of the same command are removed, so that a folder never mixes
-    two of its results. Other files stay. With `seal`, a file that the user then edits is theirs.
-    `check` may raise at the last moment before the move.
+    two of its results; or else those that it `replaces`, whichever command wrote them. Other files
+    stay. With `seal`, a file that the user then edits is theirs. `check` may raise at the last
+    moment before the move.
     """
     folder, command = Path(out), record["command"]
     check_output(folder, [])
@@ -171,7 +173,9 @@ def output_folder(
         owners, sums = _written(folder)
         # Names come from the folder's listing, so that an edited run.json cannot reach outside it.
         present = {path.name for path in folder.iterdir()} & owners.keys() - {RUN_FILE, *written}
-        outdated = sorted(name for name in present if owners[name] == command)
+        if replaces is None:
+            replaces = {name for name in present if owners[name] == command}
+        outdated = sorted(name for name in present if name in replaces)
         check_output(folder, [*written, *outdated])
         kept = sorted(present.difference(outdated))
         listing = {

@@ -226,7 +226,7 @@ def test_the_users_own_tables_are_never_written_over(write, name, contents):
 
 def test_a_newer_format_is_refused(write, out):
     import_files(write("a.nbib", NBIB), out)
-    (out / "corpus.json").write_text('{"format": 2}')
+    (out / "corpus.json").write_text('{"format": 3}')
     with pytest.raises(InputError, match="Upgrade foregraph"):
         import_files(write("a.nbib", NBIB), out)
 
@@ -308,7 +308,7 @@ def test_only_the_parent_hears_ctrl_c(monkeypatch):
     assert not blocked([])
 
 
-@pytest.mark.parametrize("writer", ["external_sort._Spool.add", "writing.write_csv"])
+@pytest.mark.parametrize("writer", ["external_sort._Spool.add", "building.write_csv"])
 @pytest.mark.parametrize(
     ("fault", "seen"),
     [(OSError(errno.ENOSPC, "No space"), ForegraphError), (KeyboardInterrupt, KeyboardInterrupt)],

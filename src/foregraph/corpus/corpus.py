@@ -14,6 +14,8 @@ from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.table import Table
 from foregraph.wording import abridged
 
+Tables = dict[str, pl.DataFrame]
+
 LINK_SOURCES = ("mentions", "relations")
 # table: (required columns, optional columns)
 COLUMNS = {
@@ -101,7 +103,7 @@ class StoredTable(Rows, Protocol):
 
     def partitions(self) -> Sequence[Rows]: ...
 
-    def of_papers(self, ids: pl.Series) -> pl.DataFrame: ...
+    def of_papers(self, ids: pl.Series) -> pl.LazyFrame: ...
 
     @property
     def frame(self) -> pl.DataFrame: ...
@@ -120,8 +122,13 @@ class Partition:
     def scan(self, name: str) -> pl.LazyFrame:
         return self.tables[name].lazy()
 
-    def read(self) -> dict[str, pl.DataFrame]:
+    def read(self) -> Tables:
         return dict(zip(self.tables, pl.collect_all(map(self.scan, self.tables)), strict=True))
+
+
+def partitions_of(tables: Mapping[str, pl.DataFrame | StoredTable]) -> list[Partition]:
+    parts = ([t] if isinstance(t, pl.DataFrame) else t.partitions() for t in tables.values())
+    return [Partition(dict(zip(tables, rows, strict=True))) for rows in zip(*parts, strict=True)]
 
 
 class _TableField:
@@ -198,7 +205,7 @@ class Corpus:
         return cls(**tables, links_from=links_from, checksums=checksums)
 
     @property
-    def tables(self) -> dict[str, pl.DataFrame]:
+    def tables(self) -> Tables:
         return {name: getattr(self, name) for name in COLUMNS}
 
     def _table(self, name: str) -> pl.DataFrame | StoredTable:
@@ -216,19 +223,14 @@ class Corpus:
 
     def partitions(self) -> list[Partition]:
         """The corpus in parts that share no paper. One that is in memory is a single part."""
-        tables = map(self._table, PAPER_COLUMN)
-        parts = ([t] if isinstance(t, pl.DataFrame) else t.partitions() for t in tables)
-        return [
-            Partition(dict(zip(PAPER_COLUMN, rows, strict=True)))
-            for rows in zip(*parts, strict=True)
-        ]
+        return partitions_of({name: self._table(name) for name in PAPER_COLUMN})
 
-    def papers_with(self, ids: Iterable[str]) -> pl.DataFrame:
+    def papers_with(self, ids: Iterable[str], columns: Sequence[str] = ("*",)) -> pl.DataFrame:
         """The rows of `papers` that have these ids, in no particular order."""
         papers, wanted = self._table("papers"), pl.Series(ids, dtype=pl.String)
         if isinstance(papers, pl.DataFrame):
-            return papers.filter(pl.col("id").is_in(wanted.implode()))
-        return papers.of_papers(wanted)
+            return papers.filter(pl.col("id").is_in(wanted.implode())).select(columns)
+        return papers.of_papers(wanted).select(columns).collect()
 
     def __repr__(self) -> str:
         return f"Corpus({', '.join(f'{self.rows(name):,} {name}' for name in COLUMNS)})"
@@ -261,26 +263,32 @@ def validated(name: str, table: Table) -> pl.DataFrame:
     return pl.concat([empty_table(name), frame], how="diagonal")
 
 
-def with_one_spelling(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
-    """Join concepts' ids that differ only in a kind of space, or in how an accent is stored.
+def with_one_spelling(tables: Tables) -> Tables:
+    """The tables with each concept under one id: see `variant_ids`."""
+    columns = {name: ends for name, ends in CONCEPT_COLUMNS.items() if name in tables}
+    plain = variant_ids([tables[name][end] for name, ends in columns.items() for end in ends])
+    if not plain:
+        return tables
+    return tables | {
+        name: tables[name].with_columns(pl.col(ends).replace(plain))
+        for name, ends in columns.items()
+    }
+
+
+def variant_ids(ids: list[pl.Series]) -> dict[str, str]:
+    """One spelling for ids that differ only in a kind of space, or in how an accent is stored.
 
     An id that is always spelled one way stays as it is, so that it joins back to its input.
     """
-    columns = {name: ends for name, ends in CONCEPT_COLUMNS.items() if name in tables}
-    ids = [tables[name][end] for name, ends in columns.items() for end in ends]
     if not any((column.str.len_bytes() != column.str.len_chars()).any() for column in ids):
-        return tables
+        return {}
     spellings = pl.concat(column.unique() for column in ids).unique().to_frame("id")
     plain = pl.col("id").str.normalize("NFC").str.replace_all(r"\p{Zs}", " ")
     alike = spellings.with_columns(plain=plain).filter(pl.col("plain").is_duplicated())
-    if not len(alike):
-        return tables
-    joined = abridged([repr(name[:40]) for name in alike["plain"].unique().sort()])
-    log.warning(
-        "Ids that differ only in a kind of space, or in how an accent is stored, are taken for one "
-        f"concept: {joined}."
-    )
-    return tables | {
-        name: tables[name].with_columns(pl.col(ends).replace(alike["id"], alike["plain"]))
-        for name, ends in columns.items()
-    }
+    if len(alike):
+        joined = abridged([repr(name[:40]) for name in alike["plain"].unique().sort()])
+        log.warning(
+            "Ids that differ only in a kind of space, or in how an accent is stored, are taken for "
+            f"one concept: {joined}."
+        )
+    return dict(alike.iter_rows())

@@ -10,8 +10,9 @@ from foregraph.corpus.formats.batch import PUBMED, PUBTATOR
 from foregraph.corpus.services.downloads import downloading
 from foregraph.corpus.services.pubmed import Found, PubMed
 from foregraph.corpus.services.pubtator import PubTator
-from foregraph.corpus.store.building import Built, Recipe, build, folder_batches
-from foregraph.corpus.store.folder import Fetched, check_corpus_output, read_manifest
+from foregraph.corpus.store.building import Built, Recipe, build
+from foregraph.corpus.store.folder import check_corpus_output, folder_batches
+from foregraph.corpus.store.manifest import Fetched, read_manifest
 from foregraph.corpus.store.sources import Paths, gather
 from foregraph.errors import InputError, check_choice
 from foregraph.files import PathLike

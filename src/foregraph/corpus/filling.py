@@ -13,8 +13,9 @@ from foregraph.corpus.formats.batch import FILLED, PUBMED, UMLS, Batch, is_pmid,
 from foregraph.corpus.services.downloads import Downloads, downloading
 from foregraph.corpus.services.pubmed import PubMed
 from foregraph.corpus.services.umls import Umls
-from foregraph.corpus.store.building import Built, Recipe, build, folder_batches
-from foregraph.corpus.store.folder import Manifest, check_corpus_output, read_corpus, read_manifest
+from foregraph.corpus.store.building import Built, Recipe, build
+from foregraph.corpus.store.folder import check_corpus_output, folder_batches, read_corpus
+from foregraph.corpus.store.manifest import Manifest, read_manifest
 from foregraph.corpus.store.merge import is_same_paper
 from foregraph.corpus.store.sources import Paths, gather, read_files
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from foregraph.corpus.corpus import LINK_SOURCES
 from foregraph.corpus.store.building import Built, Recipe, build
-from foregraph.corpus.store.folder import check_corpus_output, read_manifest
+from foregraph.corpus.store.folder import check_corpus_output
+from foregraph.corpus.store.manifest import read_manifest
 from foregraph.corpus.store.sources import Paths, Sources, gather, paths_among, read_files
 from foregraph.corpus.store.vocabularies import NLM_MESH
 from foregraph.errors import InputError, check_choice, check_range
@@ -51,8 +52,8 @@ def import_files(
     run = RunRecord("corpus import", seed, settings | {"links_from": links_from})
     records, names = gather(files, vocabulary, run, options)
     own = Path(out).resolve()
-    records = [one for one in records if not (isinstance(one, Path) and one.resolve() == own)]
-    paths = paths_among(records)
+    others = [one for one in records if not (isinstance(one, Path) and one.resolve() == own)]
+    paths = paths_among(others)
     if paths and not read_manifest(Path(out)) and (first := read_manifest(paths[0])):
         tag = first.tag if tag is None else tag
         max_concepts = max_concepts or first.max_concepts
@@ -61,12 +62,13 @@ def import_files(
         tag=tag,
         keep_retracted=keep_retracted,
         accept_edits=accept_edits,
+        rewrite=len(others) < len(records),
         max_concepts=max_concepts,
         links_from=links_from,
     )
     for folder in filter(Path.is_dir, paths):
         recipe = recipe.with_memory_of(folder)
-    return build(read_files(records, options, keep_negated=keep_negated), Path(out), recipe, run)
+    return build(read_files(others, options, keep_negated=keep_negated), Path(out), recipe, run)
 
 
 def add_vocabulary(

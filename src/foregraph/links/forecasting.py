@@ -10,7 +10,8 @@ import polars as pl
 
 from foregraph.arguments import as_list
 from foregraph.corpus.corpus import Corpus
-from foregraph.corpus.store.folder import read_corpus, read_manifest
+from foregraph.corpus.store.folder import read_corpus
+from foregraph.corpus.store.manifest import read_manifest
 from foregraph.errors import InputError
 from foregraph.files import PathLike
 from foregraph.learn.model_file import MODEL_FILE

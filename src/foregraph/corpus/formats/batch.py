@@ -62,6 +62,11 @@ class Batch:
         return cls(complete, dropped=dropped or Counter(), links_from=links_from)
 
 
+def blank_table(name: str) -> pl.DataFrame:
+    """One of a batch's tables, with no rows."""
+    return Batch.of(TABLE, None, **{name: empty_table(name)}).tables[name]
+
+
 def text_frame(rows: Iterable[Sequence[str | None]], *columns: str) -> pl.DataFrame:
     """Rows as a data frame of text, in which an empty cell is null."""
     cells = list(zip(*rows, strict=True)) or [()] * len(columns)
@@ -76,6 +81,11 @@ def keep(frame: pl.DataFrame, condition: pl.Expr, dropped: Counter[str], why: st
     kept = frame.filter(condition)
     dropped[why] += len(frame) - len(kept)
     return kept
+
+
+def is_among(column: str, ids: pl.Series) -> pl.Expr:
+    """Whether a column has one of some ids. It is quickest where their repeats stand together."""
+    return pl.col(column).is_in(ids.filter(ids.ne_missing(ids.shift())).implode())
 
 
 def optional(column: str) -> pl.Expr:

@@ -1,10 +1,11 @@
 """Finds the records that are one paper under different ids, as several databases give it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import polars as pl
 
-from foregraph.corpus.corpus import is_marked
+from foregraph.corpus.corpus import StoredTable, is_marked
 from foregraph.corpus.formats.batch import TABLE, is_pmid, optional
 from foregraph.corpus.formats.identifiers import (
     DATABASE_PREFIXES,
@@ -28,19 +29,77 @@ _NO_ALIASES = pl.DataFrame(schema={"id": pl.String, "paper": pl.String})
 def find_aliases(records: Records) -> pl.DataFrame:
     """The `paper` that each `id` belongs to, for the ids that are not a paper's own.
 
-    Only papers without a PMID, and those that may be the same as one, are held in memory.
+    The commonest kind of record that cannot be a duplicate of its own kind is held in memory only
+    where it may be the same as one of the others.
     """
-    is_settled = (_kind() == _PMID) & (_all_ids().list.len() == 1)
-    if all(frame.select(is_settled.all()).item() for frame in records()):
+    is_settled = _settled(records())
+    if is_settled is None:
         return _NO_ALIASES
     shared = _by_shared_ids(records)
-    matched = _by_doi_and_title(lambda: (_described(frame, shared) for frame in records()))
+    matched = _by_doi_and_title(
+        lambda: (_described(frame, shared) for frame in records()), is_settled
+    )
     chained = shared.with_columns(renamed(pl.col("paper"), matched))
     return (
         pl.concat([chained, matched])
         .filter(pl.col("id") != pl.col("paper"))
         .unique("id", keep="last")
     )
+
+
+def aliases_after(
+    new: pl.DataFrame, held: StoredTable, named: pl.Series, cited: pl.Series
+) -> tuple[pl.DataFrame, pl.Series]:
+    """The aliases once `new` records join the `held` papers, and the papers that were compared.
+
+    Those are the papers that any chain of ids, DOIs and titles leads to from the new records or
+    the `named` ids, and those that have a `cited` id among their others.
+    """
+    known = held.lazy().select(pl.col("^(id|origin|pmid|doi|other_ids|cord_uid)$"))
+    if _settled(chain([new], known.collect_batches())) is None:
+        return _NO_ALIASES, named.clear()
+    keys = _all_keys(held.lazy()).collect(engine="streaming")
+    sought = pl.concat([_all_keys(new.lazy()).collect()["key"], named.hash()])
+    is_other_id = pl.col("key").is_in(cited.hash().implode()) & (pl.col("key") != pl.col("paper"))
+    related = sought.clear()
+    while len(sought):
+        found = keys.filter(pl.col("key").is_in(sought.implode()))["paper"].unique()
+        found = found.filter(~found.is_in(related.implode()))
+        related = pl.concat([related, found])
+        sought = keys.filter(pl.col("paper").is_in(found.implode()))["key"]
+    related = pl.concat([related, keys.filter(is_other_id)["paper"]])
+    ids = held.lazy().select("id").filter(pl.col("id").hash().is_in(related.implode())).collect()
+    records = held.of_papers(ids["id"]).collect()
+    return find_aliases(lambda: iter([records, new])), records["id"]
+
+
+def _all_keys(records: pl.LazyFrame) -> pl.LazyFrame:
+    """A row for each id, DOI and title (`key`) of each `paper`, both as hashes."""
+    others = pl.concat_str(
+        *map(optional, ("other_ids", "cord_uid")), separator=SEPARATOR, ignore_nulls=True
+    )
+    listed = records.select("id", key=others).filter(pl.col("key") != "")
+    listed = listed.with_columns(pl.col("key").str.split(SEPARATOR)).explode("key")
+    described = (records.select("id", key=key) for key in ("id", _doi(), _title_key()))
+    keys = pl.concat([listed, *described]).drop_nulls("key")
+    return keys.select(paper=pl.col("id").hash(), key=pl.col("key").hash())
+
+
+def _settled(records: Iterable[pl.DataFrame]) -> pl.Expr | None:
+    """Which records are never one paper with each other, or None if that is all of them.
+
+    Two PMIDs are always two papers, and so are two of the user's own ids that have no DOI.
+    """
+    kinds = pl.col("kind") == _PMID, (pl.col("kind") == _OWN) & pl.col("doi").is_null()
+    has_one_id = optional("other_ids").is_null() & optional("cord_uid").is_null()
+    counts = pl.concat(
+        frame.select(_kind(), optional("doi"), has_one_id=has_one_id).select(
+            pmids=kinds[0].sum(), own=kinds[1].sum(), one_id=pl.sum("has_one_id"), all=pl.len()
+        )
+        for frame in records
+    )
+    pmids, own, one_id, every = counts.sum().row(0)
+    return None if max(pmids, own) == one_id == every else kinds[own > pmids]
 
 
 def renamed(ids: pl.Expr, aliases: pl.DataFrame) -> pl.Expr:
@@ -64,6 +123,14 @@ def _kind() -> pl.Expr:
 def _all_ids() -> pl.Expr:
     others = optional("other_ids").str.split(SEPARATOR).fill_null([])
     return pl.concat_list("id", others, optional("cord_uid")).list.drop_nulls()
+
+
+def _doi() -> pl.Expr:
+    return doi_in(pl.coalesce(optional("doi"), pl.when(_kind() == _DOI).then("id")))
+
+
+def _title_key() -> pl.Expr:
+    return plain_words(pl.col("title")).str.replace_all(" ", "", literal=True)
 
 
 def _by_shared_ids(records: Records) -> pl.DataFrame:
@@ -104,7 +171,8 @@ def _described(records: pl.DataFrame, shared: pl.DataFrame) -> pl.LazyFrame:
         origin="origin",
         pmid=pl.when(kind == _PMID).then("id").otherwise(pmid),
         own_id=pl.when(kind == _OWN).then("id"),
-        doi=doi_in(pl.coalesce(optional("doi"), pl.when(kind == _DOI).then("id"))),
+        doi=_doi(),
+        title_key=_title_key(),
         database_ids=databases.list.join(" "),
         title=plain_words(pl.col("title")),
         abstract=plain_words(pl.col("abstract").str.slice(0, _ABSTRACT_START)),
@@ -116,19 +184,21 @@ def _described(records: pl.DataFrame, shared: pl.DataFrame) -> pl.LazyFrame:
 
 
 def _keys(described: pl.LazyFrame) -> pl.DataFrame:
-    title = pl.col("title").str.replace_all(" ", "", literal=True)
+    title = pl.col("title_key")
     hashed = pl.when(title.is_not_null()).then(title.hash())
     return described.select("paper", "kind", "doi", title=hashed).collect()
 
 
-def _by_doi_and_title(described: Callable[[], Iterator[pl.LazyFrame]]) -> pl.DataFrame:
-    keys = pl.concat(_keys(frame.filter(pl.col("kind") != _PMID)) for frame in described())
+def _by_doi_and_title(
+    described: Callable[[], Iterator[pl.LazyFrame]], is_settled: pl.Expr
+) -> pl.DataFrame:
+    keys = pl.concat(_keys(frame.filter(~is_settled)) for frame in described())
     if not len(keys):
         return _NO_ALIASES
     is_rival = pl.any_horizontal(
-        pl.col(c).is_in(keys[c].unique().implode()) for c in ("doi", "title")
+        pl.col(c).is_in(keys[c].drop_nulls().unique().implode()) for c in ("doi", "title")
     )
-    rivals = (_keys(frame.filter(kind=_PMID)).filter(is_rival) for frame in described())
+    rivals = (_keys(frame.filter(is_settled)).filter(is_rival) for frame in described())
     keys = pl.concat([keys, *rivals])
     is_shared = pl.any_horizontal(
         pl.col(c).is_not_null() & (pl.col("paper").n_unique().over(c) > 1) for c in ("doi", "title")
@@ -136,7 +206,7 @@ def _by_doi_and_title(described: Callable[[], Iterator[pl.LazyFrame]]) -> pl.Dat
     involved = pl.col("paper").is_in(keys.filter(is_shared)["paper"].unique().implode())
     details = pl.concat(frame.filter(involved).collect() for frame in described())
     kinds = dict(details.group_by("paper").agg(pl.col("kind").min()).iter_rows())
-    groups = clusters(map(Record._make, details.drop("kind").iter_rows()))
+    groups = clusters(map(Record._make, details.drop("kind", "title_key").iter_rows()))
     best = [min(group, key=lambda paper: (kinds[paper], paper)) for group in groups]
     pairs = [(paper, chosen) for group, chosen in zip(groups, best, strict=True) for paper in group]
     matched = pl.DataFrame(pairs, _NO_ALIASES.schema, orient="row")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from foregraph.corpus.corpus import empty_table
-from foregraph.corpus.formats.batch import TABLE, Batch, origin_rank
+from foregraph.corpus.corpus import PAPER_COLUMN, Tables
+from foregraph.corpus.formats.batch import Batch, blank_table, origin_rank
 from foregraph.corpus.formats.identifiers import SEPARATOR, all_items
 from foregraph.corpus.store.duplicates import find_aliases, renamed
 
@@ -48,25 +48,70 @@ class _Spool:
         self._path.unlink(missing_ok=True)
 
 
+class Parts:
+    """Tables on disk, in parts that are cut at the same papers.
+
+    Args:
+        cuts: the `sort_key` at which each part after the first begins.
+    """
+
+    def __init__(self, folder: Path, cuts: pl.Series) -> None:
+        folder.mkdir()
+        self._folder, self._cuts = folder, cuts
+
+    def __len__(self) -> int:
+        return len(self._cuts) + 1
+
+    def _spool(self, table: str, part: int) -> _Spool:
+        return _Spool(self._folder / f"{table}-{part}")
+
+    def add(self, table: str, part: int, rows: pl.DataFrame) -> None:
+        self._spool(table, part).add(rows)
+
+    def deal(self, table: str, rows: pl.DataFrame) -> None:
+        """Give each row to its part. However the ids are ordered, a row is read only twice."""
+        parts = part_numbers(rows.select(_owner(table)).to_series(), self._cuts)
+        dealt = rows.with_columns(_part=parts).partition_by(
+            "_part", as_dict=True, include_key=False
+        )
+        for (part,), piece in dealt.items():
+            self.add(table, part, piece)
+
+    def read(self, table: str, part: int) -> pl.DataFrame:
+        return pl.concat(self._spool(table, part).read(), how="diagonal")
+
+    def take(self, table: str, part: int) -> pl.DataFrame:
+        """A part's rows in order of paper, which then leave the disk."""
+        first, *others = self._spool(table, part).drain()
+        if not others:
+            return first
+        return pl.concat([first, *others], how="diagonal").sort(
+            sort_key(table), maintain_order=True
+        )
+
+
 class Store:
     """Holds batches on disk, and gives them back in parts that share no paper.
 
     Each row gains `_order`, the number of its batch, and `_key`, by which it is sorted. Only the
     concepts, the marks, and the ids and keywords of papers from outside PubMed stay in memory.
+
+    Args:
+        aliases: the paper that each other id belongs to, where the records alone cannot tell.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, aliases: pl.DataFrame | None = None) -> None:
+        folder.mkdir()
+        self._known_aliases = aliases
         self.dropped: Counter[str] = Counter()
         self.links_from: str | None = None
         self._folder, self._batches = folder, 0
         self._marks: list[str] = []
         self.choices: dict[str, str | None] = {}
         # Empty tables that gather every column seen, so that all parts have the same ones.
-        blank = Batch.of(
-            TABLE, None, **{n: empty_table(n) for n in _PAPER_COLUMNS if n != "deleted"}
-        )
-        self._blank = blank.tables | {"deleted": pl.DataFrame(schema={"id": pl.String})}
-        self._concepts = [Batch.of(TABLE, concepts=empty_table("concepts")).tables["concepts"]]
+        self._blank = {name: blank_table(name) for name in PAPER_COLUMN}
+        self._blank["deleted"] = pl.DataFrame(schema={"id": pl.String})
+        self._concepts = [blank_table("concepts")]
 
     def add(self, batch: Batch) -> None:
         self._batches += not batch.continues
@@ -95,11 +140,11 @@ class Store:
     def _records(self) -> Iterator[pl.DataFrame]:
         """Every record of a paper so far. There is always one frame."""
         yield self._blank["papers"]
-        yield from _gathered(self._spool("papers").read())
+        yield from gathered(self._spool("papers").read())
 
     @cached_property
     def _aliases(self) -> pl.DataFrame:
-        return find_aliases(self._records)
+        return find_aliases(self._records) if self._known_aliases is None else self._known_aliases
 
     def papers_with_keywords(self) -> pl.DataFrame:
         """The earliest `date` and all the `source_keywords` of each paper that has any."""
@@ -123,38 +168,31 @@ class Store:
             .drop("id")
         )
 
-    def parts(self) -> Iterator[dict[str, pl.DataFrame]]:
-        """Every row of some papers at a time, in order of id. There is always one part."""
+    @cached_property
+    def cuts(self) -> pl.Series:
+        """The key at which each part after the first begins."""
         marks = pl.Series("id", self._marks, pl.String).to_frame()
-        keys = marks.select(renamed(pl.col("id"), self._aliases)).select(_key("papers"))[:, 0]
-        cuts = keys.sort().gather_every(MARKS_A_PART, MARKS_A_PART).unique(maintain_order=True)
+        keys = marks.select(renamed(pl.col("id"), self._aliases)).select(sort_key("papers"))[:, 0]
+        return keys.sort().gather_every(MARKS_A_PART, MARKS_A_PART).unique(maintain_order=True)
+
+    def parts(self) -> Iterator[Tables]:
+        """Every row of some papers at a time, in order of id. There is always one part."""
+        parts = Parts(self._folder / "sorted", self.cuts)
         if len(aliases := self._aliases):
             self._blank["papers"] = self._blank["papers"].with_columns(
                 other_ids=pl.lit(None, pl.String)
             )
-        for name in _PAPER_COLUMNS:
-            for rows in _gathered(self._spool(name).drain()):
-                self._deal(name, _under_one_id(name, rows, aliases), cuts)
-        for part in range(len(cuts) + 1):
-            yield {name: self._collected(name, part) for name in _PAPER_COLUMNS}
+        for name, blank in self._blank.items():
+            for part in range(len(parts)):
+                parts.add(name, part, blank.with_columns(_order=pl.lit(0, pl.Int32)))
+            for rows in gathered(self._spool(name).drain()):
+                parts.deal(name, _under_one_id(name, rows, aliases))
+        for part in range(len(parts)):
+            yield {n: parts.take(n, part).with_columns(sort_key(n)) for n in _PAPER_COLUMNS}
 
-    def _spool(self, table: str, part: int | None = None) -> _Spool:
-        """A table's rows as they came, or those of one part."""
-        return _Spool(self._folder / f"{table}-{part}")
-
-    def _deal(self, table: str, rows: pl.DataFrame, cuts: pl.Series) -> None:
-        """Give each row to its part. However the ids are ordered, a row is read only twice."""
-        parts = cuts.search_sorted(rows.select(_key(table))[:, 0], side="right")
-        dealt = rows.with_columns(_part=parts).partition_by(
-            "_part", as_dict=True, include_key=False
-        )
-        for (part,), piece in dealt.items():
-            self._spool(table, part).add(piece)
-
-    def _collected(self, table: str, part: int) -> pl.DataFrame:
-        blank = self._blank[table].with_columns(_order=pl.lit(0, pl.Int32))
-        rows = pl.concat([blank, *self._spool(table, part).drain()], how="diagonal")
-        return rows.with_columns(_key(table)).sort("_key", maintain_order=True)
+    def _spool(self, table: str) -> _Spool:
+        """A table's rows as they came."""
+        return _Spool(self._folder / table)
 
 
 def _owner(table: str) -> pl.Expr:
@@ -165,12 +203,24 @@ def _owner(table: str) -> pl.Expr:
     return owner
 
 
-def _key(table: str) -> pl.Expr:
-    # Padding puts PMIDs in the order of their numbers, which is nearly that of PubMed's files.
-    return _owner(table).fill_null("").str.pad_start(12, "0").alias("_key")
+def _padded(ids: pl.Expr) -> pl.Expr:
+    # This puts PMIDs in the order of their numbers, which is nearly that of PubMed's files.
+    return ids.fill_null("").str.pad_start(12, "0")
 
 
-def _gathered(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def sort_key(table: str) -> pl.Expr:
+    return _padded(_owner(table)).alias("_key")
+
+
+def part_numbers(papers: pl.Series, cuts: pl.Series) -> pl.Series:
+    """The part that each of some papers falls in."""
+    # A paper's rows mostly stand together, and one search serves them all.
+    is_first = papers.ne_missing(papers.shift()) | (pl.int_range(len(papers), eager=True) == 0)
+    keys = papers.filter(is_first).to_frame().select(_padded(pl.first())).to_series()
+    return cuts.search_sorted(keys, side="right").gather(is_first.cum_sum() - 1)
+
+
+def gathered(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Several frames at a time, so that parts do not get a multitude of tiny pieces."""
     held, size = [], 0.0
     for frame in frames:

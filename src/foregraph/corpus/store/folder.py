@@ -4,21 +4,41 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
-from datetime import date
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from foregraph.corpus.corpus import (
     COLUMNS,
-    MAX_CONCEPTS,
+    PAPER_COLUMN,
     Corpus,
+    empty_table,
     ids_named,
+    partitions_of,
     sought,
     validated,
+    variant_ids,
     with_one_spelling,
 )
+from foregraph.corpus.formats.batch import Batch
+from foregraph.corpus.formats.tabular import corpus_table
+from foregraph.corpus.store.keywords import stored_choices
+from foregraph.corpus.store.large import (
+    ADDITION_FILES,
+    BASE_FILES,
+    PARTITIONS,
+    Additions,
+    belongs_to,
+    open_tables,
+)
 from foregraph.corpus.store.lock import locked
+from foregraph.corpus.store.manifest import (
+    MANIFEST,
+    Inventory,
+    Manifest,
+    read_manifest,
+    write_manifest,
+)
 from foregraph.corpus.vocabulary.storage import VOCABULARY_FILES, load_vocabulary, save_vocabulary
 from foregraph.errors import InputError
 from foregraph.files import RUN_FILE, PathLike, check_output, output_folder, recover
@@ -29,34 +49,8 @@ from foregraph.tables.read import TABLE_SUFFIXES, TableSource, read_batches, rea
 from foregraph.tables.table import Table
 from foregraph.tables.write import write_csv
 
-FORMAT_VERSION = 1
-MANIFEST = "corpus.json"
 CORPUS_FILES = (*(f"{name}.csv" for name in COLUMNS), MANIFEST, *VOCABULARY_FILES)
-
-
-@dataclass(frozen=True)
-class Fetched:
-    """When a query was last fetched, with which concepts, and how PubMed read it."""
-
-    day: date
-    concepts: str
-    translation: str = ""
-
-
-@dataclass(frozen=True)
-class Manifest:
-    """What a corpus remembers beside its tables, so that adding to it keeps it consistent.
-
-    Attributes:
-        rows: how many each table had when it was written, by which a cut is noticed.
-    """
-
-    links_from: str
-    keep_retracted: bool = False
-    tag: bool = True
-    queries: dict[str, Fetched] = field(default_factory=dict)
-    max_concepts: int = MAX_CONCEPTS
-    rows: dict[str, int] = field(default_factory=dict)
+_LARGE_FILES = (*BASE_FILES, *ADDITION_FILES)
 
 
 def read_corpus(source: Corpus | TableSource, options: TableOptions | None = None) -> Corpus:
@@ -94,47 +88,10 @@ def _table_file(folder: Path, name: str) -> Path | None:
     return found[0] if found else None
 
 
-def read_manifest(folder: Path) -> Manifest | None:
-    """What corpus.json says, or None for a folder of tables without one."""
-    recover(folder)
-    path = folder / MANIFEST
-    if not path.exists():
-        return None
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["format"] <= FORMAT_VERSION:
-            return Manifest(
-                links_from=str(stored["links_from"]),
-                keep_retracted=bool(stored.get("keep_retracted")),
-                tag=bool(stored.get("tag", True)),
-                queries={
-                    query: Fetched(
-                        date.fromisoformat(last["day"]),
-                        last["concepts"],
-                        last.get("translation", ""),
-                    )
-                    for query, last in stored.get("queries", {}).items()
-                },
-                max_concepts=int(stored.get("max_concepts", MAX_CONCEPTS)),
-                rows={name: int(n) for name, n in stored.get("rows", _reported(folder)).items()},
-            )
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{path} is damaged. Delete it to read the tables with the defaults."
-        ) from error
-    raise InputError(
-        f"{folder} has corpus format {stored['format']}, and this foregraph reads up to "
-        f"{FORMAT_VERSION}. Upgrade foregraph."
-    )
-
-
-def _reported(folder: Path) -> dict[str, int]:
-    """The rows of each table by run.json, the only record that version 0.2.0 kept of them."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        run = json.loads((folder / RUN_FILE).read_bytes())
-        if run["command"] in ("corpus import", "corpus fetch", "corpus fill"):
-            return {name: run["summary"][name] for name in COLUMNS}
-    return {}
+def intact_inventory(folder: Path, manifest: Manifest | None) -> Inventory | None:
+    """The inventory of a large corpus whose tables are as it wrote them, and so need no check."""
+    inventory = manifest.inventory if manifest else None
+    return inventory if inventory and not inventory.changed(folder, _LARGE_FILES) else None
 
 
 def check_whole(folder: Path, *, has_vocabulary: bool = False) -> None:
@@ -145,8 +102,9 @@ def check_whole(folder: Path, *, has_vocabulary: bool = False) -> None:
     """
     if (manifest := read_manifest(folder)) is None or not manifest.rows:
         return
+    whole = PAPER_COLUMN if intact_inventory(folder, manifest) else ()
     found = {
-        name: sum(map(len, table_batches(folder, name)))
+        name: manifest.rows[name] if name in whole else sum(map(len, table_batches(folder, name)))
         for name, path in table_files(folder).items()
         if path.stat().st_size
     }
@@ -169,6 +127,8 @@ def _losses(folder: Path, manifest: Manifest, found: Mapping[str, int]) -> str |
             lost.append(f"{path.name} has {found.get(name, 0):,} of its {rows:,} rows")
         elif rows and path.suffix == ".csv" and _is_unended(path):
             lost.append(f"{path.name} stops within its last line")
+    if manifest.inventory and (changed := manifest.inventory.changed(folder, ADDITION_FILES)):
+        lost.append(f"{changed[0]} is missing or has changed")
     if not lost:
         return None
     return (
@@ -197,6 +157,31 @@ def table_batches(folder: Path, name: str, options: TableOptions | None = None) 
     return read_batches(files[name], *sought(name), options, ids_named(name, files, options))
 
 
+def concept_batches(folder: Path, options: TableOptions | None = None) -> Iterator[Batch]:
+    """What a corpus folder holds apart from its papers' rows."""
+    manifest = read_manifest(folder)
+    yield Batch(links_from=manifest.links_from if manifest else None)
+    yield from stored_choices(folder)
+    if "concepts" in table_files(folder):
+        for table in table_batches(folder, "concepts", options):
+            yield replace(corpus_table("concepts", table), continues=True)
+
+
+def folder_batches(folder: Path, options: TableOptions | None = None) -> Iterator[Batch]:
+    """A corpus folder's tables. Together they are one record of each paper."""
+    yield from concept_batches(folder, options)
+    additions = Additions.read(folder) or Additions()
+    if inventory := intact_inventory(folder, read_manifest(folder)):
+        for partition in partitions_of(open_tables(folder, additions, inventory.counts)):
+            yield Batch(partition.read(), continues=True)
+        return
+    for name in filter(PAPER_COLUMN.__contains__, table_files(folder)):
+        for table in table_batches(folder, name, options):
+            rows = corpus_table(name, table).tables[name]
+            yield Batch({name: rows.filter(~belongs_to(name, additions.replaced))}, continues=True)
+    yield Batch(additions.tables, continues=True)
+
+
 def _read_folder(folder: Path, options: TableOptions | None) -> Corpus:
     manifest, files = read_manifest(folder), table_files(folder)
     if (
@@ -211,21 +196,42 @@ def _read_folder(folder: Path, options: TableOptions | None) -> Corpus:
             f"{folder} has no {missing[0]} table. A corpus folder holds papers.csv (id, date) and "
             "mentions.csv (paper, concept); for an edge table, give the file itself."
         )
-    links_from = manifest.links_from if manifest else None
-    corpus = Corpus.from_tables(links_from=links_from, options=options, **files)
-    corpus = replace(corpus, vocabulary=load_vocabulary(folder).table)
-    if manifest is None:
-        return corpus
-    if problem := _losses(folder, manifest, _sizes(corpus)):
-        log.warning(problem)
-    return replace(
-        corpus, keep_retracted=manifest.keep_retracted, max_concepts=manifest.max_concepts
-    )
+    additions, vocabulary = Additions.read(folder), load_vocabulary(folder).table
+    fields: dict[str, Any] = {"vocabulary": vocabulary}
+    if manifest and (inventory := intact_inventory(folder, manifest)):
+        corpus = Corpus(links_from=manifest.links_from)
+        fields |= _on_demand(folder, inventory, additions or Additions(), options)
+        found = manifest.rows | {"concepts": len(fields["concepts"])}
+    else:
+        links_from = manifest.links_from if manifest else None
+        corpus = Corpus.from_tables(links_from=links_from, options=options, **files)
+        found = _sizes(corpus)
+        if additions:
+            fields |= {n: additions.applied_to(n, corpus.tables[n]) for n in PAPER_COLUMN}
+    if manifest:
+        fields |= {"keep_retracted": manifest.keep_retracted, "max_concepts": manifest.max_concepts}
+        if problem := _losses(folder, manifest, found | {"vocabulary": len(vocabulary)}):
+            log.warning(problem)
+    return replace(corpus, **fields)
+
+
+def _on_demand(
+    folder: Path, inventory: Inventory, additions: Additions, options: TableOptions | None
+) -> dict[str, Any]:
+    """The tables and checksums of a large corpus, of which only the concepts are read."""
+    source = table_files(folder).get("concepts", empty_table("concepts"))
+    table = read_table(source, *sought("concepts"), options=options, allow_empty=True)
+    concepts = validated("concepts", table)
+    variants = variant_ids([concepts["id"]])
+    sums = {str(folder / n): sum_ for n, sum_ in inventory.checksums.items() if n in _LARGE_FILES}
+    return open_tables(folder, additions, inventory.counts, variants) | {
+        "concepts": concepts.with_columns(concepts["id"].replace(variants)),
+        "checksums": sums | table.checksums,
+    }
 
 
 def _sizes(corpus: Corpus) -> dict[str, int]:
-    tables = corpus.tables | {"vocabulary": corpus.vocabulary}
-    return {name: len(frame) for name, frame in tables.items()}
+    return {name: corpus.rows(name) for name in COLUMNS} | {"vocabulary": len(corpus.vocabulary)}
 
 
 def check_corpus_output(out: PathLike) -> None:
@@ -238,7 +244,7 @@ def check_corpus_output(out: PathLike) -> None:
                 f"{path} was not written by foregraph, or is your edit of a sample, so it will not "
                 f"be changed. To build on these tables, import {out} into a new --out folder."
             ) from None
-    check_output(out, [MANIFEST, *VOCABULARY_FILES])
+    check_output(out, [MANIFEST, *VOCABULARY_FILES, PARTITIONS, *ADDITION_FILES])
 
 
 def check_replaceable(out: PathLike, command: str) -> None:
@@ -250,12 +256,6 @@ def check_replaceable(out: PathLike, command: str) -> None:
             raise InputError(
                 f"{out} holds a corpus, which this one would replace. Choose another folder."
             )
-
-
-def write_manifest(manifest: Manifest, folder: Path) -> None:
-    stored = {"format": FORMAT_VERSION, **asdict(manifest)}
-    text = json.dumps(stored, indent=2, default=str, ensure_ascii=False)
-    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
 
 
 def write_tables(corpus: Corpus, folder: Path) -> None:

@@ -84,6 +84,13 @@ class Keywords:
         """How many spellings share their concept with another."""
         return int(self._used()["id"].is_duplicated().sum())
 
+    @property
+    def spellings(self) -> pl.Series:
+        return self._rows["keyword"]
+
+    def ids_of(self, spellings: pl.Series) -> pl.Series:
+        return spellings.replace_strict(self.spellings, self._rows["id"], return_dtype=pl.String)
+
     def _used(self) -> pl.DataFrame:
         return self._rows.filter(pl.col("papers") > 0).drop_nulls("id")
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import polars as pl
 
-from foregraph.corpus.corpus import is_retracted
+from foregraph.corpus.corpus import PAPER_COLUMN, Tables, is_retracted
 from foregraph.corpus.formats.batch import (
     EXPORTS,
     KEYWORD,
@@ -21,9 +21,6 @@ from foregraph.corpus.formats.identifiers import SEPARATOR, all_items, is_same_t
 from foregraph.corpus.store.keywords import Keywords
 from foregraph.errors import InputError
 
-Tables = dict[str, pl.DataFrame]
-
-_OWNER = {"papers": "id", "mentions": "paper", "citations": "source", "relations": "paper"}
 _FROM_NLM = pl.col("origin").is_in([PUBMED, MEDLINE])
 _TEXTS = ("title", "abstract", "first_author", "pages")
 _MAX_YEARS_APART = 3
@@ -56,7 +53,7 @@ def merge(
         stands = ~pl.col("paper").is_in(retracted.implode()).fill_null(False)
         mentions = keep(mentions, stands, dropped, "mentions in retracted papers")
         relations = keep(relations, stands, dropped, "relations in retracted papers")
-    merged = zip(_OWNER, [papers, mentions, citations, relations], strict=True)
+    merged = zip(PAPER_COLUMN, [papers, mentions, citations, relations], strict=True)
     return {name: frame.drop("_order", "_key") for name, frame in merged}
 
 
@@ -117,7 +114,7 @@ def _without_deleted(part: Tables, dropped: Counter[str]) -> Tables:
     deleted = part["deleted"].group_by("id").agg(pl.col("_order").max())
     tables = {
         name: part[name].filter(pl.col("_order") > _order_of(owner, deleted).fill_null(-1))
-        for name, owner in _OWNER.items()
+        for name, owner in PAPER_COLUMN.items()
     }
     dropped["records deleted by an update file"] += len(part["papers"]) - len(tables["papers"])
     return tables
@@ -137,7 +134,9 @@ def _without_replaced(tables: Tables) -> Tables:
     newest_xml = by_age.filter(pl.col("origin") == PUBMED).unique("id", keep="last")
 
     def is_current(name: str, replaceable: pl.Expr, winners: pl.DataFrame) -> pl.Expr:
-        return ~replaceable | (pl.col("_order") == _order_of(_OWNER[name], winners)).fill_null(True)
+        return ~replaceable | (
+            pl.col("_order") == _order_of(PAPER_COLUMN[name], winners)
+        ).fill_null(True)
 
     # A stored record may hold what other sources said, so a replaced one still fills gaps.
     current = is_current("papers", _FROM_NLM, newest)

@@ -9,8 +9,7 @@ from pathlib import Path
 from foregraph.corpus.formats import tabular
 from foregraph.corpus.formats.batch import Batch
 from foregraph.corpus.formats.recognise import read_file, recognise
-from foregraph.corpus.store.building import folder_batches
-from foregraph.corpus.store.folder import table_files
+from foregraph.corpus.store.folder import folder_batches, table_files
 from foregraph.corpus.store.vocabularies import read_vocabularies
 from foregraph.corpus.vocabulary.reading import is_vocabulary
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary

@@ -5,21 +5,23 @@ later paper never changes an earlier one's mentions, and a forecast from any pas
 """
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from foregraph.corpus.formats.batch import CODE, TAGGED, text_frame
+from foregraph.corpus.corpus import Tables
+from foregraph.corpus.formats.batch import CODE, is_among, text_frame
+from foregraph.corpus.store.external_sort import gathered
 from foregraph.corpus.vocabulary.finding import PAPERS_AT_ONCE, findable, has_text
 from foregraph.corpus.vocabulary.storage import write_parquet
 from foregraph.corpus.vocabulary.tagging import ALWAYS, Tagger, tagging_names
 from foregraph.corpus.vocabulary.terms import TermFinder
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 from foregraph.run import log
-from foregraph.tables.dates import parse_dates
 
 # While fewer than this share of the papers have concepts, theirs do not cover the field.
 MIN_INDEXED = 0.2
@@ -27,81 +29,101 @@ MIN_INDEXED = 0.2
 EXAMPLES = 20_000
 _NAMES_A_PAPER = 2
 _UNDATED = np.iinfo(np.int32).max - 1
-_IS_BARE = pl.col("concepts").is_null()
+_IS_EXAMPLE, _TO_TAG = pl.col("is_example"), pl.col("to_tag")
+
+
+# Each call reads the corpus again, a part at a time: its papers, each marked whether it is
+# `to_tag` or only to be learnt from, and the mentions and relations that they came with.
+Source = Callable[[], Iterator[Tables]]
 
 
 class Texts:
-    """A corpus's titles and abstracts, kept on disk so that they can be read in order of time."""
+    """A corpus's titles and abstracts, of which those needed wait on disk in order of time."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._days: list[pl.DataFrame] = []  # for each file, its papers and indexed ones by day
+    def __init__(self, source: Source, folder: Path) -> None:
+        self._source, self._folder = source, folder
+        self._files: list[pl.Series] = []  # the days that each has
         self._since = pl.DataFrame(schema={"id": pl.String, "since": pl.Int32})
         self._terms: dict[str, str] = {}
+        self._days = pl.concat(map(self._survey, source())).group_by("day").sum().sort("day")
 
-    def add(self, papers: pl.DataFrame, mentions: pl.DataFrame, relations: pl.DataFrame) -> None:
-        """Take some papers, with all the mentions and relations that they came with."""
-        papers = papers.select("id", "title", "abstract", day=_days(papers["date"]))
+    def _survey(self, tables: Tables) -> pl.DataFrame:
+        """Note when each concept was first seen, and count the papers with text by day."""
+        papers, related = _dated(tables), tables["relations"]
         dated = pl.col("paper").replace_strict(
             papers["id"], papers["day"], default=_UNDATED, return_dtype=pl.Int32
         )
-        related = relations.with_columns(day=_days(relations["time"]))
-        related = related.with_columns(since=pl.min_horizontal("day", dated))
-        seen = [self._since, mentions.select(id="concept", since=dated)]
-        seen += [related.select(id=end, since="since") for end in ("source", "target")]
+        seen = [self._since, tables["mentions"].select(id="concept", since=dated)]
+        if len(related):
+            related = related.with_columns(since=pl.min_horizontal(_day("time"), dated))
+            seen += [related.select(id=end, since="since") for end in ("source", "target")]
         self._since = pl.concat(seen).group_by("id").min()
-        known = mentions.group_by(id="paper").agg(concepts="concept")
-        texts = papers.filter(has_text()).join(known, on="id", how="left").sort("day", "id")
-        write_parquet(texts, self._file(len(self._days)), compression="lz4", row_group_size=2_000)
-        self._days.append(texts.group_by("day").agg(papers=pl.len(), indexed=pl.count("concepts")))
+        counts = pl.len().alias("papers"), pl.sum("indexed", "to_tag")
+        return papers.filter(has_text()).group_by("day").agg(*counts)
+
+    def _needed(
+        self, days: pl.DataFrame, all_until: int, examples_until: int
+    ) -> Iterator[pl.DataFrame]:
+        """The papers to be tagged, all those until one day, and examples until another."""
+        for tables in self._source():
+            papers = _dated(tables).filter(has_text())
+            may_be = papers.filter("indexed", pl.col("day") <= examples_until)
+            is_example = is_among("id", _thinned(may_be.select("id", "day"), days)["id"])
+            papers = papers.with_columns(is_example=is_example)
+            papers = papers.filter(_TO_TAG | _IS_EXAMPLE | (pl.col("day") <= all_until))
+            known = tables["mentions"].filter(is_among("paper", papers["id"]))
+            known = known.group_by(id="paper").agg(concepts="concept")
+            yield papers.join(known, on="id", how="left")
+
+    def _set_aside(self, needed: Iterator[pl.DataFrame]) -> None:
+        for texts in gathered(needed):
+            file = self._file(len(self._files))
+            write_parquet(texts.sort("day", "id"), file, compression="lz4", row_group_size=2_000)
+            self._files.append(texts["day"].unique())
 
     @property
     def terms(self) -> pl.DataFrame:
-        """Rows of the concepts table, for the terms that `mentions` has brought in."""
-        rows = text_frame(self._terms.items(), "id", "name")
-        return rows.with_columns(origin=pl.lit(TAGGED))
+        """The `id` and `name` of the terms that `mentions` has brought in."""
+        return text_frame(self._terms.items(), "id", "name")
 
     def mentions(
         self, vocabulary: Vocabulary, concepts: pl.DataFrame, *, may_find_terms: bool
     ) -> Iterator[pl.DataFrame]:
         """Tags from the vocabulary and the corpus's own `concepts`, or else the field's terms."""
-        days = pl.concat(self._days).group_by("day").sum().sort("day")
-        if days["papers"].sum() == days["indexed"].sum():
-            return
         own = self._own(concepts)
+        may_find_terms &= not len(vocabulary) and ALWAYS not in own["since"]
+        days = self._days.filter(pl.col("day") < _UNDATED).with_columns(
+            pl.col("papers", "indexed").cast(pl.Int64).cum_sum()
+        )
+        periods = list(_periods(days, may_find_terms))
+        all_until, examples_until = (
+            max((p.start for p in periods if p.by_terms is kind), default=ALWAYS)
+            for kind in (True, False)
+        )
+        self._set_aside(self._needed(days, all_until, examples_until))
         names = tagging_names(vocabulary, own)
         # Searching for all MeSH's million names takes gigabytes, and few papers have few of them.
-        if len(names) > _NAMES_A_PAPER * days["papers"].sum():
+        if len(names) > _NAMES_A_PAPER * self._days["papers"].sum():
             names = findable(names, self._between(ALWAYS, _UNDATED + 1, pl.lit(True)))
         tagger, finder = Tagger(names, self._since["id"]), TermFinder()
         # A paper that is dated later may prove to be the earliest, so nothing is learnt for it.
-        for papers in self._between(_UNDATED, _UNDATED + 1, _IS_BARE):
+        for papers in self._between(_UNDATED, _UNDATED + 1, _TO_TAG):
             yield tagger.tag(papers.with_columns(day=ALWAYS))
-        days = days.filter(pl.col("day") < _UNDATED).select(
-            "day",
-            pl.col("papers", "indexed").cast(pl.Int64).cum_sum(),
-            bare=pl.col("papers") - pl.col("indexed"),
-        )
-        may_find_terms &= not len(vocabulary) and ALWAYS not in own["since"]
         names_until = terms_until = ALWAYS
-        for start, end in pairwise([*_checkpoints(days), _UNDATED]):
-            period = days.filter(pl.col("day").is_between(start, end, "left"))
-            if not period["bare"].sum():
-                continue
-            done, indexed = period.select("papers", "indexed").row(0)
+        for start, end, done, by_terms in periods:
             log.info(f"Finding concepts in text: {done:,} of {days['papers'][-1]:,} papers")
-            if may_find_terms and indexed < MIN_INDEXED * done:
+            if by_terms:
                 for papers in self._between(terms_until, terms_until := start + 1, pl.lit(True)):
                     finder.learn(papers)
                 # A keyword that came first has named its concept already.
                 taken = set(own.filter(pl.col("since") <= start)["id"])
                 named = {key: name for key, name in finder.settle().items() if key not in taken}
                 self._terms = named | self._terms
-                yield from map(finder.tag, self._between(start, end, _IS_BARE))
+                yield from map(finder.tag, self._between(start, end, _TO_TAG))
             else:
-                for papers in self._between(names_until, names_until := start + 1, ~_IS_BARE):
-                    tagger.learn(_thinned(papers, days))
-                yield from map(tagger.tag, self._between(start, end, _IS_BARE))
+                for papers in self._between(names_until, names_until := start + 1, _IS_EXAMPLE):
+                    tagger.learn(papers)
+                yield from map(tagger.tag, self._between(start, end, _TO_TAG))
 
     def _own(self, concepts: pl.DataFrame) -> pl.DataFrame:
         """The corpus's concepts: id, name, and the day `since` which each has been in it."""
@@ -118,18 +140,48 @@ class Texts:
         """The wanted papers from one day until before another, some thousands at a time."""
         within = pl.col("day").is_between(start, end, "left")
         held: list[pl.DataFrame] = []
-        for number, days in enumerate(self._days):
-            if days["day"].is_between(start, end, "left").any():
+        for number, days in enumerate(self._files):
+            if days.is_between(start, end, "left").any():
                 held.append(
                     pl.scan_parquet(self._file(number), glob=False).filter(within, wanted).collect()
                 )
-            if held and (sum(map(len, held)) >= PAPERS_AT_ONCE or number == len(self._days) - 1):
+            if held and (sum(map(len, held)) >= PAPERS_AT_ONCE or number == len(self._files) - 1):
                 yield from pl.concat(held).iter_slices(PAPERS_AT_ONCE)
                 held = []
 
 
-def _days(dates: pl.Series) -> pl.Series:
-    return parse_dates(dates)["last_day"].cast(pl.Int32).fill_null(_UNDATED)
+def _day(column: str) -> pl.Expr:
+    """The last day of a date that is spelled 2021, 2021-03 or 2021-03-15."""
+    text = pl.col(column)
+    start = (text + "-12-01").str.slice(0, 7) + "-01"
+    day = pl.when(text.str.len_bytes() == 10).then(text.str.to_date("%F", strict=False))
+    end = day.otherwise(start.str.to_date("%F").dt.month_end())
+    return end.cast(pl.Int32).fill_null(_UNDATED)
+
+
+def _dated(tables: Tables) -> pl.DataFrame:
+    indexed = is_among("id", tables["mentions"]["paper"])
+    return tables["papers"].select(
+        "id", "title", "abstract", day=_day("date"), indexed=indexed, to_tag=_TO_TAG & ~indexed
+    )
+
+
+class _Period(NamedTuple):
+    """Days whose papers are tagged with what was known on the first, when so many were `done`."""
+
+    start: int
+    end: int
+    done: int
+    by_terms: bool
+
+
+def _periods(days: pl.DataFrame, may_find_terms: bool) -> Iterator[_Period]:
+    """Those that have papers to tag."""
+    for start, end in pairwise([*_checkpoints(days), _UNDATED]):
+        period = days.filter(pl.col("day").is_between(start, end, "left"))
+        if period["to_tag"].sum():
+            done, indexed = period.select("papers", "indexed").row(0)
+            yield _Period(start, end, done, may_find_terms and indexed < MIN_INDEXED * done)
 
 
 def _checkpoints(days: pl.DataFrame) -> Iterator[int]:
@@ -143,6 +195,7 @@ def _checkpoints(days: pl.DataFrame) -> Iterator[int]:
 
 def _thinned(papers: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
     """A share of some indexed papers. Whether one is kept depends on its id and its date alone."""
-    draw = pl.Series([zlib.crc32(paper.encode()) / 2**32 for paper in papers["id"]])
+    sums = map(zlib.crc32, papers["id"].cast(pl.Binary).to_list())
+    draw = pl.Series(np.fromiter(sums, np.float64, len(papers)) / 2**32)
     so_far = days["indexed"].gather(days["day"].search_sorted(papers["day"]))
     return papers.filter(draw * so_far < EXAMPLES)
