@@ -1,7 +1,8 @@
 """One training step of MTL-Recurrent GCN on a graph of the paper's size, on one core.
 
-The peers are PyG Temporal's GConvLSTM and a fused PyTorch version. All three start from the same
-weights, with dropout off, and must give the same loss before and after an Adam update.
+The ratio is against a fused PyTorch version that leaves out all the work that ours does. From the
+same weights, with dropout off, the two must give the same loss before and after an Adam update.
+PyG Temporal's GConvLSTM, the ready-made layer, takes one step, and must give the same first loss.
 """
 
 import json
@@ -77,7 +78,7 @@ def our_steps(path: str) -> None:
 def main() -> None:
     python = peer_python(
         "torch",
-        ["torch==2.13.0", "torch-geometric", "scipy"],
+        ["torch==2.13.0", "torch-geometric==2.8.1", "scipy"],
         ["--no-deps", "torch-geometric-temporal"],
     )
     peer = [python, Path(__file__).parent / "peers" / "torch_gcn_lstm.py"]
@@ -85,26 +86,20 @@ def main() -> None:
         problem = Path(name) / "problem.npz"
         # In a process of its own, because a child's peak memory starts from its parent's.
         print(measure([sys.executable, __file__, "write", problem]).output, end="")
-        commands = {
-            "pyg": [*peer, "pyg"],
-            "fused": [*peer, "fused"],
-            "ours": [sys.executable, __file__, "ours"],
-        }
+        commands = {"fused": [*peer, "fused"], "ours": [sys.executable, __file__, "ours"]}
         runs = in_turn(
-            {side: partial(measure, [*command, problem], 1) for side, command in commands.items()},
-            repeats=2,
+            {side: partial(measure, [*command, problem], 1) for side, command in commands.items()}
         )
+        runs |= in_turn({"pyg": partial(measure, [*peer, "pyg", problem], 1)}, repeats=1)
     for side in ("pyg", "fused"):
-        np.testing.assert_allclose(
-            runs[side][0].reported["losses"], runs["ours"][0].reported["losses"], rtol=1e-4
-        )
+        losses = runs[side][0].reported["losses"]
+        np.testing.assert_allclose(losses, runs["ours"][0].reported["losses"][: len(losses)], 1e-4)
     seconds = {side: [run.reported["step_seconds"] for run in each] for side, each in runs.items()}
     finish(
-        seconds["pyg"],
+        seconds["fused"],
         seconds["ours"],
-        fused_ratio=round(
-            statistics.median(seconds["fused"]) / statistics.median(seconds["ours"]), 2
-        ),
+        pyg_seconds=round(seconds["pyg"][0], 1),
+        pyg_ratio=round(seconds["pyg"][0] / statistics.median(seconds["ours"])),
         **{f"{side}_peak_gb": round(each[0].peak_gb, 2) for side, each in runs.items()},
     )
 

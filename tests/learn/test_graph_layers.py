@@ -7,8 +7,10 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import expit
 
+from foregraph.graph import product
 from foregraph.graph.adjacency import normalised
 from foregraph.graph.product import as_operator, multiply
+from foregraph.learn.compiling import jit
 from foregraph.learn.graph_layers import (
     chebyshev_basis,
     graph_lstm,
@@ -74,12 +76,25 @@ def test_lstm_cell(length):
         for a, x in zip(graphs, xs, strict=True)
     ]
     nodes = np.array([7, 0, 3, 7])
-    np.testing.assert_allclose(graph_lstm(params, snapshots, nodes), h[nodes], atol=1e-5)
+    np.testing.assert_allclose(jax.jit(graph_lstm)(params, snapshots, nodes), h[nodes], atol=1e-5)
 
 
-def test_the_products_gradient_is_the_dense_one():
+@pytest.mark.parametrize("columns", [3, 64], ids=["JAX's kernel", "ours"])
+def test_the_products_gradient_is_the_dense_one(monkeypatch, columns):
+    monkeypatch.setattr(product, "_WORTH_A_CALLBACK", 0)
     rng = np.random.default_rng(2)
-    adjacency, x = random_graph(rng), rng.normal(size=(NODES, 3)).astype(np.float32)
+    adjacency, x = random_graph(rng), rng.normal(size=(NODES, columns)).astype(np.float32)
     matrix = normalised(sp.csr_array(adjacency)).toarray()
-    ours = jax.grad(lambda x: jnp.sin(multiply(operator(adjacency), x)).sum())(x)
-    np.testing.assert_allclose(ours, matrix.T @ np.cos(matrix @ x), atol=1e-5)
+    gradient = jax.jit(jax.grad(lambda x: jnp.sin(multiply(operator(adjacency), x)).sum()))
+    np.testing.assert_allclose(gradient(x), matrix.T @ np.cos(matrix @ x), atol=1e-5)
+    assert "callback" not in gradient.trace(x).lower(lowering_platforms=("cuda",)).as_text()
+
+
+def test_ctrl_c_during_our_kernel_is_still_an_interrupt(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(product, "_WORTH_A_CALLBACK", 0)
+    monkeypatch.setattr(product, "_multiply", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        jit(multiply)(operator(np.ones((2, 2), np.float32)), np.ones((2, 32), np.float32))

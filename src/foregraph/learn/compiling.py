@@ -34,4 +34,13 @@ def jit(function: Callable[P, R], options: Options = QUICK, **keywords: Any) -> 
         jitted: Callable[P, R] = jax.jit(function, compiler_options=known, **keywords)
         return jitted
 
-    return lambda *arguments, **named: compiled()(*arguments, **named)
+    def call(*arguments: P.args, **named: P.kwargs) -> R:
+        try:
+            return compiled()(*arguments, **named)
+        except (ValueError, jax.errors.JaxRuntimeError) as error:
+            # Of Ctrl-C during a callback to Python, such as the sparse product, XLA keeps the text.
+            if "\nKeyboardInterrupt" in str(error):
+                raise KeyboardInterrupt from None
+            raise
+
+    return call

@@ -25,12 +25,16 @@ class GraphLstm(TypedDict):
 
 def chebyshev_basis(adjacency: SymmetricOperator, x: jax.Array, order: int) -> jax.Array:
     """T0 x, ..., T(order-1) x side by side: (nodes, features) to (nodes, order * features)."""
+    return jnp.hstack(_chebyshev_terms(adjacency, x, order))
+
+
+def _chebyshev_terms(adjacency: SymmetricOperator, x: jax.Array, order: int) -> list[jax.Array]:
     terms = [x]
     if order > 1:
         terms.append(-multiply(adjacency, x))
     while len(terms) < order:
         terms.append(-2 * multiply(adjacency, terms[-1]) - terms[-2])
-    return jnp.concatenate(terms, axis=1)
+    return terms
 
 
 def init_chebyshev(rng: np.random.Generator, inputs: int, outputs: int, order: int) -> Dense:
@@ -56,20 +60,30 @@ def graph_lstm(
     """The last hidden state of some nodes, from each snapshot's adjacency and feature basis.
 
     The features' Chebyshev basis has no parameters, so callers compute it once. One basis of the
-    hidden state serves all four gates, the zero initial state needs none, and the last step's
-    gates are computed only for the nodes asked for.
+    hidden state serves all four gates, the zero initial state needs no basis and no forget gate,
+    and the last step's gates are computed only for the nodes asked for.
     """
     width = params["peephole"].shape[1]
     order = params["hidden"].shape[0] // width
     peep_input, peep_forget, peep_output = params["peephole"]
-    hidden = cell = jnp.zeros((snapshots[0][1].shape[0], width))
-    for position, (adjacency, basis) in enumerate(snapshots):
-        rows = nodes if position == len(snapshots) - 1 else slice(None)
-        gates, cell = dense(params["input"], basis[rows]), cell[rows]
-        if position:
-            gates += chebyshev_basis(adjacency, hidden, order)[rows] @ params["hidden"]
+    last = len(snapshots) - 1
+
+    def rows(position: int) -> jax.Array | slice:
+        return nodes if position == last else slice(None)
+
+    def without_forgetting(gates: Array) -> jax.Array:
+        return jnp.concatenate([gates[..., :width], gates[..., 2 * width :]], axis=-1)
+
+    first = dense(jax.tree.map(without_forgetting, params["input"]), snapshots[0][1][rows(0)])
+    admit, candidate, output = jnp.split(first, 3, axis=1)
+    cell = jax.nn.sigmoid(admit) * jnp.tanh(candidate)
+    hidden = jax.nn.sigmoid(output + peep_output * cell) * jnp.tanh(cell)
+    for position, (adjacency, basis) in enumerate(snapshots[1:], 1):
+        own = rows(position)
+        around = jnp.hstack([term[own] for term in _chebyshev_terms(adjacency, hidden, order)])
+        gates, cell = dense(params["input"], basis[own]) + around @ params["hidden"], cell[own]
         admit, forget, candidate, output = jnp.split(gates, 4, axis=1)
-        kept = jax.nn.sigmoid(forget + peep_forget * cell) * cell if position else 0
+        kept = jax.nn.sigmoid(forget + peep_forget * cell) * cell
         cell = kept + jax.nn.sigmoid(admit + peep_input * cell) * jnp.tanh(candidate)
         hidden = jax.nn.sigmoid(output + peep_output * cell) * jnp.tanh(cell)
     return hidden
