@@ -30,6 +30,14 @@ Input = Annotated[
         metavar="INPUT", help="A corpus folder, or an edge table: source,target,time[,count]."
     ),
 ]
+InputOrForecast = Annotated[
+    Path,
+    typer.Argument(
+        metavar="INPUT",
+        help="A corpus folder, or an edge table: source,target,time[,count]. Or an earlier "
+        "forecast's folder, which answers in about a second.",
+    ),
+]
 AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Use nothing dated after this.")]
 
 
@@ -46,7 +54,7 @@ def _filter(flag: str, text: str, metavar: str | None = None) -> Any:
 @with_groups
 def forecast(
     *,
-    data: Input,
+    data: InputOrForecast,
     out: Out,
     horizon: Annotated[
         list[str] | None,
@@ -112,12 +120,22 @@ def forecast(
     ] = None,
     as_of: AsOf = None,
     model: Annotated[
-        str,
-        typer.Option(metavar="NAME", help=f"{', '.join(MODELS)}; or an earlier forecast's folder."),
-    ] = "hazard",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"{', '.join(MODELS)}; or an earlier forecast's folder.",
+            show_default="hazard",
+        ),
+    ] = None,
     settings: Settings,
     links_from: LinksFrom = None,
-    backtest: Annotated[bool, typer.Option(help="Test the method on the data's own past.")] = True,
+    backtest: Annotated[
+        bool | None,
+        typer.Option(help="Test the method on the data's own past.", show_default="backtest"),
+    ] = None,
+    cache: Annotated[
+        bool, typer.Option(help="Write cache.bin, which makes a second question quick.")
+    ] = True,
     check_novelty: Annotated[
         bool,
         typer.Option("--check-novelty", help="Ask PubMed whether the leading pairs are known."),
@@ -147,9 +165,13 @@ def forecast(
             min_papers=min_papers,
             as_of=as_of,
             keep_generic=keep_generic,
-            model=MODELS.resolve(model, **{"seed": seed} | settings),
+            model=MODELS.resolve(model or "hazard", **{"seed": seed} | settings)
+            if settings
+            else model,
             links_from=links_from,
             backtest=backtest,
+            cache=cache,
+            seed=seed,
             options=options,
         )
         result.save(out)
@@ -169,7 +191,7 @@ def _show_forecast(result: "links.Forecast", out: Path) -> None:
 @with_groups
 def explain(
     *,
-    data: Input,
+    data: InputOrForecast,
     source: Annotated[str, typer.Argument(metavar="CONCEPT", help="A name or an id.")],
     target: Annotated[str, typer.Argument(metavar="CONCEPT", help="A name or an id.")],
     types: Annotated[

@@ -11,16 +11,15 @@ from foregraph.arguments import as_list
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.store.folder import read_corpus
 from foregraph.errors import InputError, check_range
-from foregraph.links.data.calendar import YEAR
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import DateLike, Snapshot, linked_corpus, parse_as_of
 from foregraph.links.data.memo import Memo
-from foregraph.links.evaluation.bridges import EvidenceFinder
+from foregraph.links.data.saved import SavedForecast
+from foregraph.links.evaluation.bridges import EvidenceFinder, latest_snapshot
 from foregraph.links.evaluation.evidence import Evidence, Support, evidence_table
 from foregraph.links.report.network import NETWORK_FILE, network
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
-from foregraph.tables.dates import day_number
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource
 
@@ -100,6 +99,7 @@ def explain(
     """The bridges between two concepts, given by id, name or synonym, with their latest papers.
 
     Args:
+        data: a corpus, its folder or an edge table; or a saved forecast's folder, which is quicker.
         types: show only bridges of these types.
     """
     check_range("bridges", bridges, 1)
@@ -108,10 +108,8 @@ def explain(
     settings = {"source": source, "target": target, "types": types, "as_of": as_of}
     run = RunRecord("links explain", settings=settings)
     with run.stage("Finding the bridges"):
-        corpus, until = read_corpus(data, options), parse_as_of(as_of, options)
-        dated = linked_corpus(corpus, links_from, until)
-        last = int(dated.records.day.max(initial=dated.concept_day[-1]))
-        snapshot = Snapshot(dated, day_number(until) if until else last, YEAR, Memo())
+        snapshot, run.inputs, notes = _read(data, as_of, links_from, options)
+        dated = snapshot.corpus
         concepts = Concepts(snapshot)
         first, second = concepts.find([str(source), str(target)]).tolist()
         if first == second:
@@ -120,8 +118,25 @@ def explain(
             )
         allowed = np.any([dated.of_type(name) for name in types], axis=0) if types else None
         (evidence,) = EvidenceFinder(snapshot, allowed)([(first, second)], bridges, papers)
-    notes = concepts.notes()
+    notes += concepts.notes()
     if types and not evidence.bridges:
         notes.append(f"No bridge has the type {' or '.join(types)}.")
-    run.inputs = corpus.checksums
     return Explanation(table=evidence_table([evidence]), run=run, evidence=evidence, notes=notes)
+
+
+def _read(
+    data: Corpus | TableSource,
+    as_of: DateLike | None,
+    links_from: str | None,
+    options: TableOptions | None,
+) -> tuple[Snapshot, dict[str, str], list[str]]:
+    """The snapshot, the checksums of its files, and any note on where it came from."""
+    saved = SavedForecast.as_input(data, as_of, options, links_from=links_from)
+    until = parse_as_of(saved.source.as_of if saved else as_of, options)
+    if saved and (cache := saved.cache):
+        snapshot = latest_snapshot(cache.history.corpus, cache.history.memo, until)
+        return snapshot, cache.checksums, [saved.note(is_cached=True)]
+    corpus = saved.source.read() if saved else read_corpus(data, options)
+    dated = linked_corpus(corpus, saved.settings["links_from"] if saved else links_from, until)
+    notes = [saved.note(is_cached=False)] if saved else []
+    return latest_snapshot(dated, Memo(), until), corpus.checksums, notes

@@ -1,25 +1,27 @@
 """`links forecast`: the pairs likeliest to link, with evidence and a backtest."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+import numpy as np
 import polars as pl
 
 from foregraph.arguments import as_list
+from foregraph.arrays import Ints
 from foregraph.corpus.corpus import Corpus
-from foregraph.corpus.store.folder import read_corpus
-from foregraph.corpus.store.manifest import read_manifest
 from foregraph.errors import InputError
 from foregraph.files import PathLike
 from foregraph.learn.model_file import MODEL_FILE
-from foregraph.links.data.calendar import Step, iso
+from foregraph.links.data.calendar import iso
 from foregraph.links.data.concept_lists import ConceptList, read_concepts
 from foregraph.links.data.concepts import Concepts
-from foregraph.links.data.history import DateLike, History, read_history
+from foregraph.links.data.history import TRAINING_STEPS, DateLike, History
+from foregraph.links.data.memo import LINKS_IN_MEMORY
 from foregraph.links.data.pairs import Pairs
+from foregraph.links.data.saved import CACHE_FILE
 from foregraph.links.evaluation.backtest import Backtest, NoBacktestError, run_backtest
 from foregraph.links.evaluation.bridges import EvidenceFinder
 from foregraph.links.evaluation.cautions import cautions
@@ -28,14 +30,15 @@ from foregraph.links.evaluation.evidence import (
     evidence_table,
     with_bridges,
 )
-from foregraph.links.models.base import LinkModel
-from foregraph.links.models.registry import MODELS
+from foregraph.links.inputs import Inputs, read_inputs
+from foregraph.links.models.base import EARLIER, LinkModel
 from foregraph.links.ranking.listing import link_table, oriented, rank_pairs, with_linked_since
-from foregraph.links.ranking.query import Query, given_pairs, linked_so_far, resolve
+from foregraph.links.ranking.query import Query, Scope, Selection, given_pairs, resolve
 from foregraph.links.ranking.rate import Rate
 from foregraph.links.ranking.survival import Predictor, Ranking
 from foregraph.links.report import wording
 from foregraph.links.report.network import NETWORK_FILE, network
+from foregraph.parallel import job_map, thread_map
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord
 from foregraph.tables.dates import day_date
@@ -50,6 +53,7 @@ if TYPE_CHECKING:
 EVIDENCE_ROWS = 1000
 NOVELTY_ROWS = 100
 KNOWN_FILE = "known_pairs.csv"
+_SNAPSHOTS = TRAINING_STEPS + 2  # that a forecast and its backtest use
 
 
 @dataclass(kw_only=True, repr=False)
@@ -57,7 +61,6 @@ class Forecast(Result):
     """`table` is links.csv.
 
     Attributes:
-        source: the input's name, and the PubMed queries that it was fetched by.
         horizons: each horizon as typed, with its length in the history's steps.
         ranking: None when the pairs were given.
         evidence: for the table's first 1,000 rows.
@@ -66,17 +69,17 @@ class Forecast(Result):
         known: all the pairs given as known, for a review: the corpus may gain their concepts.
         backtest: None if there is none, and `without_backtest` then says why.
         cautions: why the list should not be taken at its word, if it should not.
+        cache: whether `save` writes what makes a second question quick.
     """
 
     table_file = "links.csv"
     files = (
         *(table_file, "evidence.csv", "backtest.csv"),
-        *(KNOWN_FILE, NETWORK_FILE, MODEL_FILE, REPORT_FILE),
+        *(KNOWN_FILE, NETWORK_FILE, MODEL_FILE, CACHE_FILE, REPORT_FILE),
     )
     question: str
-    source: str
+    inputs: Inputs
     model: LinkModel
-    corpus: Corpus
     history: History
     horizons: dict[str, float]
     rate: Rate
@@ -89,6 +92,11 @@ class Forecast(Result):
     without_backtest: str
     cautions: list[str]
     notes: list[str]
+    cache: bool
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return self.inputs.corpus or self.inputs.source.read()
 
     @property
     def origin(self) -> str:
@@ -107,10 +115,11 @@ class Forecast(Result):
         """The summary in run.json."""
         return {
             "question": self.question,
+            "input": asdict(self.inputs.source),
             "origin": self.origin,
             "step": self.history.step.label(),
             **wording.counts(self.history),
-            "share_of_mentions_from_text": self.history.corpus.text_share(self.history.origin),
+            "share_of_mentions_from_text": wording.share_from_text(self.history),
             "dropped": self.history.corpus.dropped,
             "generic": self.generic,
             "left_out": self.left_out,
@@ -169,7 +178,7 @@ class Forecast(Result):
             run=self.run,
             caption=self.caption,
             question=self.question,
-            source=self.source,
+            source=self.inputs.source.name,
             history=self.history,
             table=self.table,
             evidence=self.evidence,
@@ -191,8 +200,12 @@ class Forecast(Result):
         }
 
     def write_extras(self, folder: Path) -> None:
-        network(self.evidence, self.table).write(folder)
-        self.model.save(folder / MODEL_FILE)
+        writers = [
+            lambda: network(self.evidence, self.table).write(folder),
+            lambda: self.model.save(folder / MODEL_FILE),
+            lambda: self.inputs.write_cache(folder, self.model, self.backtest),
+        ]
+        list(thread_map(lambda write: write(), writers[: 2 + self.cache]))
 
 
 def forecast(
@@ -215,16 +228,18 @@ def forecast(
     sort: str = "probability",
     min_papers: int | None = None,
     as_of: DateLike | None = None,
-    model: LinkModel | PathLike = "hazard",
+    model: LinkModel | PathLike | None = None,
     links_from: str | None = None,
-    backtest: bool = True,
+    backtest: bool | None = None,
+    cache: bool = True,
     seed: int = 0,
     options: TableOptions | None = None,
 ) -> Forecast:
     """Rank the pairs that are not yet linked by their probability of linking.
 
     Args:
-        data: a corpus, its folder, or an edge table (`source,target,time[,count]`).
+        data: a corpus, its folder, or an edge table (`source,target,time[,count]`). Or a saved
+            forecast's folder, to put another question to its model and its data.
         horizons: such as "1y" or "6m"; by default 1, 2 and 3 years, as far as the data allow.
         about: list only these concepts' pairs. Give an id, a name or a synonym; a `Path` or a data
             frame that lists some; or a list of any of these. So too for `partners` and `exclude`.
@@ -239,11 +254,14 @@ def forecast(
         sort: "lift" orders the `top` likeliest by their lift over what activity alone predicts.
         min_papers: forecast links that so many papers will make; by default 1.
         as_of: forecast from this date, knowing nothing later.
-        model: a name, a model, or a saved model's path. A fitted model is used as it is.
+        model: a name, a model, or a saved model's path; by default "hazard". A fitted model is
+            used as it is.
+        backtest: whether to test the query on the data's own past. By default it is tested, unless
+            the saved forecast that is asked was not.
+        cache: whether `save` writes cache.bin, which makes a second question quick.
         seed: for a model that has none of its own.
     """
-    model = MODELS.resolve(model, seed=seed)
-    run, is_reused = RunRecord("links forecast", model.seed), model.is_fitted
+    run = RunRecord("links forecast")
     with run.stage("Reading the data"):
         query = Query(
             top=top,
@@ -265,127 +283,126 @@ def forecast(
                 "--pairs names the pairs to score, so it cannot go with options that choose "
                 "pairs, such as --about, --type, --exclude, --known or --per-concept."
             )
-        corpus = read_corpus(data, options)
-        history = _history(corpus, model, as_of, links_from, min_papers, options)
-        steps, concepts = _horizon_steps(history, as_list(horizons)), Concepts(history.present)
-        run.inputs |= corpus.checksums
-        given = None
+        inputs = read_inputs(
+            data,
+            model,
+            horizons=as_list(horizons),
+            backtest=backtest,
+            as_of=as_of,
+            links_from=links_from,
+            min_papers=min_papers,
+            seed=seed,
+            options=options,
+        )
+        history, concepts = inputs.history, Concepts(inputs.history.present)
+        run.inputs |= inputs.checksums
+        given, ends = None, None
         if pairs is not None or known is not None:
             listed = known if pairs is None else pairs
             given = read_table(listed, ["source", "target"], options=options, name="the pairs")
             run.inputs |= given.checksums
         if given and pairs is not None:
             scope, ends = given_pairs(query, given, concepts)
-            selection = None
         else:
             scope = resolve(query, concepts, given)
-            selection = scope.select(history.present, linked_so_far(history))
-    horizon, first = next(iter(steps.items()))
-    if not is_reused:
-        with run.stage(f"Fitting {model.name}"):
-            model = replace(model).fit(history)
-    tested, without_backtest = None, "No backtest was asked for."
-    if backtest:
-        with run.stage("Backtesting"):
-            try:
-                tested = run_backtest(model, history, scope, horizon, first)
-            except NoBacktestError as reason:
-                without_backtest = f"No backtest: {reason}."
-    with run.stage("Scoring pairs"):
-        predictor, ranking = Predictor(model, history, max(steps.values())), None
-        if selection:
-            ranking = rank_pairs(predictor, selection.candidates, top, first, per_concept)
-            ends = oriented(ranking.pairs, selection.candidates)
-        hazards = ranking.hazards if ranking else predictor.hazards(Pairs.of(*ends))
-        table = link_table(history, predictor, ends, hazards, steps, sort)
-        table = table if ranking else with_linked_since(table, history)
-    with run.stage("Collecting evidence"):
-        find = EvidenceFinder(history.present)
-        evidence = find(table.select("u", "v").head(EVIDENCE_ROWS).rows())
+    answer, outcome = _answer_and_test(inputs, scope, ends, run)
+    model, selection, rate, ranking, table, evidence = answer
+    tested, run.seed = outcome if isinstance(outcome, Backtest) else None, model.seed
+    if tested and tested.model is not model:
+        model.state[EARLIER] = tested.model.state
     run.settings = {
         "model": model.name,
         **model.settings,
-        "horizons": list(steps),
+        "horizons": list(inputs.horizons),
         **asdict(query),
         "pairs_given": pairs is not None,
         "min_papers": history.min_papers,
-        "as_of": as_of,
-        "backtest": backtest,
+        "as_of": as_of or inputs.source.as_of,
+        "backtest": inputs.without_backtest is None,
         "links_from": history.corpus.links_from,
     }
     notes = [*history.all_notes(), *model.state.get("notes", []), *concepts.notes(), *scope.notes]
-    if is_reused:
-        notes.append(f"The model was fitted earlier, on data up to {iso(model.state['origin'])}.")
     result = Forecast(
         table=with_bridges(table.drop("u", "v"), evidence),
         run=run,
         question=scope.question if selection else "How likely is each of the given pairs to link?",
-        source=_source(data),
+        inputs=inputs,
         model=model,
-        corpus=corpus,
         history=history,
-        horizons=steps,
-        rate=predictor.rate,
+        horizons=inputs.horizons,
+        rate=rate,
         ranking=ranking,
         evidence=evidence,
         generic=selection.generic if selection else {},
         left_out=selection.left_out if selection else {},
         known=given.frame["source", "target"] if given and selection else None,
         backtest=tested,
-        without_backtest=without_backtest,
+        without_backtest="" if tested else str(outcome),
         cautions=cautions(history, tested),
-        notes=notes + wording.list_notes(history, table, ranking, tested is not None),
+        notes=notes + inputs.notes + wording.list_notes(history, table, ranking, bool(tested)),
+        cache=cache,
     )
     run.summary = result.facts()
     return result
 
 
-def _source(data: Corpus | TableSource) -> str:
-    if not isinstance(data, str | os.PathLike):
-        return ""
-    manifest = read_manifest(Path(data)) if Path(data).is_dir() else None
-    queries = " and ".join(f"“{query}”" for query in manifest.queries) if manifest else ""
-    return Path(data).resolve().name + f", from PubMed for {queries}" * bool(queries)
+class _Answer(NamedTuple):
+    """Given pairs have no `selection` and no `ranking`."""
+
+    model: LinkModel
+    selection: Selection | None
+    rate: Rate
+    ranking: Ranking | None
+    table: pl.DataFrame
+    evidence: list[Evidence]
 
 
-def _history(
-    corpus: Corpus,
-    model: LinkModel,
-    as_of: DateLike | None,
-    links_from: str | None,
-    min_papers: int | None,
-    options: TableOptions | None,
-) -> History:
-    """A fitted model, if it may be used on these data, decides their steps and their links."""
-    fitted = model.state if model.is_fitted else {}
-    if fitted and not links_from and len(corpus.tables[fitted["links_from"]]):
-        links_from = fitted["links_from"]
-    least = fitted.get("min_papers", 1)
-    if fitted and min_papers not in (None, least):
-        raise InputError(
-            f"The model was fitted for --min-papers {least}, not {min_papers}. Fit a new model."
-        )
-    least = least if min_papers is None else min_papers
-    history = read_history(
-        corpus, as_of=as_of, links_from=links_from, options=options, min_papers=least
-    )
-    if not fitted:
-        return history
-    if fitted["origin"] > history.origin:
-        raise InputError(
-            f"The model was fitted on data up to {iso(fitted['origin'])}, so it has seen the "
-            f"future of a forecast from {iso(history.origin)}. Fit a new model."
-        )
-    history = replace(history, step=Step(**fitted["step"]), limits=model.limits)
-    if history.step.length < history.unit.length or not history.span:
-        raise InputError(
-            f"The model counts in steps of {history.step.label()}, which these data's dates cannot "
-            "support. Fit a new model."
-        )
-    return history
+def _answer_and_test(
+    inputs: Inputs, scope: Scope, ends: tuple[Ints, Ints] | None, run: RunRecord
+) -> tuple[_Answer, Backtest | str]:
+    """The list, and its backtest or the reason that it has none."""
+    history, (horizon, first) = inputs.history, next(iter(inputs.horizons.items()))
+
+    def fit() -> LinkModel:
+        if inputs.model.is_fitted:
+            return inputs.model
+        with run.stage(f"Fitting {inputs.model.name}"):
+            return replace(inputs.model).fit(history)
+
+    def test() -> Backtest | str:
+        if inputs.without_backtest:
+            return inputs.without_backtest
+        with run.stage("Backtesting"):
+            try:
+                return run_backtest(inputs.model, history, scope, horizon, first)
+            except NoBacktestError as reason:
+                return f"No backtest: {reason}."
+
+    if inputs.model.is_cached and _SNAPSHOTS * len(history.present.links) <= LINKS_IN_MEMORY:
+        # The two share most of their snapshots, and the memory holds them all.
+        jobs = [lambda: _answer(fit(), inputs, scope, ends, run), test]
+        return cast(tuple[_Answer, Backtest | str], job_map(lambda job: job(), jobs))
+    # In this order, each step finds in the memory the snapshot that the last one left there.
+    model, tested = fit(), test()
+    return _answer(model, inputs, scope, ends, run), tested
 
 
-def _horizon_steps(history: History, horizons: Sequence[str]) -> dict[str, float]:
-    """Each horizon as typed, with its length in steps."""
-    defaults = [history.step.label(steps) for steps in range(1, min(history.span, 3) + 1)]
-    return {horizon: history.horizon_steps(horizon) for horizon in horizons or defaults}
+def _answer(
+    model: LinkModel, inputs: Inputs, scope: Scope, ends: tuple[Ints, Ints] | None, run: RunRecord
+) -> _Answer:
+    history, steps, query = inputs.history, inputs.horizons, scope.query
+    with run.stage("Scoring pairs"):
+        predictor, selection, ranking = Predictor(model, history, max(steps.values())), None, None
+        if ends is None:
+            later = history.corpus.links.between(history.origin, np.inf)
+            selection, first = scope.select(history.present, later), next(iter(steps.values()))
+            among = selection.candidates
+            ranking = rank_pairs(predictor, among, query.top, first, query.per_concept)
+            ends = oriented(ranking.pairs, among)
+        hazards = ranking.hazards if ranking else predictor.hazards(Pairs.of(*ends))
+        table = link_table(history, predictor, ends, hazards, steps, query.sort)
+        table = table if ranking else with_linked_since(table, history)
+    with run.stage("Collecting evidence"):
+        leading = table.select("u", "v").head(EVIDENCE_ROWS).rows()
+        evidence = EvidenceFinder(history.present)(leading)
+    return _Answer(model, selection, predictor.rate, ranking, table, evidence)

@@ -1,6 +1,5 @@
 """`links review`: what became of an earlier forecast, and what is new on its list."""
 
-import json
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +11,13 @@ from foregraph.arrays import Floats
 from foregraph.corpus.corpus import Corpus
 from foregraph.corpus.store.folder import read_corpus
 from foregraph.errors import InputError
-from foregraph.files import RUN_FILE, PathLike, recover
+from foregraph.files import RUN_FILE, PathLike
 from foregraph.learn.model_file import MODEL_FILE
 from foregraph.links.data.calendar import iso
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import DateLike, History, read_history
 from foregraph.links.data.pairs import Pairs
+from foregraph.links.data.saved import forecast_record
 from foregraph.links.evaluation.backtest import calibration_bands, horizon_end
 from foregraph.links.evaluation.bridges import EvidenceFinder
 from foregraph.links.evaluation.evidence import Support
@@ -157,14 +157,9 @@ def review(
 
 def _earlier_run(folder: Path) -> tuple[dict[str, Any], int]:
     """A forecast's settings and its origin."""
-    recover(folder)
-    try:
-        record = json.loads((folder / RUN_FILE).read_bytes())
-        if record["command"] == "links forecast":
-            origin = parse_day(record["summary"]["origin"], "The forecast's origin", None)
-            return record["settings"], day_number(origin)
-    except (OSError, ValueError, KeyError, TypeError):
-        pass
+    if (record := forecast_record(folder)) and "origin" in record.get("summary", {}):
+        origin = parse_day(record["summary"]["origin"], "The forecast's origin", None)
+        return record["settings"], day_number(origin)
     raise InputError(
         f"{folder} has no {RUN_FILE} of `foregraph links forecast`. Give that command's --out "
         "folder first, and then the data."

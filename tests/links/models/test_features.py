@@ -28,7 +28,7 @@ def classified(literature):
 
 def features(snapshot):
     pairs = Pairs(*np.tril_indices(snapshot.size, -1))
-    return pairs, PairFeatures(snapshot, Svd())(pairs)
+    return pairs, PairFeatures(snapshot, Svd())(*snapshot.by_degree(pairs))
 
 
 def test_a_vocabulary_adds_families_and_namings(classified):

@@ -21,7 +21,7 @@ TOPICS = {
 def listed(snapshot, **query):
     """The selection, and its pairs of names in alphabetical order."""
     scope = resolve(Query(**query), Concepts(snapshot), None)
-    selection = scope.select(snapshot, snapshot.adjacency)
+    selection = scope.select(snapshot)
     found, names = selection.candidates, snapshot.corpus.concepts["name"].to_numpy()
     cells = np.argwhere(np.outer(found.first, found.second) & (found.linked.toarray() == 0))
     return selection, {tuple(sorted(names[pair])) for pair in cells if pair[0] != pair[1]}

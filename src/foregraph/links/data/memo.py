@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from threading import Lock
 from typing import Any, TypeVar
 
+from foregraph.parallel import stop_if_cancelled
+
 T = TypeVar("T")
 # Each kind of matrix derived from snapshots is kept while it covers this many links in all.
 LINKS_IN_MEMORY = 8_000_000
@@ -14,7 +16,8 @@ class Memo:
     """Each result is computed once: a thread that wants one that is under way waits for it.
 
     A key of the form (name, day, ...) marks a result that a saved forecast keeps, if it is of the
-    forecast's day or its backtest's. Any other key marks one that only a fit needs.
+    forecast's day or its backtest's, or the day is None. Any other key marks one that only a fit
+    needs.
 
     Args:
         saved: for the `repr` of a key, a function that reads the result of an earlier run.
@@ -29,6 +32,7 @@ class Memo:
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         with self._locks.setdefault(key, Lock()):
+            stop_if_cancelled()
             result: T = self._results.get(key, self)
             if result is self:
                 result = self._results[key] = self._saved.get(repr(key), compute)()
@@ -47,11 +51,11 @@ class Memo:
             sizes[key] = links
         return self.get(key, compute)
 
-    def of_days(self, days: Collection[int]) -> dict[str, Any]:
+    def of_days(self, days: Collection[int | None]) -> dict[str, Any]:
         """The results to save for these days, by the `repr` of their keys."""
         return {
             repr(key): result
-            for key, result in self._results.items()
+            for key, result in self._results.copy().items()
             if isinstance(key, tuple) and isinstance(key[0], str) and key[1] in days
         }
 

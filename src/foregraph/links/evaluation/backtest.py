@@ -33,6 +33,7 @@ class Backtest:
     """The query as it was answered on `origin`, scored on the links made up to `until`.
 
     Attributes:
+        model: the one that was tested, which has seen nothing after `origin`.
         horizon: the one tested, which is shorter than the one `asked` if the history is.
         table: backtest.csv, which is the list of that day and whether each pair `linked`.
         scores: a row a method, the model's first: average precision, and precision by depth.
@@ -43,6 +44,7 @@ class Backtest:
         unseen_share: the share of all new links that touched a concept not seen by `origin`.
     """
 
+    model: LinkModel
     origin: str
     until: str
     horizon: str
@@ -89,7 +91,7 @@ class Backtest:
         return {
             name: value.to_dict(as_series=False) if isinstance(value, pl.DataFrame) else value
             for name, value in vars(self).items()
-            if name not in ("table", "curves")
+            if name not in ("model", "table", "curves")
         }
 
 
@@ -119,6 +121,14 @@ def horizon_end(origin: int, step: Step, steps: float) -> int:
     return step.shift(origin, whole) + round((steps - whole) * step.length)
 
 
+def steps_back(history: History, steps: float) -> int:
+    """How long before the origin a horizon's backtest starts; 0 if there is too little history."""
+    back = int(np.ceil(steps - 1e-9))
+    while back and history.until(history.day(back)).span < back:
+        back -= 1
+    return back
+
+
 def run_backtest(
     model: LinkModel, history: History, scope: Scope, horizon: str, steps: float
 ) -> Backtest:
@@ -126,23 +136,24 @@ def run_backtest(
 
     Where there is not enough history for the whole horizon twice over, a shorter one is tested.
     """
-    asked, back = horizon, int(np.ceil(steps - 1e-9))
-    while back and history.until(history.day(back)).span < back:
-        back -= 1
+    asked, back = horizon, steps_back(history, steps)
     if not back:
         raise NoBacktestError("the history is too short for one")
     if back < steps:
         horizon, steps = history.step.label(back), back
     earlier, query = history.until(history.day(back)), scope.query
     snapshot, until = earlier.present, horizon_end(earlier.origin, history.step, steps)
-    candidates = scope.select(snapshot, snapshot.adjacency).candidates
     untestable = NoBacktestError(f"the query had no pair to list on {iso(earlier.origin)}")
-    if not (candidates.first.any() and candidates.second.any()):
+    if not all(end.members(snapshot.size).any() for end in (scope.first, scope.second)):
         raise untestable
     try:
-        predictor = Predictor(_fitted_by(earlier, model, history), earlier, steps)
+        model = _fitted_by(earlier, model, history)
+        predictor = Predictor(model, earlier, steps)
     except InputError as error:
         raise NoBacktestError("the earlier years hold too few new links") from error
+    candidates = scope.select(snapshot).candidates
+    if not (candidates.first.any() and candidates.second.any()):
+        raise untestable
     # A cap and a sort by lift both depend on the list's length. Any other list is scored deeper.
     is_plain = query.per_concept is None and query.sort == "probability"
     depth = max(query.top, DEPTH * is_plain)
@@ -153,6 +164,7 @@ def run_backtest(
     table = link_table(earlier, predictor, ends, ranking.hazards, {horizon: steps}, query.sort)
     links = history.new_links(earlier.origin, earlier.origin, until)
     made = Pairs(links.source, links.target)
+    made = made[made.join(candidates.first, candidates.second)]
     truth = made[candidates.holds(made)]
     linked = Pairs.of(table["u"].to_numpy(), table["v"].to_numpy()).isin(truth)
     hits = {model.name: linked[:DEPTH]}
@@ -163,6 +175,7 @@ def run_backtest(
     seen = len(replace(history, min_papers=1).new_links(earlier.origin, earlier.origin, until))
     shown = table.select("source", "target", "source_name", "target_name", f"p_{horizon}", "lift")
     return Backtest(
+        model=model,
         origin=iso(earlier.origin),
         until=iso(until),
         horizon=horizon,
@@ -182,16 +195,17 @@ def run_backtest(
 
 def _fitted_by(earlier: History, model: LinkModel, history: History) -> LinkModel:
     """A model with the same settings that has seen nothing after the earlier origin."""
+    if not model.is_fitted:
+        return replace(model).fit(earlier)
     then = history.at(model.state["origin"])
     if model.state["graph_size"] != [then.size, len(then.links)]:
         raise NoBacktestError("the saved model was not tested on these data")
     if model.state["origin"] <= earlier.origin:
         return model
     copy = replace(model)
-    if model.state.get(EARLIER, {}).get("origin") == earlier.origin:
-        copy.state = model.state[EARLIER]
-    else:
-        model.state[EARLIER] = copy.fit(earlier).state
+    if model.state.get(EARLIER, {}).get("origin") != earlier.origin:
+        return copy.fit(earlier)
+    copy.state = model.state[EARLIER]
     return copy
 
 

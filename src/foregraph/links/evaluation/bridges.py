@@ -1,6 +1,7 @@
 """Finding the concepts that bridge a pair, and the records behind each side."""
 
 from collections.abc import Iterable, Sequence
+from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,13 +10,17 @@ import polars as pl
 import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Floats, Ints
-from foregraph.corpus.features.dated import count_until
+from foregraph.corpus.features.dated import DatedCorpus, count_until
 from foregraph.graph.adjacency import reciprocal
 from foregraph.graph.compiled import kernel
+from foregraph.links.data.calendar import YEAR
 from foregraph.links.data.generic import generic_reasons, subjects
 from foregraph.links.data.history import Snapshot
+from foregraph.links.data.memo import Memo
+from foregraph.links.data.titles import Titles
 from foregraph.links.evaluation.evidence import Bridge, Concept, Evidence, Paper, Support
 from foregraph.links.ranking.sampling import decayed, record_weights
+from foregraph.tables.dates import day_number
 
 _TRIED_A_BRIDGE = 6  # candidates, for each bridge that is wanted
 _BRIDGES_A_PAPER = 2
@@ -89,6 +94,12 @@ def _weights(snapshot: Snapshot) -> tuple[Floats, Floats, Bools, bool]:
     return weights, through, is_vague, _are_pmids(ids)
 
 
+def latest_snapshot(corpus: DatedCorpus, memo: Memo, until: date | None) -> Snapshot:
+    """An explanation needs no whole periods, and so takes every record."""
+    last = max(int(corpus.records.day[-1]), int(corpus.concept_day[-1]))
+    return Snapshot(corpus, day_number(until) if until else last, YEAR, memo)
+
+
 class EvidenceFinder:
     """A bridge w scores C[u, w] C[w, v] / Σ C[w, ·] times its inverse document frequency.
 
@@ -112,6 +123,7 @@ class EvidenceFinder:
         self._weights, self._through, self._is_vague, self._are_pmids = memo.get(
             ("bridge weights", snapshot.day, snapshot.step), lambda: _weights(snapshot)
         )
+        self._titles = memo.get(("titles", None), lambda: Titles.of(snapshot.corpus.papers))
         self._records_of = lru_cache(16 * _CACHED)(self._find_records)
         self._neighbours = lru_cache(_CACHED)(self._find_neighbours)
 
@@ -243,10 +255,8 @@ class EvidenceFinder:
     def _papers(self, numbers: Ints) -> Iterable[Paper]:
         """Those of some records. A relation may be older than its paper, which is then unknown."""
         records, corpus = self._corpus.records, self._corpus
-        rows = pl.Series(records.paper[numbers])
-        known = count_until(corpus.paper_day, self._snapshot.day)
-        rows = rows.set((rows < 0) | (rows >= known), None)
-        papers = corpus.papers.select(pl.col("^(id|title|doi)$").gather(rows))
+        rows, known = records.paper[numbers], count_until(corpus.paper_day, self._snapshot.day)
+        papers = self._titles[np.where(rows < known, rows, -1)]
         days = pl.Series(records.day[numbers]).cast(pl.Date).cast(pl.String)
         dates = days.str.head(pl.Series(np.array([4, 7, 10])[records.precision[numbers]]))
         cells = papers.select("id", date=dates, title="title", url=_url(self._are_pmids))

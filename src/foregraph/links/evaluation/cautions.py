@@ -21,7 +21,8 @@ def cautions(history: History, backtest: Backtest | None) -> list[str]:
 
 def _too_few(history: History) -> str | None:
     """One paper makes many links at once, so many links from few papers are no better."""
-    steps, papers, links = history.training_period
+    key = "training period", history.origin, history.step, history.min_papers
+    steps, papers, links = history.memo.get(key, lambda: history.training_period)
     if history.corpus.links_from == "mentions" and papers < _LEAST_TO_LEARN_FROM:
         held = f"{counted(papers, 'paper')} with concepts"
     elif links < _LEAST_TO_LEARN_FROM:

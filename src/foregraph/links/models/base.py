@@ -38,6 +38,8 @@ class LinkModel(Model, ABC):
     """Orders a snapshot's unlinked pairs by their odds of linking in each of the next steps."""
 
     task: ClassVar[str] = "links"
+    # Whether it reads a snapshot only through its links and its memo, which a cache keeps.
+    is_cached: ClassVar[bool] = False
 
     def fit(
         self,

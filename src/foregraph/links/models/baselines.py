@@ -107,6 +107,10 @@ def two_sides(snapshot: Snapshot) -> Floats | None:
 
     The sides are the signs of the eigenvector with the lowest eigenvalue (Trevisan 2012).
     """
+    return snapshot.memo.get(("sides", snapshot.day, snapshot.step), lambda: _sides(snapshot))
+
+
+def _sides(snapshot: Snapshot) -> Floats | None:
     links, degree = snapshot.links, snapshot.degree
     # A graph that is little more than a tree has two sides, which mean nothing.
     if Screen.of(snapshot).closes_triangles or len(links) < 1.5 * np.count_nonzero(degree):

@@ -21,6 +21,7 @@ class Heuristic(ScoreModel):
 
     # The regression sees log(1 + value / unit), since hubs' values are orders above the rest.
     unit: ClassVar[float] = 1.0
+    is_cached = True
 
     def bridge_weight(self, degree: Floats) -> Floats | None:
         """What a shared neighbour of each degree counts for; None if they are not needed."""

@@ -1,6 +1,8 @@
 """Pairs that are no news although they are unlinked. Each filter gives a concepts² pattern."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ from foregraph.corpus.corpus import MAX_CONCEPTS
 from foregraph.corpus.features.dated import count_until
 from foregraph.corpus.vocabulary.spelling import folded, other_number, upright
 from foregraph.graph.adjacency import symmetric_adjacency
+from foregraph.links.data.generic import generic_reasons
 from foregraph.links.data.history import Snapshot
 from foregraph.links.data.pairs import Pairs
 from foregraph.tables.spelling import spelling_key
@@ -23,6 +26,24 @@ RETRACTED = "joined by a retracted paper"
 KNOWN = "listed as known"
 DEFAULT = SPELLINGS, ANCESTORS, IMPLIED, NAMED  # those that `unfiltered` turns off
 _MOST_SPELLINGS = 50  # a name that more concepts share, such as "unknown", says nothing of them
+
+
+def defaults(
+    snapshot: Snapshot, first: Bools, second: Bools
+) -> dict[str, Callable[[], sp.csr_array]]:
+    """The makers of the `DEFAULT` patterns, which hold at least the pairs between these ends."""
+    return {
+        kind: partial(snapshot.memo.get, (kind, snapshot.day), partial(make, snapshot))
+        for kind, make in {SPELLINGS: spellings, ANCESTORS: ancestors, IMPLIED: implied}.items()
+    } | {NAMED: partial(named_together, snapshot, first, second)}
+
+
+def prepare(snapshot: Snapshot) -> None:
+    """Leave in the snapshot's memo all that the filters of any query need."""
+    none = np.zeros(snapshot.size, bool)
+    generic_reasons(snapshot), snapshot.adjacency
+    for make in defaults(snapshot, none, none).values():
+        make()
 
 
 def between(pattern: sp.csr_array, first: Bools, second: Bools) -> sp.csr_array:
@@ -104,8 +125,10 @@ def named_together(snapshot: Snapshot, first: Bools, second: Bools) -> sp.csr_ar
 
     A text that lists hundreds of concepts says nothing of their pairs, which could fill the memory.
     """
+    whole = snapshot.memo.get(("named", None), lambda: snapshot.corpus.named)
     papers = count_until(snapshot.corpus.paper_day, snapshot.day)
-    named = snapshot.corpus.named[:papers, : snapshot.size]
+    in_first = np.pad(first, (0, whole.shape[1] - len(first))).astype(np.float32)
+    named = whole[np.flatnonzero((whole @ in_first)[:papers])][:, : snapshot.size]
     named = named[np.diff(named.indptr) <= MAX_CONCEPTS]
     one, other = (named @ sp.diags_array(end, dtype=np.float32) for end in (first, second))
     return sp.csr_array(one.T @ other)

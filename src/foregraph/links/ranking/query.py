@@ -1,6 +1,6 @@
 """The question that a forecast answers, and the pairs that it may therefore list."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,11 +9,12 @@ import polars as pl
 import scipy.sparse as sp
 
 from foregraph.arrays import Bools, Ints
+from foregraph.corpus.features.dated import Edges
 from foregraph.errors import InputError, check_choice, check_range
 from foregraph.graph.adjacency import has_entries, simple_adjacency, symmetric_adjacency
 from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.generic import CONTEXT, generic_reasons
-from foregraph.links.data.history import History, Snapshot
+from foregraph.links.data.history import Snapshot
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.ranking import filters
 from foregraph.links.ranking.candidates import Candidates
@@ -21,6 +22,7 @@ from foregraph.tables.table import Table
 from foregraph.wording import abridged
 
 MAX_TOP = 5_000_000
+_FEW_LINKS = 20  # one in so many
 SORTS = ("probability", "lift")
 
 
@@ -116,8 +118,12 @@ class Scope:
             return f"Which {first} will be linked to which {second}?"
         return f"Which {first or 'concepts'} will be linked next{', and to what' * bool(first)}?"
 
-    def select(self, snapshot: Snapshot, linked: sp.csr_array) -> Selection:
-        """Apply the filters, from what was known at the snapshot."""
+    def select(self, snapshot: Snapshot, later: Edges | None = None) -> Selection:
+        """Apply the filters, from what was known at the snapshot.
+
+        Args:
+            later: links that came too late for the fit, and are no more to be listed than others.
+        """
         size, query, generic = snapshot.size, self.query, {}
         first, second = self.first.members(size), self.second.members(size)
         if not (query.keep_generic or query.unfiltered):
@@ -125,18 +131,12 @@ class Scope:
             hidden = self.first.generic(reasons), self.second.generic(reasons)
             first, second = first & ~hidden[0], second & ~hidden[1]
             generic = _names_by_reason(snapshot, reasons, hidden[0] | hidden[1])
-        patterns: dict[str, Callable[[], sp.csr_array]] = {}
-        if not query.unfiltered:
-            patterns = {
-                filters.SPELLINGS: partial(filters.spellings, snapshot),
-                filters.ANCESTORS: partial(filters.ancestors, snapshot),
-                filters.IMPLIED: partial(filters.implied, snapshot),
-                filters.NAMED: partial(filters.named_together, snapshot, first, second),
-            }
+        patterns = {} if query.unfiltered else filters.defaults(snapshot, first, second)
         if len(snapshot.corpus.retracted):
             patterns[filters.RETRACTED] = partial(filters.retracted, snapshot)
         if len(known := self.known[self.known.u < size]):
             patterns[filters.KNOWN] = partial(symmetric_adjacency, known.u, known.v, size)
+        linked = _linked(snapshot, first, later)
         left_out, removed = {}, sp.csr_array(linked.shape, dtype=np.float32)
         for kind, pattern in patterns.items():
             if (pairs := filters.between(pattern(), first, second)).nnz:
@@ -155,16 +155,18 @@ def _names_by_reason(snapshot: Snapshot, reasons: pl.Series, hidden: Bools) -> d
     return dict(rows.group_by("reason", maintain_order=True).agg("name").iter_rows())
 
 
-def linked_so_far(history: History) -> sp.csr_array:
-    """Links among the origin's concepts, including those that came too late for the fit."""
-    links, size = history.corpus.links, history.present.size
-    later = links.between(history.origin, np.inf)
-    known = later.source < size
-    if not known.any():
-        return history.present.adjacency
-    return history.present.adjacency + simple_adjacency(
-        later.source[known], later.target[known], size
-    )
+def _linked(snapshot: Snapshot, first: Bools, later: Edges | None) -> sp.csr_array:
+    """The links among a snapshot's concepts; or just those of `first`, if they are few of them."""
+    linked, size = snapshot.adjacency, snapshot.size
+    if _FEW_LINKS * snapshot.degree[first].sum() < linked.nnz:
+        rows = np.flatnonzero(first)
+        row, other = linked[rows].tocoo().coords
+        linked = symmetric_adjacency(rows[row], other, size)
+    if later and (known := later.source < size).any():
+        ends = later.source[known], later.target[known]
+        is_asked = first[ends[0]] | first[ends[1]]
+        linked = linked + simple_adjacency(ends[0][is_asked], ends[1][is_asked], size)
+    return linked
 
 
 def resolve(query: Query, concepts: Concepts, known: Table | None) -> Scope:

@@ -23,8 +23,13 @@ def counts(history: History) -> dict[str, int]:
     }
 
 
+def share_from_text(history: History) -> float:
+    key = "share from text", history.origin
+    return history.memo.get(key, lambda: history.corpus.text_share(history.origin))
+
+
 def text_share(history: History) -> str:
-    if not (share := history.corpus.text_share(history.origin)):
+    if not (share := share_from_text(history)):
         return ""
     amount = f"{share:.0%}" if share >= 0.01 else "Under 1%"
     return f"{amount} of the mentions were found in titles and abstracts, not given by an indexer."
@@ -65,7 +70,8 @@ def list_notes(
 ) -> list[str]:
     """What a reader should know of the list. Given pairs have no `ranking`."""
     corpus = history.corpus
-    notes = _lookalikes(corpus.concepts.head(history.present.size))
+    concepts = corpus.concepts.head(history.present.size)
+    notes = list(history.memo.get(("lookalikes", history.origin), lambda: _lookalikes(concepts)))
     if history.min_papers > 1:
         notes.append(f"A new link counts once {history.min_papers} papers have made it.")
     if ranking and corpus.advice:

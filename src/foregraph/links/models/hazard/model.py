@@ -80,7 +80,7 @@ class Hazard(LinkModel):
     ['common neighbours', 'resource allocation']
     """
 
-    name = "hazard"
+    name, is_cached = "hazard", True
     hidden: tuple[int, ...] = (32,)
     members: int = 3
     updates: int = 800
@@ -185,7 +185,7 @@ class Hazard(LinkModel):
         return np.concatenate([score(self._inputs(snapshot, svd, part)[0]) for part in parts])
 
     def _describe(self, snapshot: Snapshot, svd: Svd, pairs: Pairs) -> dict[str, Floats]:
-        return PairFeatures.of(snapshot, svd)(pairs)
+        return PairFeatures.of(snapshot, svd)(*snapshot.by_degree(pairs))
 
     def _inputs(self, snapshot: Snapshot, svd: Svd, pairs: Pairs) -> tuple[Floats, Floats]:
         """The scaled features, (pairs, features), and the pairs' screening scores."""

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import cast
 
-from foregraph.arrays import Floats
+from foregraph.arrays import Floats, Ints
 from foregraph.corpus.features.dated import count_until
 from foregraph.links.data.history import Snapshot
-from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.hazard.features.columns import FeatureGroup, Svd
 from foregraph.links.models.hazard.features.graph import GraphFeatures, NearestNeighbours, Trends
 from foregraph.links.models.hazard.features.text import TextFeatures
@@ -22,7 +21,7 @@ class PairFeatures:
     """
 
     def __init__(self, snapshot: Snapshot, svd: Svd) -> None:
-        self._snapshot, corpus = snapshot, snapshot.corpus
+        corpus = snapshot.corpus
         kinds: list[type[GraphFeatures | TextFeatures]] = [GraphFeatures]
         if corpus.mentions.indptr[count_until(corpus.paper_day, snapshot.day)]:
             kinds.append(TextFeatures)
@@ -44,7 +43,7 @@ class PairFeatures:
         key = "features", snapshot.day, snapshot.step, svd
         return snapshot.memo.get_large(key, len(snapshot.links), lambda: cls(snapshot, svd))
 
-    def __call__(self, pairs: Pairs) -> dict[str, Floats]:
-        u, v = self._snapshot.by_degree(pairs)
+    def __call__(self, u: Ints, v: Ints) -> dict[str, Floats]:
+        """For pairs in the order of `Snapshot.by_degree`."""
         groups = thread_map(lambda group: dict(group.columns(u, v)), self._groups)
         return {name: values for group in groups for name, values in group.items()}
