@@ -114,6 +114,17 @@ def test_the_command_ranks_several_sets(tmp_path, edges, command):
     assert alone["id"].equals(ranking.filter(set="<b>1")["id"])
 
 
+def test_a_simple_rule_that_beats_the_diffusion_is_named(modules):
+    """The seeds form a ring. Nodes that hang from one seed alone lead a walk astray."""
+    ring, leaves = np.arange(280, SIZE), np.arange(SIZE, SIZE + 40)
+    added = [np.tile(ring, 3), np.r_[np.roll(ring, 1), leaves]]
+    graph = symmetric_adjacency(*np.hstack([sp.triu(modules).nonzero(), added]), SIZE + 40)
+    result = nodes.rank(graph, seeds=ring, alpha=0.99)
+    ours, theirs, _ = result.scores["average_precision"]
+    assert f"seed neighbours (average precision {theirs:.3f} against {ours:.3f}" in result.notes[0]
+    assert not nodes.rank(modules, seeds=np.arange(0, 200, 6), alpha=0.9).notes
+
+
 def test_a_matrix_gives_integer_ids_and_few_seeds_are_not_scored(modules):
     result = nodes.rank(modules, seeds=np.array([6]))
     assert result.table["id"].dtype == pl.Int64

@@ -114,7 +114,9 @@ def _for_nodes(
         inputs=inputs,
         estimate=estimate,
         level=level,
-        notes=_all_notes(inputs, model, cells, _notes(estimate, level)),
+        notes=_all_notes(
+            inputs, model, cells, _notes(estimate, level) + baselines.cautions(scores)
+        ),
         scores=scores,
         coverage=baselines.coverage(held, level) if held else None,
         coefficients=effects,
@@ -224,11 +226,13 @@ def _all_notes(
                 f"No known {inputs.target} is negative, but some limits are. If it cannot be, give "
                 "--bounds 0, or for a percentage --bounds 0,100."
             )
-        elif (cells["upper"] > 100).any() and not (known > 100).any():
-            notes.append(
-                f"No known {inputs.target} is above 100, but some limits are. If it is a "
-                "percentage, give --bounds 0,100."
-            )
+        else:
+            notes += [
+                f"No known {inputs.target} is above {end}, but some limits are. If it is a "
+                f"{kind}, give --bounds 0,{end}."
+                for kind, end in [("proportion", 1), ("percentage", 100)]
+                if (cells["upper"] > end).any() and not (known > end).any()
+            ][:1]
     for note in notes:
         log.warning(note)
     return inputs.notes + notes + covariate_encoder(model.state["encoding"]).reference_notes()

@@ -30,6 +30,7 @@ MAX_CELLS = 200_000_000  # one set's seeds × nodes
 _SETS_IN_SUMMARY = 10
 _SEEDS_BEHIND = 3
 _LEAST_SHARE = 0.005
+_TRIFLE = 0.01  # of AUROC or average precision
 
 
 @dataclass(kw_only=True, repr=False)
@@ -258,7 +259,7 @@ def _seed_table(
 
 
 def _cautions(sets: Mapping[str, RankedSet]) -> list[str]:
-    few, weak = [], []
+    few, weak, beaten = [], [], {}
     for name, ranked in sets.items():
         if ranked.scores is None:
             few.append(name)
@@ -267,13 +268,37 @@ def _cautions(sets: Mapping[str, RankedSet]) -> list[str]:
         is_chance = ours["auroc"] - 1.645 * ours["auroc_std_error"] <= 0.5
         if is_chance or all(ours[k] <= degree[k] for k in ("auroc", "average_precision")):
             weak.append(name)
+        elif defeat := _defeat(ranked.scores):
+            beaten[name] = defeat
     cautions = {
         f"With fewer than {MIN_TO_TUNE} seeds, a ranking is neither tuned nor checked": few,
         "Held-out seeds rank no better than by chance or by degree alone, so the graph may say "
         "little about these seeds": weak,
     }
-    return [
+    notes = [
         words + ("." if names == [ONE_SET] else f": {abridged(names)}.")
         for words, names in cautions.items()
         if names
     ]
+    if beaten:
+        each = [how if name == ONE_SET else f"for {name}, {how}" for name, how in beaten.items()]
+        notes.append(
+            f"A simple rule beat the diffusion on held-out seeds: {abridged(each, '; ', 3)}. "
+            "Read the ranking beside that rule's column in ranking.csv."
+        )
+    return notes
+
+
+def _defeat(scores: pl.DataFrame) -> str | None:
+    """A simple rule that leads the diffusion, with the figures of both.
+
+    People read the top of a list, so a lead in AUROC counts only if that is no worse.
+    """
+    (_, ap, auroc), *rules = scores["method", "average_precision", "auroc"].iter_rows()
+    for rule, its_ap, its_auroc in sorted(rules, key=lambda row: -row[1]):
+        if its_ap > ap + max(ap / 10, _TRIFLE) or (its_ap >= ap and its_auroc > auroc + _TRIFLE):
+            return (
+                f"{rule} (average precision {its_ap:.3f} against {ap:.3f}, AUROC {its_auroc:.3f} "
+                f"against {auroc:.3f})"
+            )
+    return None

@@ -164,6 +164,10 @@ def test_a_rate_and_its_count_never_predict_each_other(region):
         ("RATE2020", [31, 40, 52], (0, INF)),
         ("growthrate", [1, 2, 30], (-INF, INF)),
         ("log10_rate", [1, 2, 3], (-INF, INF)),
+        ("vaccination_rate", [71, 80, 92], (0, 100)),
+        ("literacyRate", [0.7, 0.8, 0.9], (0, 1)),
+        ("vaccination rate per 1,000", [71, 80, 92], (0, INF)),
+        ("vaccine_reaction_rate", [0.2, 0.4, 0.9], (0, INF)),
         ("pctVaccinated", [91, 97, 99.5], (0, 100)),
         ("y", ["91%", "97%", "99%"], (0, 100)),
         ("proportion", [0.2, 0.4, 0.9], (0, 1)),
@@ -181,6 +185,23 @@ def test_bounds_follow_from_the_kind_of_target_unless_they_are_stated(name, valu
     table = pl.DataFrame({"id": list("abcd"), name: [*values, None]}, strict=False)
     assert nodes.read_nodes(table, RING, name).data.bounds == expected
     assert nodes.read_nodes(table, RING, name, bounds=[-5, None]).data.bounds == (-5, INF)
+
+
+def ring(size):
+    return pl.DataFrame({"source": range(size), "target": np.roll(np.arange(size), 1)})
+
+
+def test_values_that_crowd_up_to_the_end_of_a_scale_are_bounded_by_it_whatever_their_name():
+    rng = np.random.default_rng(0)
+    shares, free = rng.beta(8, 1.2, 300), rng.normal(size=300)
+
+    def read(values):
+        return nodes.read_nodes(pl.DataFrame({"id": range(300), "rate": values}), ring(300), "rate")
+
+    assert read(shares).data.bounds == (0, 1)
+    assert "taken for a percentage" in read(100 * shares).notes[0]
+    for tail in (free + 10, np.exp(free)):  # whose largest value is just under 100 by chance
+        assert read(99 * tail / tail.max()).data.bounds == (0, INF)
 
 
 @pytest.mark.parametrize(
@@ -229,3 +250,17 @@ def test_a_part_of_the_count_is_no_covariate_unless_it_is_named():
     assert list(read.data.columns) == ["decile", "hospitals"]
     assert "not used as covariates: men" in " ".join(read.notes)
     assert "men" in nodes.read_nodes(table, edges, "y", exposure="n", covariates="men").data.columns
+
+
+def test_limits_past_every_label_and_a_baseline_that_wins_are_both_pointed_out():
+    rng = np.random.default_rng(0)
+    x = rng.random(40)
+    y = np.where(x < 0.8, 0.3 + 0.8 * x + rng.normal(0, 0.02, 40), np.nan)
+    table = pl.DataFrame({"id": range(40), "x": x, "y": y}, nan_to_null=True)
+    linear, by_graph = (
+        " ".join(nodes.predict(table, ring(40), target="y", model=model).notes)
+        for model in ("lr", "lp")
+    )
+    assert "If it is a proportion, give --bounds 0,1." in linear
+    assert "baseline" not in linear
+    assert "A baseline beat lp on held-out labels" in by_graph

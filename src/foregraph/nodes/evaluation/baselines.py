@@ -14,6 +14,7 @@ from foregraph.nodes.models.linear import LGCRP, LabelPropagation, LinearRegress
 from foregraph.nodes.validation.estimate import HeldOut, skill
 
 _LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_TRIFLE = 0.02  # of R² or accuracy
 
 
 def scores(held: HeldOut, name: str, seed: int) -> pl.DataFrame:
@@ -33,6 +34,26 @@ def scores(held: HeldOut, name: str, seed: int) -> pl.DataFrame:
     predictions["commonest" if problem.classes else "mean"] = problem.as_values(np.vstack(usual))
     rows = [{"model": name} | _figures(held, value) for name, value in predictions.items()]
     return pl.DataFrame(rows).fill_nan(None)
+
+
+def cautions(scores: pl.DataFrame | None) -> list[str]:
+    """A note if one of the baselines in `scores` leads the model by more than a trifle."""
+    if scores is None or scores[0, 1] is None:
+        return []
+    (name, own), *others = scores[:, :2].drop_nulls().iter_rows()
+    best, figure = max(others, key=lambda row: row[1])
+    if figure <= own + _TRIFLE:
+        return []
+    metric = "R²" if "r2" in scores.columns else "accuracy"
+    advice = (
+        "The graph and the features may say little about the gaps."
+        if best in ("mean", "commonest")
+        else f"--model {best} uses it."
+    )
+    return [
+        f"A baseline beat {name} on held-out labels: {best}, with {metric} {figure:.3f} against "
+        f"{own:.3f}. {advice}"
+    ]
 
 
 def _figures(held: HeldOut, value: Floats) -> dict[str, float]:
