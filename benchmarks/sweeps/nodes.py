@@ -1,4 +1,4 @@
-"""Values on a graph: counties with polygons, hubs, long paths and a wide table, all simulated."""
+"""Simulated values on a graph: counts, maps, protein networks, hubs, paths and a wide table."""
 
 import math
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from sweeps import Job, Shape
 
 _COUNTIES_PER_CELL = 0.305  # the share of the simulated island's grid that is land
+_BIOGRID = "BIOGRID-ALL.tab3.zip"
 _STRING = "9606.protein.links.v12.0.txt.gz"
 
 
@@ -15,24 +16,65 @@ def counties(folder: Path, size: int) -> None:
     simulated_region(across=round(math.sqrt(size / _COUNTIES_PER_CELL))).write(folder)
 
 
-def tracts(folder: Path, size: int) -> None:
-    """Deaths in areas of about 4,000 people. Two thirds of the counts are suppressed."""
+def _areas(folder: Path, size: int, rng):
+    """Write the borders of random places. Returns their people, poverty and relative risk."""
     import numpy as np
     import polars as pl
     from scipy.spatial import Delaunay
 
-    rng = np.random.default_rng(0)
     places, people = rng.random((size, 2)), rng.lognormal(8.2, 0.5, size).round()
     triangles, poverty = Delaunay(places).simplices, rng.normal(15, 4, size).round(1)
     waves = np.sin(places * size**0.5 / 12).prod(axis=1)
-    risk = np.exp(0.5 * waves + 0.03 * (poverty - 15) + rng.normal(0, 0.2, size))
-    deaths = pl.Series(rng.poisson(people * risk / 500))
-    columns = {"deaths": deaths.cast(str).set(deaths < 10, "Suppressed"), "people": people}
-    table = pl.DataFrame({"id": np.arange(size), "poverty": poverty} | columns)
-    table.write_csv(folder / "nodes.csv")
     sides = np.sort([triangles.ravel(), np.roll(triangles, 1, axis=1).ravel()], axis=0)
     edges = pl.DataFrame({"source": sides[0], "target": sides[1]}).unique(maintain_order=True)
     edges.write_csv(folder / "edges.csv")
+    return people, poverty, np.exp(0.5 * waves + 0.03 * (poverty - 15) + rng.normal(0, 0.2, size))
+
+
+def _deaths(people, poverty, risk, rng):
+    import numpy as np
+    import polars as pl
+
+    deaths = pl.Series(rng.poisson(people * risk / 500))
+    columns = {"deaths": deaths.cast(str).set(deaths < 10, "Suppressed"), "people": people}
+    return pl.DataFrame({"id": np.arange(len(people)), "poverty": poverty} | columns)
+
+
+def tracts(folder: Path, size: int) -> None:
+    """Deaths in areas of about 4,000 people. Two thirds of the counts are suppressed."""
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    _deaths(*_areas(folder, size, rng), rng).write_csv(folder / "nodes.csv")
+
+
+def years(folder: Path, size: int) -> None:
+    """Five years of such deaths, with a trend of each area's own."""
+    import numpy as np
+    import polars as pl
+
+    rng = np.random.default_rng(0)
+    (people, poverty, risk), trend = _areas(folder, size, rng), rng.normal(0.02, 0.05, size)
+    tables = (
+        _deaths(people, poverty, risk * np.exp(year * trend), rng).with_columns(year=2018 + year)
+        for year in range(5)
+    )
+    pl.concat(tables).write_csv(folder / "nodes.csv")
+
+
+def wells(folder: Path, size: int) -> None:
+    """One GeoPackage of clustered points, which is the table, the graph and the map."""
+    import geopandas
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    x, y = rng.random((2, 20))[:, rng.integers(20, size=size)] + rng.normal(0, 0.05, (2, size))
+    depth = rng.lognormal(3, 0.5, size)
+    arsenic = np.exp(np.sin(9 * x) * np.cos(7 * y) + rng.normal(0, 0.3, size)) * 200 / depth
+    arsenic[rng.random(size) < 0.7] = np.nan
+    points = geopandas.points_from_xy(90 + x, 23 + y, crs=4326)
+    columns = {"id": np.arange(size), "depth": depth, "arsenic": arsenic}
+    geopandas.GeoDataFrame(columns, geometry=points).to_file(folder / "wells.gpkg")
 
 
 def _write(folder: Path, source, target, columns: dict, outcome, labelled: float) -> None:
@@ -119,42 +161,69 @@ def proteins(folder: Path, size: int) -> None:
     (folder / "genes.txt").write_text("\n".join(seeds))
 
 
-def _job(verb: str, graph: str, options: str, keywords: str) -> Job:
+def studies(folder: Path, size: int) -> None:
+    """In BioGRID's layout, 30 records a gene; and five sets of seeds in a GMT file."""
+    import zipfile
+
+    import numpy as np
+    import polars as pl
+
+    rng, count, modules = np.random.default_rng(0), 30 * size, max(size // 100, 5)
+    source, target = (size * rng.random((2, count)) ** 2).astype(int)
+    target = (target + (rng.random(count) < 0.2) * (source - target) % modules) % size
+    columns = {"#BioGRID Interaction ID": pl.int_range(count)}
+    kinds = {"Entrez Gene": "{}", "Systematic Name": "Y{}", "Official Symbol": "GENE{}"}
+    for kind, pattern in (kinds | {"Synonyms": "OLD{}|-"}).items():
+        columns |= {f"{kind} Interactor {end}": pl.format(pattern, end) for end in "AB"}
+    columns |= {f"Organism ID Interactor {end}": pl.lit(9606) for end in "AB"}
+    columns |= {"Publication Source": pl.format("PUBMED:{}", "study"), "Score": pl.lit("-")}
+    records = pl.DataFrame({"A": source, "B": target, "study": rng.zipf(1.3, count)})
+    with zipfile.ZipFile(folder / _BIOGRID, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("all.tab3.txt", records.select(**columns).write_csv(separator="\t"))
+    members = (rng.choice(np.arange(k, size, modules), 30, replace=False) for k in range(5))
+    rows = (["disease " + str(k), "", *(f"GENE{g}" for g in own)] for k, own in enumerate(members))
+    (folder / "sets.gmt").write_text("\n".join(map("\t".join, rows)))
+
+
+def _job(verb: str, files: str, options: str, keywords: str) -> Job:
     return Job(
-        f"nodes {verb} nodes.csv {graph} {options} --out {verb}",
-        f"foregraph.nodes.{verb}('nodes.csv', '{graph}', {keywords}).save('{verb}')",
+        f"nodes {verb} {files} {options} --out {verb}",
+        f"foregraph.nodes.{verb}(*{files.split()}, {keywords}).save('{verb}')",
     )
 
 
-_PREDICT = _job("predict", "edges.csv", "--target y", "target='y'")
-_ON_COUNTIES = [
-    _job("predict", "districts.geojson", "--target rate", "target='rate'"),
-    _job("simulate", "edges.csv", "--target rate --conditional", "target='rate', conditional=True"),
+_TABLES = "nodes.csv edges.csv"
+_DEATHS = "--target deaths --exposure people --suppressed 0-9"
+_OF_DEATHS = "target='deaths', exposure='people', suppressed='0-9'"
+_COUNTS = _job("predict", _TABLES, _DEATHS, _OF_DEATHS)
+_YEARS = [
+    _job(verb, _TABLES, f"{_DEATHS} --time year", f"{_OF_DEATHS}, time='year'")
+    for verb in ("predict", "simulate")
 ]
-_COMPARE = _job("compare", "edges.csv", "--target rate --splits 1", "target='rate', splits=1")
+_ON_COUNTIES = [
+    _job("predict", "nodes.csv districts.geojson", "--target rate", "target='rate'"),
+    _job("simulate", _TABLES, "--target rate --conditional", "target='rate', conditional=True"),
+]
+_COMPARE = _job("compare", _TABLES, "--target rate --splits 1", "target='rate', splits=1")
+_POINTS = _job("predict", "wells.gpkg", "--target arsenic", "target='arsenic'")
 _CLASSES = _job(
     "predict",
-    "edges.csv",
+    _TABLES,
     "--target y --classes --features features.csv",
     "target='y', classes=True, features='features.csv'",
 )
-_RANK = Job(
-    f"nodes rank {_STRING} --seeds genes.txt --out rank",
-    f"foregraph.nodes.rank('{_STRING}', seeds='genes.txt').save('rank')",
-)
-_COUNTS = _job(
-    "predict",
-    "edges.csv",
-    "--target deaths --exposure people --suppressed 0-9",
-    "target='deaths', exposure='people', suppressed='0-9'",
-)
+_PREDICT = _job("predict", _TABLES, "--target y", "target='y'")
+_RANK = _job("rank", _STRING, "--seeds genes.txt", "seeds='genes.txt'")
+_RANK_SETS = _job("rank", _BIOGRID, "--seeds sets.gmt", "seeds='sets.gmt'")
 SHAPES = [
-    Shape("counts", "areas", 88, 3085, tracts, [_COUNTS]),
-    Shape("tracts", "tracts", 1000, 8500, tracts, [_COUNTS]),
-    Shape("counties", "counties", 100, 3000, counties, _ON_COUNTIES),
-    Shape("districts", "districts", 100, 1000, counties, [_COMPARE]),
+    Shape("tracts", "tracts", 88, 8500, tracts, [_COUNTS]),
+    Shape("years", "areas", 88, 100, years, _YEARS),
+    Shape("counties", "counties", 100, 2000, counties, _ON_COUNTIES),
+    Shape("districts", "districts", 100, 300, counties, [_COMPARE]),
+    Shape("wells", "points", 200, 500, wells, [_POINTS]),
     Shape("hubs", "nodes", 300, 5000, hubs, [_CLASSES]),
     Shape("proteins", "proteins", 500, 2000, proteins, [_RANK]),
+    Shape("studies", "genes", 500, 1000, studies, [_RANK_SETS]),
     Shape("paths", "nodes", 300, 20_000, paths, [_PREDICT]),
-    Shape("wide", "features", 30, 500, wide, [_PREDICT]),
+    Shape("wide", "features", 30, 300, wide, [_PREDICT]),
 ]
