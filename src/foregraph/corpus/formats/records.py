@@ -107,9 +107,13 @@ def _identified(papers: pl.DataFrame) -> pl.DataFrame:
     That is not its DOI, which the abstracts of a meeting or the chapters of a book may share.
     """
     ids = pl.concat_list("id", "pmid", "database_ids").list.drop_nulls()
-    best = pl.coalesce(ids.list.first(), text_ids(papers), "doi")
-    others = joined(ids.list.set_difference(pl.concat_list(best)))
-    return papers.with_columns(id=best, other_ids=others).drop("venue", "database_ids")
+    papers = papers.with_columns(ids=ids).with_columns(id=pl.col("ids").list.first())
+    if papers["id"].has_nulls():
+        papers = papers.with_columns(pl.coalesce("id", text_ids(papers), "doi"))
+    others = pl.lit(None, pl.String)
+    if (papers["ids"].list.len() > 1).any():
+        others = joined(pl.col("ids").list.set_difference(pl.concat_list("id")))
+    return papers.with_columns(other_ids=others).drop("venue", "database_ids", "ids")
 
 
 def _date(year: str | None, issued: str | None, online: str | None) -> str | None:

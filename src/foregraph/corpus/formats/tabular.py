@@ -150,15 +150,22 @@ def _papers(table: Table) -> Batch:
     rows = pl.DataFrame(
         {"own": own, "doi": doi, "title": table.frame.get_column("title", default=absent)}
     )
-    rows = rows.with_columns(first=pl.col("title").first(ignore_nulls=True).over("own"))
-    is_other = pl.col("own").is_not_null() & ~is_same_title(pl.col("title"), pl.col("first"))
-    table.reject(
-        rows.select(is_other).to_series(),
-        "id",
-        "a row above has this id and another title, and different papers cannot share an id. "
-        "Delete the column, or name a better one: --column id=NAME.",
-    )
-    is_unshared = plain_words(pl.col("title")).drop_nulls().n_unique().over("doi") < 2
+
+    def title_if_repeated(column: str) -> pl.Expr:
+        """Comparing titles is slow, and most rows have an id to themselves."""
+        return pl.when(pl.col(column).is_not_null() & pl.col(column).is_duplicated()).then("title")
+
+    if own.drop_nulls().is_duplicated().any():
+        titles = rows.select(title_if_repeated("own"), pl.col("own"))
+        titles = titles.with_columns(first=pl.col("title").first(ignore_nulls=True).over("own"))
+        table.reject(
+            titles.select(~is_same_title(pl.col("title"), pl.col("first"))).to_series(),
+            "id",
+            "a row above has this id and another title, and different papers cannot share an id. "
+            "Delete the column, or name a better one: --column id=NAME.",
+        )
+    rows = rows.with_columns(title=plain_words(title_if_repeated("doi")))
+    is_unshared = pl.col("title").drop_nulls().n_unique().over("doi") < 2
     typed_doi = rows.select(pl.when(is_unshared & pl.col("doi").str.contains("/")).then("doi"))
     ids = own.fill_null(pmid).fill_null(typed_doi.to_series())
     export = _with_chosen_keywords(OWN_TABLE, table)

@@ -182,7 +182,10 @@ def _distinct(frame: pl.DataFrame, keys: set[str], dropped: Counter[str], why: s
     if not frame.select(_FROM_NLM.all() | ~_FROM_NLM.any()).item():
         # Of two equal rows keep the one that a later PubMed record will not take away.
         frame = frame.sort("_key", _FROM_NLM, maintain_order=True)
-    kept = frame.unique(sorted(keys & set(frame.columns)), keep="first", maintain_order=True)
+    columns = sorted(keys & set(frame.columns))
+    if frame.select(columns).hash_rows().n_unique() == len(frame):  # as usual, and sooner known
+        return frame
+    kept = frame.unique(columns, keep="first", maintain_order=True)
     dropped[why] += len(frame) - len(kept)
     return kept
 
