@@ -1,6 +1,6 @@
 """`links forecast`: the pairs likeliest to link, with evidence and a backtest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -200,7 +200,7 @@ class Forecast(Result):
         }
 
     def write_extras(self, folder: Path) -> None:
-        writers = [
+        writers: list[Callable[[], object]] = [
             lambda: network(self.evidence, self.table).write(folder),
             lambda: self.model.save(folder / MODEL_FILE),
             lambda: self.inputs.write_cache(folder, self.model, self.backtest),

@@ -53,7 +53,7 @@ class Inputs:
         if self.cached:
             # One copy is enough, but a result that replaces the first must not lose it.
             # `folder` is a scratch folder, two levels inside the result's.
-            if self.cached.samefile(folder.parent.parent):
+            if self.cached.exists() and self.cached.samefile(folder.parent.parent):
                 shutil.copyfile(self.cached / CACHE_FILE, folder / CACHE_FILE)
             return
         history = self.history

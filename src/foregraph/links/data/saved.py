@@ -92,7 +92,7 @@ class Cache:
         # None makes any use of what is left out fail, and not go wrong.
         left_out: dict[str, Any] = dict.fromkeys(["mentions", "citations", "partitions"])
         papers = corpus.papers.select(pl.exclude(pl.String))
-        kept = {"corpus": replace(corpus, papers=papers, **left_out), "memo": None}
+        kept: dict[str, Any] = {"corpus": replace(corpus, papers=papers, **left_out), "memo": None}
         entries = {"cache": replace(self, history=replace(history, **kept)), "links": corpus.links}
         entries |= sorted(history.memo.of_days({None, history.origin, self.tested, *days}).items())
         write_cache_file(folder / CACHE_FILE, entries)

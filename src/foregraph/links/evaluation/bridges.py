@@ -33,7 +33,7 @@ class _Neighbours(NamedTuple):
 
     concepts: Ints
     weight: Floats
-    count: Ints
+    records: Ints
     first: Ints
 
 
@@ -139,7 +139,7 @@ class EvidenceFinder:
         support = dict(zip(map(id, sides), self._supports(sides), strict=True))
         numbers = list({number for row in (*found, *every) for number in row[:2]})
         rows = self._corpus.concepts["id", "name", "type"][numbers].rows()
-        concept = dict(zip(numbers, rows, strict=True))
+        concept: dict[int, tuple[str, str, str | None]] = dict(zip(numbers, rows, strict=True))
 
         def bridge(path: _Path) -> Bridge:
             via = None if path.via == path.bridge else Concept(*concept[path.via])
@@ -181,7 +181,8 @@ class EvidenceFinder:
         place = near.concepts.searchsorted(other)
         if place == len(near.concepts) or near.concepts[place] != other:
             return None
-        count, ours, theirs = int(near.count[place]), self._records_of(end), self._records_of(other)
+        count = int(near.records[place])
+        ours, theirs = self._records_of(end), self._records_of(other)
         records, sought = (ours, other) if len(ours) < len(theirs) else (theirs, end)
         latest = _latest(records, *self._members, sought, min(count, most))
         return _Side(count, int(near.first[place]), latest.tolist())
@@ -193,7 +194,7 @@ class EvidenceFinder:
         (near, to_source, *_), (far, to_target, *_) = map(self._neighbours, (source, target))
         here, there = _common(near, far)
         shared = via = last = near[here]
-        walk = to_source[here] * to_target[there] * self._through[shared]
+        walk: Floats = to_source[here] * to_target[there] * self._through[shared]
         if not len(shared):
             via, last, walk = self._three_steps(near[near != target], far[far != source])
         is_vague = self._is_vague[last] | self._is_vague[via]

@@ -126,7 +126,7 @@ class Hazard(LinkModel):
             for batch in rng.permutation(draws).reshape(self.updates, _BATCH):
                 x, start = features.take(rows[batch], axis=0), rng.integers(len(noise) - _BATCH)
                 x += noise[start : start + _BATCH]
-                yield x, labels.take(batch, axis=0)
+                yield x, cast(Floats, labels.take(batch, axis=0))
 
         log.info("Fitting the hazard")
         params = network.fit(params, batches(), self.updates, self.learning_rate, self.weight_decay)

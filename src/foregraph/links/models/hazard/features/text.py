@@ -89,7 +89,9 @@ class TextFeatures:
         sums = np.empty((3, len(this)), np.float32)
         ends = this.astype(np.int32, copy=False), other.astype(np.int32, copy=False)
         order = grouped(ends[0], len(self.to_unit_length))
-        _profile_products(*self.profiles, self.weights, self.width, *lists, *ends, order, sums)
+        (starts, columns), (list_starts, words, first, second) = self.profiles, lists
+        profiles = starts, columns, self.weights, self.width
+        _profile_products(*profiles, list_starts, words, first, second, *ends, order, sums)
         return sums
 
     def columns(self, u: Ints, v: Ints) -> Columns:
