@@ -90,6 +90,18 @@ def test_the_products_gradient_is_the_dense_one(monkeypatch, columns):
     assert "callback" not in gradient.trace(x).lower(lowering_platforms=("cuda",)).as_text()
 
 
+def test_our_kernel_gives_the_same_bits_on_any_number_of_threads(monkeypatch):
+    rng, products = np.random.default_rng(3), []
+    adjacency, x = random_graph(rng), rng.normal(size=(NODES, 32)).astype(np.float32)
+    adjacency[-1] = adjacency[:, -1] = 0  # so that both the first row and the last are empty
+    for threads in (1, 2, 2 * NODES):
+        monkeypatch.setattr(product, "cores", lambda threads=threads: threads)
+        products.append(np.full_like(x, np.nan))
+        product._in_threads(None, products[-1], operator(adjacency), x)
+        np.testing.assert_array_equal(products[-1], products[0])
+    np.testing.assert_allclose(products[0], normalised(sp.csr_array(adjacency)) @ x, atol=1e-6)
+
+
 def test_ctrl_c_during_our_kernel_is_still_an_interrupt(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

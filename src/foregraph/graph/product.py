@@ -1,8 +1,10 @@
 """The differentiable sparse product. JAX's experimental modules are used only here.
 
-On a GPU, JAX lowers it to a gather and a scatter-add, whose sums may be taken in any order.
+On a GPU, JAX lowers it to a gather and a scatter-add, whose sums may be taken in any order. JAX
+leaves its cuSPARSE lowering off by default, because of a bug, and so do we.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -14,11 +16,12 @@ from jax.experimental.sparse import BCSR
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.compiled import kernel
-from foregraph.graph.simd import LINE_BYTES, load, store
-from foregraph.parallel import cores, thread_pool
+from foregraph.graph.simd import LINE_BYTES, load, prefetch, store
+from foregraph.parallel import cores
 
 # JAX does not cache a program that calls back to Python, so a small graph is better off without.
 _WORTH_A_CALLBACK = 500_000  # entries
+_ENTRIES_AHEAD = 24
 _LINE = LINE_BYTES // 4
 
 
@@ -55,7 +58,11 @@ def _by_jax(operator: SymmetricOperator, x: jax.Array) -> jax.Array:
 
 
 def _in_threads(_: object, product: Any, operator: SymmetricOperator, x: Any) -> None:
-    """On JAX's own buffers. It is over twice as fast as JAX's kernel."""
+    """On JAX's own buffers. It is over twice as fast as JAX's kernel.
+
+    Nothing here may call JAX, whose only thread might be this one. One thread sums each row, so
+    the result does not depend on how many there are.
+    """
     values, columns, row_starts = map(np.asarray, operator)
     lines = [np.asarray(part).reshape(-1, _LINE) for part in (x, product)]
     ends = np.searchsorted(row_starts, np.linspace(0, row_starts[-1], cores() + 1, dtype="i"))
@@ -64,8 +71,11 @@ def _in_threads(_: object, product: Any, operator: SymmetricOperator, x: Any) ->
     def work(start: int, stop: int) -> None:
         _multiply(start, stop, values, columns, row_starts, *lines)
 
-    with thread_pool() as pool:
-        list(pool.map(work, ends[:-1], ends[1:]))
+    # Not `thread_pool`, whose limit on BLAS is process-wide: this runs beside the caller's code.
+    with ThreadPoolExecutor(len(ends)) as pool:
+        others = pool.map(work, ends[1:-1], ends[2:])
+        work(*ends[:2])
+        list(others)
 
 
 @kernel
@@ -74,10 +84,14 @@ def _multiply(
 ) -> None:
     """A node's row of `x` and of `out` is an even number of cache lines."""
     lines, zero = len(x) // (len(row_starts) - 1), 0 * load(x, 0)
+    last = np.uintp(len(columns) - 1)
     for row in range(start, stop):
         for line in range(0, lines, 2):
             first = second = zero
             for entry in range(np.uintp(row_starts[row]), np.uintp(row_starts[row + 1])):
+                ahead = lines * columns[min(entry + np.uintp(_ENTRIES_AHEAD), last)] + line
+                prefetch(x, ahead)
+                prefetch(x, ahead + 1)
                 if values[entry]:  # an earlier snapshot has zeros for the edges to come
                     place = lines * columns[entry] + line
                     first = first + values[entry] * load(x, place)
