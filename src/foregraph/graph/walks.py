@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from foregraph.arrays import Bools, Floats, Ints
+from foregraph.arrays import Floats, Ints
 from foregraph.graph.compiled import kernel
 from foregraph.graph.simd import load, store
 from foregraph.parallel import thread_map
@@ -173,27 +173,30 @@ def _row_walks(
                     sums[ends[entry]] += weight * strengths[entry]
 
 
-def draw_walks(
-    ends: sp.csr_array,
-    through: Floats,
-    sides: tuple[Bools, Bools],
-    count: int,
-    rng: np.random.Generator,
-) -> tuple[Ints, Ints, float]:
-    """About `count` walks from one side to the other, drawn by weight (Cohen and Lewis 1999).
+class RandomWalks:
+    """Two-step walks u, w, v, drawn by their weights (Cohen and Lewis 1999).
 
-    Returns:
-        Their ends, and a rate. How often (u, v) is drawn is a Poisson number, independent of any
-        other pair's, with a mean of the rate times Σ_w ends[w, u] · through[w] · ends[w, v].
+    A walk weighs first[u] · ends[w, u] · through[w] · ends[w, v] · second[v].
     """
-    sums = [np.r_[0, np.cumsum(ends.data * side[ends.indices], dtype=float)] for side in sides]
-    lows, totals = [s[ends.indptr[:-1]] for s in sums], [np.diff(s[ends.indptr]) for s in sums]
-    weights = through * totals[0] * totals[1]
-    rate = count / (weights.sum() or 1)
-    middle = np.repeat(np.arange(len(weights), dtype=np.int32), rng.poisson(rate * weights))
-    u, v = (
-        ends.indices[np.searchsorted(of, low[middle] + total[middle] * share) - 1]
-        for of, low, total in zip(sums, lows, totals, strict=True)
-        for share in [1 - rng.random(len(middle))]
-    )
-    return u, v, float(rate)
+
+    def __init__(self, ends: sp.csr_array, through: Floats, first: Floats, second: Floats) -> None:
+        self._ends = ends
+        self._sums = [
+            np.r_[0, np.cumsum(ends.data * side[ends.indices], dtype=float)]
+            for side in (first, second)
+        ]
+        self._weights = through * np.prod([np.diff(of[ends.indptr]) for of in self._sums], axis=0)
+        self.total = float(self._weights.sum()) or 1.0
+
+    def draw(self, count: float, rng: np.random.Generator) -> tuple[Ints, Ints]:
+        """About `count` walks' ends. Each walk is drawn an independent Poisson number of times."""
+        times = rng.poisson(self._weights * (count / self.total))
+
+        def end(sums: Floats) -> Ints:
+            bounds = sums[self._ends.indptr]
+            places = np.repeat(np.diff(bounds), times) * (1 - rng.random(times.sum()))
+            places += np.repeat(bounds[:-1], times)
+            found: Ints = self._ends.indices.take(np.searchsorted(sums, places) - 1, mode="clip")
+            return found
+
+        return end(self._sums[0]), end(self._sums[1])

@@ -1,6 +1,6 @@
 """Weighted samples of a snapshot's unlinked pairs, and of those that went on to link."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -15,7 +15,7 @@ from foregraph.graph.compiled import kernel
 from foregraph.graph.cooccurrence import Cooccurrence, Strongest, cooccurrence
 from foregraph.graph.similarity import pair_dots
 from foregraph.graph.svd import truncated_svd
-from foregraph.graph.walks import RowWalks, draw_walks, shared_sums
+from foregraph.graph.walks import RandomWalks, RowWalks, shared_sums
 from foregraph.links.data.history import TRAINING_STEPS, History, Snapshot
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.ranking.candidates import Candidates, Sample, best_pairs, sample_pairs
@@ -33,6 +33,7 @@ _CLOSED = 0.05
 _COLUMNS_AT_ONCE = 4096  # few enough for a product to stay in the processor's cache
 _DRAWS_A_PLACE, _TRIAL_DRAWS, _MOST_DRAWS = 8, 20_000, 30_000_000
 _HUBS = 2048
+_LEAST_SLOPE, _TILT_RANGE = 0.3, 4
 
 
 def decayed(ages: Floats, half_life: float) -> Floats:
@@ -64,7 +65,7 @@ def neighbours(snapshot: Snapshot) -> Cooccurrence:
         cut = None
         if 2 * len(snapshot.links) > snapshot.limits.entries:
             most = _longest_row(snapshot.degree, snapshot.limits.entries)
-            cut = Strongest(most, (members.T @ slow) ** np.float32(-0.5))
+            cut = Strongest(most, (members.T @ slow) ** np.float32(-0.25))
         kinds = np.column_stack([slow, medium, fast, weights, medium / partners])
         return cooccurrence(members, kinds, cut)
 
@@ -135,56 +136,93 @@ class Screen:
         vectors = np.ascontiguousarray(vectors, np.float32)
         return vectors * ((1 - self._two_steps) * values**3), vectors
 
-    def __call__(self, rows: Ints, width: int, cubed: bool = False) -> Floats:
+    def __call__(self, rows: Ints, width: int, tilt: Floats | None = None) -> Floats:
+        """Whole rows. With a `tilt`, the cubes of the tilted scores."""
         block, three = self._walks(rows, width), self.three_steps
         for start in range(0, width, _COLUMNS_AT_ONCE):
             columns = slice(start, min(start + _COLUMNS_AT_ONCE, width))
             longer = three[0][rows] @ three[1][columns].T if three else None
-            _complete(block, start, self._activity[rows], self._activity[columns], longer, cubed)
+            _complete(block, start, self._activity[rows], self._activity[columns], longer)
+        if tilt is not None:
+            _tilt_and_cube(block, tilt[rows], tilt)
         return block
 
     def of_pairs(self, two_step_walks: Floats, u: Ints, v: Ints) -> Floats:
         """The sizes by which `sample` draws listed pairs, given their walks over `recent`."""
         scores: Floats = self._two_steps * two_step_walks + self._activity[u] * self._activity[v]
-        return scores if self._is_wide else scores + self._longer(u, v)
+        return scores if self._is_wide else scores + self._longer(Pairs(u, v))
 
-    def _longer(self, u: Ints, v: Ints) -> Floats | float:
-        return np.maximum(pair_dots(*self.three_steps, u, v), 0) if self.three_steps else 0
+    def _longer(self, pairs: Pairs) -> Floats | float:
+        three = self.three_steps
+        return np.maximum(pair_dots(*three, pairs.u, pairs.v), 0) if three else 0
+
+    def _shorter(self, pairs: Pairs) -> Floats:
+        """The scores without the three-step walk."""
+        u, v, length = pairs.u, pairs.v, np.diff(self.recent.indptr)
+        swap = length[u] < length[v]
+        walks = shared_sums(self.recent, self._through, np.where(swap, v, u), np.where(swap, u, v))
+        scores: Floats = walks + self._activity[u] * self._activity[v]
+        return scores
 
     def sample(self, candidates: Candidates, count: int, seed: int) -> Sample:
         """About `count` pairs, with chances in proportion to their scores."""
         if self._is_wide:
-            return self._drawn(candidates, count, seed)[0]
+            return self._drawn(candidates, count, seed, np.ones_like(self._activity))[0]
         _ = self.three_steps  # once, and not in each thread
         return sample_pairs(self, candidates, count, seed)
 
-    def best(self, candidates: Candidates, count: int, seed: int, visits: float) -> Sample:
+    def tilt(self, pairs: Pairs, log_scores: Floats, concepts: Iterable[Floats]) -> Floats:
+        """A factor g for each concept, such that screen · g[u] · g[v] orders pairs as a model does.
+
+        The model's scores of some pairs are regressed on the screen's, and on features of single
+        `concepts`. High scores count for more.
+        """
+        x = np.column_stack([np.arcsinh(of / (0.3 * np.abs(of).mean() or 1)) for of in concepts])
+        x = (x - x.mean(axis=0)) / (x.std(axis=0) + 0.01)
+        own = np.log(self._shorter(pairs) + self._longer(pairs))
+        rows = np.column_stack([np.ones(len(pairs)), own, x[pairs.u] + x[pairs.v]])
+        weighted = rows.T * np.exp((log_scores - log_scores.max()) / 2)
+        gram = weighted @ rows
+        ridge = 1e-5 * gram[0, 0] * np.eye(len(gram))
+        _, slope, *effects = np.linalg.solve(gram + ridge, weighted @ log_scores)
+        logs = x @ np.array(effects) / max(slope, _LEAST_SLOPE)
+        # The highest factors set the scale, so that no cube overflows and no pair is out of reach.
+        logs += _TILT_RANGE - np.quantile(logs, 0.999)
+        factors: Floats = np.exp(logs.clip(-_TILT_RANGE, _TILT_RANGE + 1)).astype(np.float32)
+        return factors
+
+    def best(
+        self, candidates: Candidates, count: int, seed: int, tilt: Floats, visits: int
+    ) -> Sample:
         """The pairs that score well, and a weighted sample of the rest: `count` in all."""
         _ = self.three_steps
         if candidates.cells <= visits * count:
-            return sample_pairs(partial(self, cubed=True), candidates, count, seed)
-        drawn, sizes = self._drawn(candidates, _DRAWS_A_PLACE * count, seed)
-        sizes = sizes + self._longer(drawn.pairs.u, drawn.pairs.v)
-        return drawn.subsample(sizes.astype(np.float64) ** 3, count, seed)
+            return sample_pairs(partial(self, tilt=tilt), candidates, count, seed)
+        drawn, scores = self._drawn(candidates, _DRAWS_A_PLACE * count, seed, tilt)
+        scores = (scores + self._longer(drawn.pairs)) * tilt[drawn.pairs.u] * tilt[drawn.pairs.v]
+        return drawn.subsample(scores.astype(np.float64) ** 3, count, seed)
 
-    def _drawn(self, candidates: Candidates, count: int, seed: int) -> tuple[Sample, Floats]:
-        """Pairs at the ends of random walks, and their sizes. No other pair is visited.
+    def _drawn(
+        self, candidates: Candidates, count: int, seed: int, tilt: Floats
+    ) -> tuple[Sample, Floats]:
+        """Pairs at the ends of random walks, and their scores. No other pair is visited.
 
         Activity is one more bridge, which all concepts share. Three steps cannot be drawn.
         """
-        rng, sides = np.random.default_rng(seed), (candidates.first, candidates.second)
+        rng, first, second = (
+            np.random.default_rng(seed),
+            *(side * tilt for side in (candidates.first, candidates.second)),
+        )
         bridges = sp.vstack([self._ends, sp.csr_array(self._activity[None])], format="csr")
-        draw = partial(draw_walks, bridges, np.r_[self._through, 1], sides)
-        trial = candidates.holds(Pairs.of(*draw(_TRIAL_DRAWS, rng)[:2]))
-        *ends, rate = draw(min(count / max(trial.mean(), 1e-3), _MOST_DRAWS), rng)
-        pairs = Pairs.from_keys(pl.Series(Pairs.of(*ends).keys).sort().unique().to_numpy())
+        walks = RandomWalks(bridges, np.r_[self._through, 1], first, second)
+        trial = candidates.holds(Pairs.of(*walks.draw(_TRIAL_DRAWS, rng)))
+        draws = min(count / max(trial.sum() / _TRIAL_DRAWS, 1e-3), _MOST_DRAWS)
+        keys = pl.Series(Pairs.of(*walks.draw(draws, rng)).keys).sort().unique(maintain_order=True)
+        pairs = Pairs.from_keys(keys.to_numpy())
         pairs = pairs[candidates.holds(pairs)]
-        u, v, length = pairs.u, pairs.v, np.diff(self.recent.indptr)
-        swap = length[u] < length[v]
-        sizes = shared_sums(self.recent, self._through, np.where(swap, v, u), np.where(swap, u, v))
-        sizes += self._activity[u] * self._activity[v]
-        ways = np.add(sides[0][u] & sides[1][v], sides[0][v] & sides[1][u], dtype=np.float32)
-        return Sample(pairs, -np.expm1(-rate * ways * sizes), rate=2 * rate), sizes
+        scores, rate = self._shorter(pairs), draws / walks.total
+        either_way = first[pairs.u] * second[pairs.v] + first[pairs.v] * second[pairs.u]
+        return Sample(pairs, -np.expm1(-rate * either_way * scores), rate=2 * rate), scores
 
 
 def _closure(walks: RowWalks, adjacency: sp.csr_array) -> float:
@@ -197,7 +235,7 @@ def _closure(walks: RowWalks, adjacency: sp.csr_array) -> float:
 
 @kernel
 def _complete(
-    block: Floats, start: int, first: Floats, second: Floats, longer: Floats | None, cubed: bool
+    block: Floats, start: int, first: Floats, second: Floats, longer: Floats | None
 ) -> None:
     """Add the activity and any longer walks to a block's columns from `start`, in one pass."""
     for row in range(len(first)):
@@ -206,7 +244,16 @@ def _complete(
             score = scores[column] + first[row] * second[column]
             if longer is not None:
                 score += max(longer[row, column], np.float32(0))
-            scores[column] = score * score * score if cubed else score
+            scores[column] = score
+
+
+@kernel
+def _tilt_and_cube(block: Floats, first: Floats, second: Floats) -> None:
+    for row in range(len(first)):
+        scores = block[row]
+        for column in range(len(scores)):
+            score = max(scores[column] * first[row] * second[column], np.float32(1e-12))
+            scores[column] = score * score * score
 
 
 def unlinked_sample(snapshot: Snapshot, seed: int) -> Sample:
@@ -223,13 +270,16 @@ def unlinked_sample(snapshot: Snapshot, seed: int) -> Sample:
     return snapshot.memo.get(("sample", snapshot.day, snapshot.step, seed), draw)
 
 
-def screened(snapshot: Snapshot, candidates: Candidates, count: int, seed: int) -> Sample:
+def screened(
+    snapshot: Snapshot, candidates: Candidates, count: int, seed: int, tilt: Floats | None = None
+) -> Sample:
     """A shortlist: every pair that screens well, and a weighted sample of the rest.
 
     On a large graph the screen sees less of the hubs, so their pairs are added to it.
     """
-    sample = Screen.of(snapshot).best(candidates, count, seed, snapshot.limits.visits)
-    if not is_large(snapshot):
+    tilt = np.ones(snapshot.size, np.float32) if tilt is None else tilt
+    sample = Screen.of(snapshot).best(candidates, count, seed, tilt, snapshot.limits.visits)
+    if not is_large(snapshot) or candidates.cells <= count:
         return sample
     degree = snapshot.degree
     hubs = np.zeros_like(candidates.first)
