@@ -1,8 +1,8 @@
 """The default forecast on large simulated graphs, and a check of the loss that it states.
 
-    dense    65,000 concepts and 18 million dated edges
-    sparse   500,000 concepts and 3 million, whose pairs are too many to visit
-    loss     a sparse graph small enough to score every pair, forecast as if it were not
+dense    65,000 concepts and 18 million dated edges
+sparse   500,000 concepts and 3 million, whose pairs are too many to visit
+loss     a sparse graph small enough to score every pair, forecast as if it were not
 """
 
 import argparse
@@ -60,7 +60,10 @@ def check_loss(edges: Path) -> None:
 
     history = replace(read_history(edges), limits=Limits(visits=1))
     model, snapshot = Hazard().fit(history), history.present
-    candidates, every = Candidates.among(snapshot.adjacency), Pairs.of(*np.tri(snapshot.size).nonzero())
+    candidates, every = (
+        Candidates.among(snapshot.adjacency),
+        Pairs.of(*np.tri(snapshot.size).nonzero()),
+    )
     every = every[candidates.holds(every)]
     best = every[np.argsort(-model.log_odds(snapshot, every)[:, 0])[:TOP]]
     figures = {}

@@ -57,7 +57,7 @@ class Field:
         words = made_up_words(self.size + WORDS, rng)
         self.names, self.words = words[: self.size].str.to_titlecase(), words[self.size :]
         self.topic_words = rng.integers(WORDS, size=(topics, _TOPIC_WORDS))
-        self.ids = "C" + pl.Series(rng.permutation(self.size)).cast(pl.String).str.zfill(6)
+        self.ids = "H" + pl.Series(rng.permutation(self.size)).cast(pl.String).str.zfill(6)
         self.written = 0
 
     def advance(self) -> None:

@@ -102,8 +102,8 @@ class Screen:
         found, size = neighbours(snapshot), snapshot.size
         pattern = found.columns, found.starts.astype(np.int32)
         self.recent = sp.csr_array((np.sqrt(found.weights[1]), *pattern), (size, size))
-        is_cut = self.recent.nnz < 2 * len(snapshot.links)
-        self._ends = self.recent.T.tocsr() if is_cut else self.recent
+        self._is_cut = self.recent.nnz < 2 * len(snapshot.links)
+        self._ends = self.recent.T.tocsr() if self._is_cut else self.recent
         strength, self._is_wide = self.recent.sum(axis=1), _is_wide(snapshot)
         activity = (strength + 0.02 * strength.mean()) * np.sqrt(0.3 / strength.sum())
         self._activity = activity.astype(np.float32)
@@ -166,7 +166,7 @@ class Screen:
 
     def sample(self, candidates: Candidates, count: int, seed: int) -> Sample:
         """About `count` pairs, with chances in proportion to their scores."""
-        if self._is_wide:
+        if self._is_wide or (self._is_cut and self.closes_triangles):
             return self._drawn(candidates, count, seed, np.ones_like(self._activity))[0]
         _ = self.three_steps  # once, and not in each thread
         return sample_pairs(self, candidates, count, seed)

@@ -18,7 +18,7 @@ from foregraph.links.models.hazard.features.columns import Svd
 from foregraph.links.models.hazard.features.pair import PairFeatures
 from foregraph.links.models.hazard.scaling import Scaling
 from foregraph.links.ranking.candidates import Candidates, Sample
-from foregraph.links.ranking.sampling import outcomes, screened, unlinked_sample
+from foregraph.links.ranking.sampling import Screen, is_large, outcomes, screened, unlinked_sample
 from foregraph.run import log
 
 _BATCH, _PAIRS_AT_ONCE = 1024, 250_000
@@ -168,10 +168,13 @@ class Hazard(LinkModel):
         rows, labels, weight = (np.concatenate(column) for column in zip(*parts, strict=True))
         return _Rows(names, np.concatenate(blocks), rows, labels, weight / weight.sum(), levels)
 
-    def log_odds(self, snapshot: Snapshot, pairs: Pairs) -> Floats:
-        state = cast(HazardState, self.state)
+    @property
+    def _svd(self) -> Svd:
         # A file of version 0.2.0 names no decomposition, and was made with this one.
-        svd = Svd(**state.get("svd", {"seed": self.seed, "iterations": 1}))
+        return Svd(**self.state.get("svd", {"seed": self.seed, "iterations": 1}))
+
+    def log_odds(self, snapshot: Snapshot, pairs: Pairs) -> Floats:
+        state, svd = cast(HazardState, self.state), self._svd
 
         def score(x: Floats) -> Floats:
             x = self._scaling(snapshot, svd).select(x, state["features"])
@@ -215,4 +218,14 @@ class Hazard(LinkModel):
     def shortlist(self, snapshot: Snapshot, candidates: Candidates, count: int) -> Sample:
         """Every pair that screens well, and a weighted sample of the rest to measure the loss."""
         size = max(self.shortlisted, 4 * count, min(16 * snapshot.size, _MOST_BY_CONCEPTS))
-        return screened(snapshot, candidates, size, self.seed)
+        tilt = None
+        if is_large(snapshot) and candidates.cells > size:
+            key = "tilt", snapshot.day, snapshot.step, self.fingerprint
+            tilt = snapshot.memo.get(key, partial(self._tilt, snapshot))
+        return screened(snapshot, candidates, size, self.seed, tilt)
+
+    def _tilt(self, snapshot: Snapshot) -> Floats:
+        """A large graph's shortlist is a tiny share of its pairs, so it must follow the model."""
+        pairs = unlinked_sample(snapshot, self.seed).pairs
+        concepts = PairFeatures.of(snapshot, self._svd).of_concepts()
+        return Screen.of(snapshot).tilt(pairs, self.log_odds(snapshot, pairs)[:, 0], concepts)

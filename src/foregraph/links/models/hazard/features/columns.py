@@ -17,6 +17,8 @@ Columns = Iterator[tuple[str, Floats]]
 
 
 class FeatureGroup(Protocol):
+    concepts: dict[str, Floats]  # the features of single concepts
+
     def columns(self, u: Ints, v: Ints) -> Columns:
         """Each feature's name and values, for pairs whose end u has the more links."""
 

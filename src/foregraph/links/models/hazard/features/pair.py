@@ -43,6 +43,10 @@ class PairFeatures:
         key = "features", snapshot.day, snapshot.step, svd
         return snapshot.memo.get_large(key, len(snapshot.links), lambda: cls(snapshot, svd))
 
+    def of_concepts(self) -> list[Floats]:
+        """The features that describe one end alone."""
+        return [values for group in self._groups for values in group.concepts.values()]
+
     def __call__(self, u: Ints, v: Ints) -> dict[str, Floats]:
         """For pairs in the order of `Snapshot.by_degree`."""
         groups = thread_map(lambda group: dict(group.columns(u, v)), self._groups)
