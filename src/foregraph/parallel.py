@@ -4,6 +4,7 @@ Threads suit compiled loops, which release the interpreter lock. Parsing holds i
 processes.
 """
 
+import operator
 import os
 import signal
 import sys
@@ -27,7 +28,7 @@ from functools import cache, partial
 from itertools import chain, islice
 from multiprocessing import resource_tracker
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from threadpoolctl import ThreadpoolController
 
@@ -40,6 +41,7 @@ _MOST_THREADS = 4  # each holds a fit's memory, and more would queue for the int
 _POLL_SECONDS = 0.2
 _BYTES_A_CORE = 2**30  # of which the libraries' threads reserve about an eighth
 _cancelled: ContextVar[Event | None] = ContextVar("cancelled", default=None)
+_may_spread = ContextVar("may_spread", default=True)  # whether `job_map` may start threads
 
 
 @cache
@@ -95,12 +97,23 @@ def job_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
     Work that is already on one of these threads stays there.
     """
-    if _cancelled.get():
+    return _on_threads(work, items, False)
+
+
+def together(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+    """Two long jobs at once. Each may spread further, and so use the core that the other leaves."""
+    one, other = _on_threads(operator.call, [first, second], True)
+    return cast(T, one), cast(R, other)
+
+
+def _on_threads(work: Callable[[T], R], items: Iterable[T], may_spread: bool) -> list[R]:
+    if not _may_spread.get():
         return [work(item) for item in items]
     cancelled = Event()
 
     def run(item: T) -> R:
         _cancelled.set(cancelled)
+        _may_spread.set(may_spread)
         stop_if_cancelled()
         return work(item)
 
@@ -114,6 +127,7 @@ def job_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
                 finished, running = wait(running, _POLL_SECONDS, FIRST_EXCEPTION)
                 for future in finished:
                     future.result()  # raises its failure
+                stop_if_cancelled()
             return [future.result() for future in futures]
         finally:
             cancelled.set()

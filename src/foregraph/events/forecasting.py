@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
@@ -15,7 +16,13 @@ from foregraph.events.data.source import NO_FOLLOW_UP, Source
 from foregraph.events.data.timescale import Moment
 from foregraph.events.evaluation.censoring import ANY_EVENT
 from foregraph.events.evaluation.coefficients import check_changeable, strata_notes
-from foregraph.events.evaluation.explanations import ASSOCIATION, Explainer, checked_change, only
+from foregraph.events.evaluation.explanations import (
+    ASSOCIATION,
+    Explainer,
+    Value,
+    checked_change,
+    only,
+)
 from foregraph.events.evaluation.findings import OPEN, StoredSummary, percent
 from foregraph.events.evaluation.questions import (
     Window,
@@ -29,6 +36,7 @@ from foregraph.events.models.registry import MODELS
 from foregraph.events.process.incidence import Origins
 from foregraph.events.process.risk import PATHS
 from foregraph.files import PathLike
+from foregraph.parallel import together
 from foregraph.report.result import REPORT_FILE, Result
 from foregraph.run import RunRecord, log
 from foregraph.tables.read import TableSource
@@ -198,20 +206,16 @@ def forecast(
         windows=windows if encoding.followed else [],
         notes=notes + strata_notes(fitted, histories),
     )
-    with run.stage("Forecasting the next event"):
-        columns = _next_event(fitted, now, scale.factor)
-    if encoding.followed:
-        lengths = curve_lengths(windows) if named else [window.length for window in windows]
-        with run.stage("Forecasting the risks"):
-            curves = RiskCurves.of(fitted, now, result.outcomes, lengths, paths, seed)
+
+    def next_events() -> dict[str, Any]:
+        with run.stage("Forecasting the next event"):
+            return _next_event(fitted, now, scale.factor)
+
+    columns, curves = together(
+        next_events, partial(_add_risks, result, now, bool(named), changes, explain, paths)
+    )
+    if curves:
         columns = curves.columns(windows, columns)
-        if named:
-            result.curves = curves.table(scale)
-            with run.stage("Finding what drives the risks"):
-                _add_drivers(result, curves, explain)
-        if changes:
-            with run.stage("Forecasting under the changes"):
-                result.what_if = pl.concat(curves.under(change, windows) for change in changes)
         for warning in result.held_out["warnings"]:
             log.warning(f"On the fit's held-out patients: {warning}")
     else:
@@ -223,6 +227,31 @@ def forecast(
     table = result.table.join(figures.fill_nan(None), "sequence", "left")
     result.table = table.sort(order, descending=[True, False], nulls_last=True)
     return result
+
+
+def _add_risks(
+    result: Forecast,
+    now: Origins,
+    is_named: bool,
+    changes: Sequence[Mapping[str, Value]],
+    explain: int,
+    paths: int,
+) -> RiskCurves | None:
+    """The risks, with the tables that follow from them. Only named outcomes have curves."""
+    run, windows = result.run, result.windows
+    if not windows:
+        return None
+    lengths = curve_lengths(windows) if is_named else [window.length for window in windows]
+    with run.stage("Forecasting the risks"):
+        curves = RiskCurves.of(result.model, now, result.outcomes, lengths, paths, run.seed)
+    if is_named:
+        result.curves = curves.table(result.source.timescale)
+        with run.stage("Finding what drives the risks"):
+            _add_drivers(result, curves, explain)
+    if changes:
+        with run.stage("Forecasting under the changes"):
+            result.what_if = pl.concat(curves.under(change, windows) for change in changes)
+    return curves
 
 
 def _add_drivers(result: Forecast, curves: RiskCurves, most: int) -> None:

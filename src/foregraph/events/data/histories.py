@@ -141,7 +141,7 @@ class Histories:
         """Where each sequence's own clock reads zero."""
         return self.entry if self.calendar else np.zeros(len(self))
 
-    @property
+    @cached_property
     def scored(self) -> Bools:
         """Which events a model has to predict."""
         return self.events.time > self.scored_from[self.events.sequence]
@@ -163,11 +163,22 @@ class Histories:
         """When each sequence had its first event; infinity if never."""
         return self._first_among(slice(None))
 
+    @cached_property
+    def _rows_by_type(self) -> dict[str, Ints]:
+        # NumPy sorts narrow integers by counting.
+        codes = self.events.type.astype(np.min_scalar_type(len(self.types)))
+        ends = np.cumsum(np.bincount(codes, None, len(self.types)))
+        return dict(zip(self.types, np.split(np.argsort(codes, kind="stable"), ends), strict=False))
+
+    def rows_of(self, name: str) -> Ints:
+        """The events of one type, in order."""
+        return self._rows_by_type.get(name, np.zeros(0, int))
+
     def first_time(self, code: int) -> Floats:
         """When each sequence first had one type; infinity if never."""
-        return self._first_among(self.events.type == code)
+        return self._first_among(self.rows_of(self.types[code]))
 
-    def _first_among(self, rows: Bools | slice) -> Floats:
+    def _first_among(self, rows: Ints | slice) -> Floats:
         first = np.full(len(self), np.inf)
         np.minimum.at(first, self.events.sequence[rows], self.events.time[rows])
         return first
@@ -175,22 +186,28 @@ class Histories:
     @cached_property
     def is_first_of_type(self) -> Bools:
         """Which events are their sequence's first of that type."""
-        pairs = self.events.sequence * len(self.types) + self.events.type
-        is_first = np.zeros(len(pairs), bool)
-        is_first[np.unique(pairs, return_index=True)[1]] = True
+        is_first = np.zeros(len(self.events.time), bool)
+        for rows in self._rows_by_type.values():
+            is_first[rows] = np.diff(self.events.sequence[rows], prepend=-1) > 0
         return is_first
+
+    @cached_property
+    def opens_visit(self) -> Bools:
+        """Which events are their sequence's first at that time."""
+        sequence, time = self.events.sequence, self.events.time
+        opens = np.ones(len(time), bool)
+        opens[1:] = (sequence[1:] != sequence[:-1]) | (time[1:] != time[:-1])
+        return opens
 
     @cached_property
     def visit(self) -> Ints:
         """Each event's visit, which it shares with its sequence's others at that time."""
-        keys = sort_keys(self.events.sequence, self.events.time)
-        return np.asarray(np.cumsum(np.diff(keys, prepend=-1) != 0) - 1)
+        return np.cumsum(self.opens_visit) - 1
 
     @property
     def records(self) -> Records:
-        events = self.events
-        blank = np.full(len(events.time), np.nan)
-        return self.coded or Records(events.sequence, events.time, events.type, blank)
+        sequence, time, code = self.events.sequence, self.events.time, self.events.type
+        return self.coded or Records(sequence, time, code, np.full(len(time), np.nan))
 
     @property
     def codes(self) -> tuple[str, ...]:
@@ -216,7 +233,7 @@ class Histories:
         start = np.maximum(self.spans.start, self.scored_from[self.spans.sequence])
         return float(np.maximum(self.spans.stop - start, 0).sum())
 
-    @property
+    @cached_property
     def is_terminal(self) -> Bools:
         """Which events end their history."""
         return np.isin(self.events.type, [self.types.index(name) for name in self.terminal])

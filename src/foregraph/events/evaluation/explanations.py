@@ -14,7 +14,7 @@ from foregraph.events.data.pooling import pool_of
 from foregraph.events.data.roles import having_had
 from foregraph.events.evaluation.questions import outcome_column
 from foregraph.events.models.base import EventModel
-from foregraph.events.process.incidence import Origins
+from foregraph.events.process.incidence import Asked, Origins
 from foregraph.tables.covariates import Values, is_numeric
 from foregraph.tables.numbers import as_number
 from foregraph.wording import counted
@@ -136,7 +136,8 @@ class Explainer:
     def risks(self, origins: Origins) -> Floats:
         """[origins, outcomes]"""
         columns = [outcome_column(self.model.encoding, name) for name in self.outcomes]
-        return self.model.incidence(origins, [self.window], _PATHS, self.seed).risk[:, 0, columns]
+        ahead = self.model.incidence(origins, [self.window], _PATHS, self.seed, Asked(columns))
+        return ahead.risk[:, 0, columns]
 
     def _changes(self, now: Origins) -> Iterator[tuple[Ints, Origins, dict[str, object]]]:
         """Some rows, those origins with one thing changed, and the words for it."""

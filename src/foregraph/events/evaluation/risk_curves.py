@@ -12,9 +12,9 @@ from foregraph.events.data.timescale import Timescale
 from foregraph.events.evaluation.explanations import Value, only, shown, with_values
 from foregraph.events.evaluation.questions import Window, outcome_column, risk_column
 from foregraph.events.models.base import EventModel
-from foregraph.events.process.incidence import Origins
+from foregraph.events.process.incidence import Asked, Origins
 
-_CELLS_AT_ONCE = 4_000_000
+_CELLS_AT_ONCE = 8_000_000
 _POINTS = 10
 _FIGURES = "risk", "lower", "upper"
 
@@ -55,12 +55,14 @@ class RiskCurves:
         seed: int,
     ) -> Self:
         columns = [outcome_column(model.encoding, name) for name in outcomes]
+        asked = Asked(columns, errors=True, counts=1)
         count, risks, first = len(origins.time), [], []
         blocks = count * len(lengths) * model.encoding.slots // _CELLS_AT_ONCE + 1
         for rows in np.array_split(np.arange(count), blocks):
-            ahead = model.incidence(origins.select(rows), lengths, paths, seed)
-            limits = ahead.interval() or [np.full_like(ahead.risk, np.nan)] * 2
-            risks.append(np.stack([part[..., columns] for part in (ahead.risk, *limits)], -1))
+            ahead = model.incidence(origins.select(rows), lengths, paths, seed, asked)
+            own = ahead.of(columns)
+            limits = own.interval() or [np.full_like(own.risk, np.nan)] * 2
+            risks.append(np.stack([own.risk, *limits], -1))
             first.append(np.stack([ahead.risk[:, 0], ahead.count[:, 0]], 1))
         found = np.concatenate(risks), np.concatenate(first)
         return cls(model, origins, outcomes, lengths, paths, seed, *found)

@@ -13,7 +13,7 @@ from foregraph.events.data.timescale import Timescale
 from foregraph.events.evaluation.censoring import ANY_EVENT
 from foregraph.events.evaluation.diagnostics import MOST_WINDOWS, Windows, calibration
 from foregraph.events.models.base import EventModel
-from foregraph.events.process.incidence import Origins
+from foregraph.events.process.incidence import Asked, Origins
 from foregraph.events.process.likelihood import Scores, predicted_types, score_histories
 from foregraph.events.process.risk import risk_of_any
 from foregraph.events.process.simulation import Paths
@@ -87,8 +87,10 @@ def _risks(model: EventModel, tested: Histories, windows: Windows, length: float
     origins = Origins(tested, windows.sequence, windows.time)
     risk = np.zeros((len(windows.time), 1 + len(tested.types)))
     known = [1 + tested.types.index(name) for name in model.encoding.types]
+    asked = Asked(range(model.encoding.slots))
     try:
-        risk[:, [0, *known]] = model.incidence(origins, [length], _COPIES, model.seed).risk[:, 0]
+        ahead = model.incidence(origins, [length], _COPIES, model.seed, asked)
+        risk[:, [0, *known]] = ahead.risk[:, 0]
     except FitError:
         # That counts against the model, and is no reason to lose its other scores or its rivals'.
         log.warning(

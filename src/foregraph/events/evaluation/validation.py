@@ -19,7 +19,7 @@ from foregraph.events.evaluation.censoring import CENSORED, Estimate, Outcomes, 
 from foregraph.events.evaluation.landmark_cox import CauseSpecificCox, cross_validated, predictors
 from foregraph.events.evaluation.questions import Landmark, Window, outcome_column
 from foregraph.events.models.base import EventModel
-from foregraph.events.process.incidence import Origins
+from foregraph.events.process.incidence import Asked, Origins
 from foregraph.run import log
 
 FILES = ("validation.csv", "calibration.csv", "subgroups.csv", "net_benefit.csv", "risks.csv")
@@ -222,12 +222,13 @@ def validate_risks(
     """
     training, tested = split or (None, source.histories)
     place = np.searchsorted(source.histories.ids, tested.ids)
+    asked = Asked([outcome_column(model.encoding, name) for name in outcomes], errors=True)
     checks, frames, skipped = [], [], []
     for landmark in landmarks:
         log.info(f"Checking the risks: from {landmark.label}")
         origins = landmark.origins(tested)
         lengths = [window.length for window in windows]
-        ahead = model.incidence(origins, lengths, paths, seed) if len(origins.time) else None
+        ahead = model.incidence(origins, lengths, paths, seed, asked) if len(origins.time) else None
         for outcome, (index, window) in product(outcomes, enumerate(windows)):
             question = dict(zip(QUESTION, (outcome, window.label, landmark.label), strict=True))
             rows = np.flatnonzero(_can_have(model, origins, outcome))
@@ -236,12 +237,12 @@ def validate_risks(
             if ahead is None or not len(rows) or happened.followed < _LEAST_FOLLOWED:
                 skipped.append(question)
                 continue
-            cell = rows, index, outcome_column(model.encoding, outcome)
+            found, cell = ahead.of([outcome_column(model.encoding, outcome)]), (rows, index, 0)
             fitted_to = landmark.origins(training) if training else None
             cox = _cox_risks(model, outcome, own, happened, fitted_to, seed)
-            check = Check(question, ahead.risk[cell], happened, cox)
+            check = Check(question, found.risk[cell], happened, cox)
             checks.append((check, _subgroups(check, groups, place[own.sequence])))
-            limits = [limit[cell] for limit in ahead.interval() or []]
+            limits = [limit[cell] for limit in found.interval() or []]
             frames.append(_patients(check, own, limits, source))
     if not checks:
         return None

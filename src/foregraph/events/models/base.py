@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from foregraph.events.data.steps import Mesh, Step, Steps
 from foregraph.events.models.landmark.curves import landmark_incidence, landmark_waits
 from foregraph.events.models.landmark.ensemble import Ensemble, fit_ensemble
 from foregraph.events.models.outdated import refuse_outdated
-from foregraph.events.process.incidence import Incidence, Origins
+from foregraph.events.process.incidence import Asked, Incidence, Origins
 from foregraph.events.process.protocol import Memory, concatenate, take
 from foregraph.events.process.risk import (
     PATHS,
@@ -25,6 +26,7 @@ from foregraph.events.process.risk import (
 )
 from foregraph.events.process.simulation import Paths
 from foregraph.learn.model import Model
+from foregraph.parallel import together
 
 _ROWS_AT_ONCE = 8192
 
@@ -54,8 +56,12 @@ class EventModel(Model, ABC):
         """Learn from histories, such as those of `read_histories`."""
         self.check_data(histories)
         encoding = Encoding.learn(histories)
-        state = {"encoding": encoding.to_state(), **self._learn(histories, encoding)}
-        if histories.followed and (landmarks := self._learn_landmarks(histories, encoding)):
+        learnt, landmarks = together(
+            partial(self._learn, histories, encoding),
+            lambda: histories.followed and self._learn_landmarks(histories, encoding),
+        )
+        state = {"encoding": encoding.to_state(), **learnt}
+        if landmarks:
             state["landmarks"] = landmarks
         self.state = state | {"cohort": histories.checksum}
         return self
@@ -134,12 +140,17 @@ class EventModel(Model, ABC):
         return None
 
     def incidence(
-        self, origins: Origins, windows: Sequence[float], paths: int = PATHS, seed: int = 0
+        self,
+        origins: Origins,
+        windows: Sequence[float],
+        paths: int = PATHS,
+        seed: int = 0,
+        asked: Asked | None = None,
     ) -> Incidence:
         """The risks within each window after each origin. A simulation has so many `paths`."""
         if self.landmarks:
             return landmark_incidence(
-                self.landmarks, self.encoding, origins, np.array(windows, float)
+                self.landmarks, self.encoding, origins, np.array(windows, float), asked
             )
         refuse_outdated(self.encoding, origins.histories)
         return simulated_incidence(self, origins, np.array(windows, float), paths, seed)
@@ -153,7 +164,8 @@ class EventModel(Model, ABC):
             return next_type_probabilities(self, paths), waiting_times(self, paths, list(quantiles))
         waits = landmark_waits(landmarks, encoding, origins, np.array(quantiles))
         if landmarks["from_entry"]:
-            risk = self.incidence(origins, [encoding.horizon]).risk[:, 0]
+            asked = Asked(range(encoding.slots))
+            risk = self.incidence(origins, [encoding.horizon], asked=asked).risk[:, 0]
             return risk[:, 1:] / risk[:, :1], waits
         return next_type_probabilities(self, Paths.at(self, *origins)), waits
 

@@ -1,5 +1,6 @@
 """Cumulative incidence within windows, as every model gives it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +21,28 @@ class Origins(NamedTuple):
     def select(self, rows: Ints | Bools | slice) -> "Origins":
         return Origins(self.histories, self.sequence[rows], self.time[rows])
 
+    def alone(self) -> "Origins":
+        """Without the sequences that have no origin."""
+        needed = np.bincount(self.sequence, None, len(self.histories)) > 0
+        if needed.all():
+            return self
+        number = np.cumsum(needed) - 1
+        return Origins(self.histories.select(needed), number[self.sequence], self.time)
+
+
+class Asked(NamedTuple):
+    """The part of an `Incidence` that is wanted. A model may save the work of the rest.
+
+    Attributes:
+        outcomes: those whose risks are wanted in every window.
+        errors: whether their errors are too.
+        counts: in the first so many windows, every outcome's risk and count are wanted.
+    """
+
+    outcomes: Sequence[int]
+    errors: bool = False
+    counts: int = 0
+
 
 @dataclass(frozen=True)
 class Incidence:
@@ -34,6 +57,11 @@ class Incidence:
     risk: Floats
     count: Floats
     error: Floats | None = None
+
+    def of(self, outcomes: Sequence[int]) -> "Incidence":
+        """With only these outcomes."""
+        error = None if self.error is None else self.error[..., outcomes]
+        return Incidence(self.risk[..., outcomes], self.count[..., outcomes], error)
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats] | None:
         """Confidence limits of the risks."""

@@ -10,6 +10,7 @@ from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError
 from foregraph.events.data.histories import Histories, sort_keys
 from foregraph.events.data.steps import Step
+from foregraph.events.process.incidence import Origins
 from foregraph.events.process.protocol import Memory, PointProcess, take
 from foregraph.events.process.visits import companion_chances
 from foregraph.parallel import stop_if_cancelled
@@ -37,8 +38,7 @@ class Paths:
     @classmethod
     def at(cls, model: PointProcess, histories: Histories, sequence: Ints, time: Floats) -> Self:
         """Some sequences as they stood at some times. Covariates keep the values they had then."""
-        needed = np.isin(np.arange(len(histories)), sequence)
-        histories, sequence = histories.select(needed), (np.cumsum(needed) - 1)[sequence]
+        histories, sequence, _ = Origins(histories, sequence, time).alone()
         steps = model.steps(histories)
         keys = sort_keys(steps.sequence, steps.start)
         last = np.searchsorted(keys, sort_keys(sequence, time), side="right") - 1

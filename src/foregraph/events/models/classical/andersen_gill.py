@@ -18,7 +18,7 @@ from foregraph.events.models.base import ClassicalModel
 from foregraph.events.models.classical.cox_baseline import overlaps
 from foregraph.events.models.classical.cox_fitting import DRAWS, CoxFitting, CoxState
 from foregraph.events.models.classical.cox_terms import EVENT_NUMBER, CoxTerms, interacting
-from foregraph.events.process.incidence import Incidence, Origins
+from foregraph.events.process.incidence import Asked, Incidence, Origins
 from foregraph.events.process.protocol import Memory
 from foregraph.events.process.risk import PATHS
 from foregraph.events.process.simulation import Paths
@@ -181,13 +181,18 @@ class AndersenGill(ClassicalModel):
         return (integral * curve["weight"]).sum(1), (last * curve["weight"]).sum(1)
 
     def incidence(
-        self, origins: Origins, windows: Sequence[float], paths: int = PATHS, seed: int = 0
+        self,
+        origins: Origins,
+        windows: Sequence[float],
+        paths: int = PATHS,
+        seed: int = 0,
+        asked: Asked | None = None,
     ) -> Incidence:
         """With errors, unless one event changes the covariates of another."""
-        found, encoding = super().incidence(origins, windows, paths, seed), self.encoding
+        found, encoding = super().incidence(origins, windows, paths, seed, asked), self.encoding
         deviations = self.fitted.get("deviations")
         is_coupled = encoding.states or any(term.no_event_yet for term in encoding.terms)
-        if self.landmarks or deviations is None or is_coupled:
+        if self.landmarks or deviations is None or is_coupled or (asked and not asked.errors):
             return found
         now = Paths.at(self, *origins)
         count = len(now) * len(encoding.types) * DRAWS // _CELLS_AT_ONCE + 1

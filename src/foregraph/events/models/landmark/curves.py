@@ -1,7 +1,5 @@
 """Risks, expected counts and waits from the hazards of a landmark ensemble."""
 
-from functools import partial
-
 import numpy as np
 
 from foregraph.arrays import Floats
@@ -9,54 +7,79 @@ from foregraph.events.data.encoding import Encoding
 from foregraph.events.models.landmark.ensemble import Ensemble, Stepwise
 from foregraph.events.models.landmark.features import Features
 from foregraph.events.models.landmark.hazard import Rates, predict_hazard
-from foregraph.events.process.incidence import Incidence, Origins
-from foregraph.parallel import job_map
+from foregraph.events.models.landmark.regression import by_row
+from foregraph.events.process.incidence import Asked, Incidence, Origins
+from foregraph.graph.compiled import kernel
+from foregraph.parallel import job_map, stop_if_cancelled
 
-_ORIGINS_AT_ONCE = 10_000
+_ORIGINS_AT_ONCE = 4096
+
+
+@kernel
+def _while_surviving(
+    edges: Floats, begun: Floats, total: Floats, rates: Floats, times: Floats
+) -> Floats:
+    """[times, origins]: ∫ rate(u) S(u) du up to some rising times, where S' = -total · S."""
+    found = np.empty((len(times), len(total)))
+    for row in range(len(total)):
+        interval, now, survival, integral = 0, 0.0, 1.0, 0.0
+        for place, time in enumerate(times):
+            while now < time:
+                end = edges[interval + 1] - begun[row]
+                if end > now:
+                    hazard = max(float(total[row, interval]), 1e-100)
+                    ending = -survival * np.expm1(-hazard * (min(end, time) - now))
+                    integral += ending * rates[row, interval] / hazard
+                    now, survival = min(end, time), survival - ending
+                interval += end <= time
+            found[place, row] = integral
+    return found
 
 
 class _Curves:
-    """Competing hazards at some origins, from a time `begun` on their clock."""
+    """Competing hazards at some origins, from a time `begun` on their clock.
+
+    Results are [windows, origins].
+    """
 
     def __init__(self, stepwise: Stepwise, features: Features, begun: Floats) -> None:
-        self.edges = np.maximum(stepwise["edges"] - begun[:, None], 0)
-        count = len(stepwise["edges"]) - 1
+        self.edges, self.begun = stepwise["edges"], begun
+        count = len(self.edges) - 1
         self.causes: list[Rates] = [predict_hazard(h, features, count) for h in stepwise["hazards"]]
         self.total: Floats = np.sum([cause.rates for cause in self.causes], 0)
 
-    def lengths(self, window: Floats | float) -> Floats:
-        return np.asarray(np.diff(np.minimum(self.edges, np.reshape(window, (-1, 1)))))
+    def _integral(self, rates: Floats, windows: Floats) -> Floats:
+        times, place = np.unique(windows, return_inverse=True)
+        return _while_surviving(self.edges, self.begun, self.total, rates, times)[place]
 
-    def survival(self, window: Floats | float) -> Floats:
-        return np.asarray(np.exp(-np.vecdot(self.total, self.lengths(window))))
+    def time_lived(self, windows: Floats) -> Floats:
+        """The expected time before any cause."""
+        return self._integral(np.ones_like(self.total), windows)
 
-    def time_lived(self, cuts: Floats) -> Floats:
-        """[origins, intervals]: the expected time before any cause, between some times."""
-        each = self.total[:, :-1] * np.diff(self.edges[:, :-1])
-        reached = np.exp(-np.pad(np.cumsum(each, 1), [(0, 0), (1, 0)])) / self.total
-        # Cuts past the window's end are all alike.
-        times, place = np.unique(cuts, return_inverse=True)
-        means = [np.vecdot(reached, -np.expm1(-self.total * self.lengths(t))) for t in times]
-        return np.diff(np.column_stack(means)[:, place])
-
-    def incidence(self, cause: int, window: float) -> Floats:
+    def incidence(self, causes: slice, windows: Floats) -> Floats:
         """Aalen and Johansen's formula, which is exact for hazards that are constant in pieces."""
-        each = self.total * self.lengths(window)
-        ending = np.exp(each - np.cumsum(each, 1)) * -np.expm1(-each)
-        return np.asarray(np.vecdot(ending, self.causes[cause].rates / self.total))
+        rates = np.sum([cause.rates for cause in self.causes[causes]], 0)
+        return np.minimum(self._integral(rates, windows), 1)
 
-    def error(self, causes: slice, window: float) -> Floats:
+    def _own_edges(self) -> Floats:
+        """[origins or 1, edges], on each origin's clock."""
+        return np.maximum(self.edges - (self.begun[:, None] if self.begun.any() else [[0]]), 0)
+
+    def error(self, causes: slice, windows: Floats) -> Floats:
         """Of the log of some causes' cumulative hazard."""
-        lengths, own = self.lengths(window), self.causes[causes]
-        deviation = np.sqrt(sum(cause.variance(lengths) for cause in own))
-        return np.asarray(deviation / sum(np.vecdot(cause.rates, lengths) for cause in own))
+        edges, own = self._own_edges(), self.causes[causes]
+        lengths = [np.diff(np.minimum(edges, window)).astype(np.float32) for window in windows]
+        rates = np.sum([cause.rates for cause in own], 0)
+        deviation = np.sqrt(sum(cause.variances(lengths) for cause in own))
+        return np.asarray(deviation / np.array([by_row(rates * each) for each in lengths]))
 
     def quantiles(self, shares: Floats) -> Floats:
         """[origins, shares]: of the wait for any cause."""
-        each, wanted = self.total[:, :-1] * np.diff(self.edges[:, :-1]), -np.log1p(-shares)
+        edges = np.broadcast_to(self._own_edges(), (len(self.total), len(self.edges)))
+        each, wanted = self.total[:, :-1] * np.diff(edges[:, :-1]), -np.log1p(-shares)
         before = np.pad(np.cumsum(each, 1), [(0, 0), (1, 0)])
         own = np.arange(len(each))[:, None], (before[:, 1:, None] <= wanted).sum(1)
-        return np.asarray(self.edges[own] + (wanted - before[own]) / self.total[own])
+        return np.asarray(edges[own] + (wanted - before[own]) / self.total[own])
 
 
 def _features(ensemble: Ensemble, encoding: Encoding, origins: Origins) -> tuple[Features, Floats]:
@@ -65,57 +88,88 @@ def _features(ensemble: Ensemble, encoding: Encoding, origins: Origins) -> tuple
     start = histories.entry[sequence] if ensemble["from_entry"] else time
     vocabulary = ensemble["vocabulary"]
     features = Features.at(origins._replace(time=start), encoding.design(*origins), vocabulary)
-    return features, time - start
+    return features, np.asarray(time - start, float)
 
 
-def _in_parts(origins: Origins) -> list[Origins]:
-    starts = range(0, len(origins.time), _ORIGINS_AT_ONCE)
-    parts = [slice(start, start + _ORIGINS_AT_ONCE) for start in starts]
-    return [Origins(origins.histories, origins.sequence[p], origins.time[p]) for p in parts]
+def _parts(origins: Origins) -> list[slice]:
+    """Of one size, and small enough for their columns to stay in the processor's cache."""
+    count = len(origins.time)
+    size = -(-count // -(-count // _ORIGINS_AT_ONCE))
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def landmark_incidence(
-    ensemble: Ensemble, encoding: Encoding, origins: Origins, windows: Floats
+    ensemble: Ensemble,
+    encoding: Encoding,
+    origins: Origins,
+    windows: Floats,
+    asked: Asked | None = None,
 ) -> Incidence:
-    parts = job_map(partial(_incidence, ensemble, encoding, windows), _in_parts(origins))
-    return Incidence(*np.concatenate(parts, 1))
+    """What was not `asked` for may be NaN."""
+    found = np.full((3, encoding.slots, len(windows), len(origins.time)), np.nan)
+    wanted = asked or Asked(range(encoding.slots), errors=True, counts=len(windows))
+
+    def fill(part: slice) -> None:
+        own = origins.select(part).alone()
+        _incidence(ensemble, encoding, own, windows, wanted, found[..., part])
+
+    job_map(fill, _parts(origins))
+    return Incidence(*found.transpose(0, 3, 2, 1))
 
 
-def _incidence(ensemble: Ensemble, encoding: Encoding, windows: Floats, origins: Origins) -> Floats:
-    """The fields of `Incidence`, stacked."""
-    features, begun = _features(ensemble, encoding, origins)
-    risk, count, error = found = np.zeros((3, len(begun), len(windows), encoding.slots))
-    column = {name: 1 + index for index, name in enumerate(encoding.types)}
+def _incidence(
+    ensemble: Ensemble,
+    encoding: Encoding,
+    origins: Origins,
+    windows: Floats,
+    asked: Asked,
+    found: Floats,
+) -> None:
+    """Fill in the fields of `Incidence`, each of which is [outcomes, windows, origins]."""
+    (features, begun), (risk, count, error) = _features(ensemble, encoding, origins), found
+    eligible, counted = encoding.eligible(*origins).T, windows[: asked.counts]
+    # The risk of any event rests on those of all the types.
+    reach = [
+        len(windows) if {0, column}.intersection(asked.outcomes) else asked.counts
+        for column in range(encoding.slots)
+    ]
 
-    def record(name: str, curves: _Curves, cause: int) -> None:
-        for place, window in enumerate(windows):
-            risk[:, place, column[name]] = curves.incidence(cause, window)
-            error[:, place, column[name]] = curves.error(slice(cause, cause + 1), window)
+    def record(column: int, curves: _Curves, causes: slice) -> None:
+        risk[column, : reach[column]] = curves.incidence(causes, windows[: reach[column]])
+        if asked.errors and column in asked.outcomes:
+            error[column] = curves.error(causes, windows)
 
-    ending = None
-    if ensemble["terminal"]:
-        ending = _Curves(ensemble["terminal"], features, begun)
-        for cause, name in enumerate(encoding.terminal):
-            record(name, ending, cause)
-    for name, stepwise in ensemble["first"].items():
-        record(name, _Curves(stepwise, features, begun), 0)
-    for name, stepwise in ensemble["recurring"].items():
-        rates = _Curves(stepwise, features, begun).total
-        for place, window in enumerate(windows):
-            cuts = np.minimum(stepwise["edges"], window)
-            lived = ending.time_lived(cuts) if ending else np.diff(cuts)
-            count[:, place, column[name]] = np.vecdot(rates, lived)
-    risk[..., 1:] *= encoding.eligible(*origins)[:, None, :-1]
-    anything = _Curves(_any_event(ensemble), features, begun)
-    # The hazards were learnt apart, and the risk of any event must agree with those of its types.
-    fatal = risk[..., [column[name] for name in encoding.terminal]].sum(-1)
-    least, most = np.maximum(risk.max(-1), fatal), risk.sum(-1)
-    for place, window in enumerate(windows):
-        risk[:, place, 0] = np.clip(1 - anything.survival(window), least[:, place], most[:, place])
-        error[:, place, 0] = anything.error(slice(None), window)
-    np.maximum(count, risk, out=count)
-    count[..., 0] = count[..., 1:].sum(-1)
-    return found
+    ending = _Curves(ensemble["terminal"], features, begun) if ensemble["terminal"] else None
+    count[:, : asked.counts] = 0
+    for column, name in enumerate(encoding.types, 1):
+        if not reach[column]:
+            continue
+        stop_if_cancelled()
+        own = features.for_type(name)
+        if ending and name in encoding.terminal:
+            cause = encoding.terminal.index(name)
+            record(column, ending, slice(cause, cause + 1))
+        elif stepwise := ensemble["first"].get(name):
+            record(column, _Curves(stepwise, own, begun), slice(1))
+        else:
+            risk[column] = error[column] = 0
+        risk[column] *= eligible[column - 1]
+        if asked.counts and (stepwise := ensemble["recurring"].get(name)):
+            rates = _Curves(stepwise, own, begun).total
+            for place, window in enumerate(counted):
+                cuts = np.minimum(stepwise["edges"], window)
+                lived = ending.time_lived(cuts).T if ending else cuts
+                count[column, place] = by_row(rates * np.diff(lived))
+    if reach[0]:
+        record(0, _Curves(_any_event(ensemble), features, begun), slice(None))
+        # The hazards were learnt apart, and the risk of any event must agree with its types'.
+        each = risk[1:, : reach[0]]
+        fatal = each[[encoding.types.index(name) for name in encoding.terminal]].sum(0)
+        least = np.minimum(np.maximum(each.max(0), fatal), 1)
+        risk[0, : reach[0]] = np.clip(risk[0, : reach[0]], least, each.sum(0))
+    totals = count[:, : asked.counts]
+    totals[1:] = np.maximum(totals[1:], risk[1:, : asked.counts])
+    totals[0] = totals[1:].sum(0)
 
 
 def _any_event(ensemble: Ensemble) -> Stepwise:
@@ -126,7 +180,11 @@ def landmark_waits(
     ensemble: Ensemble, encoding: Encoding, origins: Origins, quantiles: Floats
 ) -> Floats:
     """[origins, quantiles] of the wait for an event; NaN past the longest follow-up fitted."""
-    parts = (_features(ensemble, encoding, part) for part in _in_parts(origins))
-    waits = np.vstack([_Curves(_any_event(ensemble), *part).quantiles(quantiles) for part in parts])
+
+    def waits_of(part: slice) -> Floats:
+        features = _features(ensemble, encoding, origins.select(part).alone())
+        return _Curves(_any_event(ensemble), *features).quantiles(quantiles)
+
+    waits = np.vstack(job_map(waits_of, _parts(origins)))
     can_happen = encoding.eligible(*origins)[:, :-1].any(1, keepdims=True)
     return np.where((waits <= encoding.horizon) & can_happen, waits, np.nan)

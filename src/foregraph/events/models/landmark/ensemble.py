@@ -5,8 +5,9 @@ allows for whatever tends to follow: more visits, other diagnoses, laboratory va
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import TypedDict
+from functools import partial, reduce
+from operator import call
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.pooling import is_code
+from foregraph.events.models.landmark.basis import Terms
 from foregraph.events.models.landmark.features import (
     Features,
     Vocabulary,
@@ -30,10 +32,13 @@ from foregraph.events.models.landmark.regression import Counts
 from foregraph.parallel import job_map
 from foregraph.run import log
 
-_FULL = Effort(40_000, 64, 20, 10, screens_codes=True, trees=None)
-_ADDITIVE = Effort(12_000, 32, 12, 0)
-_LINEAR = Effort(12_000, 32, 0, 0)
-_ROWS_OF_ALL_TYPES, _FEWEST_ROWS = 400_000, 4000
+_FULL = Effort(40_000, 64, Terms(curved=20, interacting=10, varying=20), True, trees=None)
+_ADDITIVE = Effort(12_000, 32, Terms(curved=12, varying=12))
+# What is known at an origin says less about later intervals, so even a line must fade.
+_FADING = Effort(12_000, 32, Terms(varying=12))
+_LINEAR = Effort(12_000, 32, Terms())
+# Rows are shared out among the types, and again among the main ones.
+_ROWS_OF_ALL_TYPES, _FEWEST_ROWS, _ROWS_OF_MAIN_TYPES = 400_000, 4000, 240_000
 _MAIN_TYPES, _MANY_TYPES = 4, 20
 
 
@@ -62,32 +67,34 @@ def fit_ensemble(
 ) -> Ensemble:
     fitter, from_entry = _Fitter(histories, encoding, seed), is_settled_at_entry(histories)
     others = [name for name in encoding.types if name not in encoding.terminal and not from_entry]
-    rows = int(np.clip(_ROWS_OF_ALL_TYPES / len(encoding.types), _FEWEST_ROWS, _ADDITIVE.rows))
-    # What is known at an origin says less about later intervals, so even a line must fade.
-    fading = _LINEAR._replace(varying=_ADDITIVE.curved)
-    full = fading._replace(rows=_FULL.rows) if is_linear else _FULL._replace(trees=trees)
-    lesser = (fading if is_linear else _ADDITIVE)._replace(rows=rows)
-    least = lesser if len(others) < _MANY_TYPES else _LINEAR._replace(rows=rows)
     main = _main_types(histories, encoding, others)
+    rows = int(np.clip(_ROWS_OF_ALL_TYPES / len(encoding.types), _FEWEST_ROWS, _ADDITIVE.rows))
+    main_rows = int(np.clip(_ROWS_OF_MAIN_TYPES / max(len(main), 1), _ADDITIVE.rows, _FULL.rows))
+    full = _FADING._replace(rows=_FULL.rows) if is_linear else _FULL._replace(trees=trees)
+    lesser = (_FADING if is_linear else _ADDITIVE)._replace(rows=rows)
+    least = lesser if len(others) < _MANY_TYPES else _LINEAR._replace(rows=rows)
 
-    def first_of(name: str) -> Stepwise | None:
+    def of_type(name: str) -> tuple[Stepwise | None, Stepwise | None]:
         log.info(f"Learning the risks: {others.index(name) + 1} of {len(others)}")
-        return fitter.first_of(name, *((full, lesser) if name in main else (lesser, least)))
+        efforts = (full._replace(rows=main_rows), lesser) if name in main else (lesser, least)
+        own = fitter.data.waits(histories.rows_of(name))
+        rate = None if name in encoding.once else fitter.rate_of(name, own, least)
+        return fitter.first_of(name, own, *efforts), rate
 
     # With one type and no death, its first event is the first of any.
     needs_any = others and len(encoding.types) > 1
     groups = [[name] for name in encoding.terminal], [encoding.types] if needs_any else []
-    terminal, any_event = job_map(partial(fitter.first_among, effort=full), groups)
-    first = dict(zip(others, job_map(first_of, others), strict=True))
-    recurring = [name for name in others if name not in encoding.once]
-    rates = job_map(partial(fitter.rate_of, effort=least), recurring)
+    others.sort(key=lambda name: name not in main)  # so that no long job comes last
+    jobs: list[Callable[[], Any]] = [partial(fitter.first_among, each, full) for each in groups]
+    terminal, any_event, *found = job_map(call, jobs + [partial(of_type, name) for name in others])
+    by_type = dict(zip(others, found, strict=True))
     return Ensemble(
         from_entry=from_entry,
         vocabulary=fitter.vocabulary,
         terminal=terminal,
         any_event=any_event,
-        first={name: found for name, found in first.items() if found},
-        recurring=dict(zip(recurring, rates, strict=True)),
+        first={name: first for name, (first, _) in by_type.items() if first},
+        recurring={name: rate for name, (_, rate) in by_type.items() if rate},
     )
 
 
@@ -99,60 +106,54 @@ class _Fitter:
         self.data = data = Landmarks.of(histories, np.random.default_rng(seed))
         self.vocabulary = learn_vocabulary(histories)
         self.features = Features.at(data.origins, encoding.design(*data.origins), self.vocabulary)
-        self.everyone, self.eligible = np.arange(len(data)), encoding.eligible(*data.origins)
-        self.death = data.waits(histories.is_terminal)
-
-    def _events_of(self, names: list[str]) -> Bools:
-        return np.isin(self.histories.types, names)[self.histories.events.type]
+        self.everyone, self.eligible = np.ones(len(data), bool), encoding.eligible(*data.origins)
+        self.death = data.waits(np.flatnonzero(histories.is_terminal))
+        # Unlike first events, recurrent ones go on for as long as follow-up does.
+        self.late_edges = np.append(data.edges(data.followed)[4::3], np.inf)
 
     def first_among(self, causes: list[list[str]], effort: Effort) -> Stepwise | None:
         """The hazards of competing causes, each of which is the first of some types."""
-        waits = [(self.data.waits(self._events_of(names)), effort) for names in causes]
+        types, codes = self.histories.types, self.histories.events.type
+        chosen = (np.flatnonzero(np.isin(types, names)[codes]) for names in causes)
+        waits = [(self.data.waits(rows), effort) for rows in chosen]
         return self._competing(None, self.everyone, waits) if causes else None
 
-    def first_of(self, name: str, effort: Effort, on_death: Effort) -> Stepwise | None:
+    def first_of(self, name: str, own: Floats, effort: Effort, on_death: Effort) -> Stepwise | None:
         """The hazards of a type and of death before it; None if nobody was at risk of it."""
-        own = self.data.waits(self._events_of([name]))
-        rows, causes = (
-            np.flatnonzero(self.eligible[:, self.encoding.types.index(name)]),
-            [(own, effort)],
-        )
+        is_at_risk, causes = self.eligible[:, self.encoding.types.index(name)], [(own, effort)]
         if self.encoding.terminal:
             causes.append((np.where(self.death < own, self.death, np.inf), on_death))
-        return self._competing(name, rows, causes) if len(rows) else None
+        return self._competing(name, is_at_risk, causes) if is_at_risk.any() else None
 
-    def rate_of(self, name: str, effort: Effort) -> Stepwise:
-        data, chosen = self.data, self._events_of([name])
-        own = data.waits(chosen)
-        # Unlike first events, these go on for as long as follow-up does.
-        edges = np.unique(np.r_[data.edges(own)[:-1:2], data.edges(data.followed)[4::3], np.inf])
-        counted = partial(data.all_events, edges=edges, chosen=chosen)
+    def rate_of(self, name: str, own: Floats, effort: Effort) -> Stepwise:
+        edges = np.union1d(self.data.edges(own)[:-1:2], self.late_edges)
+        counted = partial(self.data.all_events, edges=edges, chosen=self.histories.rows_of(name))
         return Stepwise(edges=edges, hazards=[self._fit(name, self.everyone, own, counted, effort)])
 
     def _competing(
-        self, name: str | None, rows: Ints, causes: list[tuple[Floats, Effort]]
+        self, name: str | None, is_at_risk: Bools, causes: list[tuple[Floats, Effort]]
     ) -> Stepwise:
-        first, at_risk = np.min([waits for waits, _ in causes], 0), np.full(len(self.data), np.inf)
-        at_risk[rows] = first[rows]
-        edges = self.data.edges(at_risk)
+        first = reduce(np.minimum, [waits for waits, _ in causes])
+        edges = self.data.edges(np.where(is_at_risk, first, np.inf))
         counted = partial(self.data.first_events, edges=edges, rival=first)
         hazards = [
-            self._fit(name, rows, w, partial(counted, own=w), effort) for w, effort in causes
+            self._fit(name, is_at_risk, w, partial(counted, own=w), effort) for w, effort in causes
         ]
         return Stepwise(edges=edges, hazards=hazards)
 
     def _fit(
         self,
         name: str | None,
-        rows: Ints,
+        is_at_risk: Bools,
         waits: Floats,
         counted: Callable[[Ints], Counts],
         effort: Effort,
     ) -> Hazard:
-        rows, weight = _case_cohort(rows, np.isfinite(waits[rows]), effort.rows, self.seed)
-        counts = Counts(*(part * weight[:, None] for part in counted(rows)))
-        sample = Sample(rows, counts, np.unique(self.data.cluster[rows], return_inverse=True)[1])
-        return fit_hazard(self.features, name, sample, effort, self.seed)
+        rows, weight = _case_cohort(is_at_risk, waits < np.inf, effort.rows, self.seed)
+        counts = Counts(*((part * weight[:, None]).astype(np.float32) for part in counted(rows)))
+        cluster = np.cumsum(np.diff(self.data.cluster[rows], prepend=-1) > 0) - 1
+        features = self.features.select(rows, effort.screens_codes).for_type(name)
+        return fit_hazard(Sample(features, counts, cluster), effort, self.seed)
 
 
 def _main_types(histories: Histories, encoding: Encoding, others: list[str]) -> list[str]:
@@ -165,13 +166,14 @@ def _main_types(histories: Histories, encoding: Encoding, others: list[str]) -> 
     return encoding.outcomes or ranked[:_MAIN_TYPES]
 
 
-def _case_cohort(rows: Ints, is_case: Bools, most: int, seed: int) -> tuple[Ints, Floats]:
+def _case_cohort(is_at_risk: Bools, is_case: Bools, most: int, seed: int) -> tuple[Ints, Floats]:
     """At `most` rows, up to half of them with the event, and their sampling weights."""
-    if len(rows) <= most:
-        return rows, np.ones(len(rows))
-    rng, cases, rest = np.random.default_rng(seed), rows[is_case], rows[~is_case]
-    count = min(len(cases), max(most // 2, most * len(cases) // len(rows)))
-    chosen = np.r_[rng.permutation(cases)[:count], rng.permutation(rest)[: most - count]]
+    if (size := np.count_nonzero(is_at_risk)) <= most:
+        return np.flatnonzero(is_at_risk), np.ones(size)
+    cases, rest = np.flatnonzero(is_at_risk & is_case), np.flatnonzero(is_at_risk & ~is_case)
+    count = min(len(cases), max(most // 2, most * len(cases) // size))
+    draw = partial(np.random.default_rng(seed).choice, replace=False, shuffle=False)
+    chosen = np.append(draw(cases, count), draw(rest, min(most - count, len(rest))))
     ratio = len(rest) / max(most - count, 1) * (count / len(cases) if count else 1)
     order = np.argsort(chosen)
     return chosen[order], np.where(order < count, 1, ratio)

@@ -1,24 +1,24 @@
 """What was known at an origin, as numbers: covariates, how recent events were, and all codes."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self, TypedDict
 
 import numpy as np
 from scipy import sparse
 
-from foregraph.arrays import Bools, Floats, Ints
-from foregraph.events.data.histories import Histories, ranks, sort_keys
+from foregraph.arrays import Floats, Ints
+from foregraph.events.data.histories import Histories
 from foregraph.events.data.pooling import STAR, parent_prefix
 from foregraph.events.process.incidence import Origins
 from foregraph.graph.compiled import kernel
 from foregraph.graph.svd import truncated_svd
 
-FEW_COLUMNS = 40  # of codes, which are then used as they are
+_FEW_COLUMNS = 40  # of codes, which are then used as they are
 _FEW_CODES, _MOST_CODES, _LEAST_SEQUENCES = 10, 4000, 5
-_COMPONENTS = 64
-_PAIRS_AT_ONCE = 2_000_000  # of an origin and an earlier record
+_COMPONENTS, _ROWS_FOR_AXES = 64, 25_000
+_ORIGINS_AT_ONCE = 8192
 _FARTHEST_VALUE = 5.0  # deviations
 
 
@@ -36,18 +36,18 @@ def learn_vocabulary(histories: Histories) -> Vocabulary:
     gaps = np.diff(events.time)[np.diff(events.sequence) == 0]
     longest = (histories.end - histories.entry).max() / 2
     shortest = np.quantile(gaps[gaps > 0], 0.1) if gaps.any() else longest
-    pairs = np.unique(records.sequence * len(codes) + records.code)
-    sequences = np.bincount(pairs % len(codes), minlength=len(codes))
+    pairs = np.sort(records.sequence * len(codes) + records.code)
+    sequences = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % len(codes), None, len(codes))
     counts, members = Counter[str](), Counter[str]()
     for code, count in zip(codes, sequences, strict=True):
         for name in [] if code in histories.terminal else _lineage(code):
             counts[name] += count
             members[name] += 1
-    least = min(_LEAST_SEQUENCES, len(histories))
+    least, own = min(_LEAST_SEQUENCES, len(histories)), set(codes)
     names = [
         name
         for name, count in counts.most_common()
-        if count >= least and (name in codes or members[name] > 1)
+        if count >= least and (name in own or members[name] > 1)
     ]
     is_valued = np.isfinite(records.value)
     order = np.argsort(records.code[is_valued], kind="stable")
@@ -72,18 +72,28 @@ def learn_vocabulary(histories: Histories) -> Vocabulary:
 
 def _principal_axes(codes: sparse.csr_array) -> Floats:
     """Latent semantic analysis, with columns scaled so that their sampling noise is alike."""
-    if codes.shape[1] <= FEW_COLUMNS:
+    if codes.shape[1] <= _FEW_COLUMNS:
         return np.zeros((codes.shape[1], 0))
-    weight = 1 / np.sqrt(codes.power(2).mean(0) + 0.01)
+    codes = codes[:: codes.shape[0] // _ROWS_FOR_AXES + 1]
+    energy = np.bincount(codes.indices, codes.data**2, codes.shape[1]) / codes.shape[0]
+    weight = (1 / np.sqrt(energy + 0.01)).astype(np.float32)
+    parts = codes.data * weight[codes.indices], codes.indices, codes.indptr
     rank = min(_COMPONENTS, codes.shape[1] // 2, codes.shape[0] // 20 + 1)
-    axes = truncated_svd(sparse.csr_array((codes * weight).T), rank, 0, iterations=2)[0]
+    axes = truncated_svd(sparse.csr_array(parts, codes.shape).T, rank, 0, iterations=2)[0]
     return np.asarray(axes * weight[:, None], np.float32)
 
 
-def _lineage(code: str) -> Iterator[str]:
-    yield code
+@lru_cache(maxsize=100_000)
+def _lineage(code: str) -> tuple[str, ...]:
+    names = [code]
     while code := parent_prefix(code):
-        yield code + STAR
+        names.append(code + STAR)
+    return tuple(names)
+
+
+def _rounded(values: Floats) -> Floats:
+    """Curves go by rank, and must not tell a count that has decayed to 1e-50 from one at 1e-100."""
+    return values.round(4)
 
 
 @dataclass(frozen=True)
@@ -93,7 +103,7 @@ class Features:
     origins: Origins
     scales: Floats
     covariates: Floats
-    summaries: Floats  # the clock, and how recent visits were
+    summaries: Floats  # the clock, how recent visits were and, for one type, its own events
     codes: sparse.csr_array
     components: Floats  # the codes' principal ones
 
@@ -102,87 +112,173 @@ class Features:
         """The first call, which is the fit's, adds the projection to the vocabulary."""
         histories, sequence, time = origins
         scales, events = vocabulary["scales"], histories.events
-        opens_visit = np.diff(histories.visit, prepend=-1) > 0
-        visits = _recency(origins, opens_visit & ~histories.is_terminal, scales)
+        opening = np.flatnonzero(histories.opens_visit & ~histories.is_terminal)
+        visits, owner = _recency(origins, opening, scales), events.sequence[opening]
         followed = time - histories.entry[sequence]
-        before_entry = np.bincount(
-            events.sequence,
-            opens_visit & (events.time <= histories.entry[events.sequence]),
-            len(histories),
-        )
+        is_early = events.time[opening] <= histories.entry[owner]
+        before_entry = np.bincount(owner, is_early, len(histories))
         during = np.maximum(np.expm1(visits[:, -2]) - before_entry[sequence], 0)
         rate = np.log((during + 1) / (followed / scales[-2] + 1))
         clocks = np.log1p(followed / scales[-2]), (time - histories.origin[sequence]) / scales[-1]
-        summaries = np.column_stack([followed == 0, *clocks, rate, visits])
+        summaries = _rounded(np.column_stack([followed == 0, *clocks, rate, visits]))
         codes = _code_columns(origins, vocabulary)
         if not len(vocabulary["projection"]):
             vocabulary["projection"] = _principal_axes(codes)
-        return cls(origins, scales, covariates, summaries, codes, codes @ vocabulary["projection"])
+        components = _rounded(codes @ vocabulary["projection"])
+        return cls(origins, scales, covariates, summaries, codes, components)
 
-    def of_type(self, name: str | None, rows: Ints) -> Floats:
-        """How recent one type's own events were."""
-        histories, sequence, time = self.origins
+    @property
+    def has_few_codes(self) -> bool:
+        return bool(self.codes.shape[1] <= _FEW_COLUMNS)
+
+    def select(self, rows: Ints, with_codes: bool) -> Self:
+        """Many single codes are costly to copy, so without `with_codes` they are left empty."""
+        is_needed = with_codes or self.has_few_codes
+        return replace(
+            self,
+            origins=self.origins.select(rows),
+            covariates=self.covariates.take(rows, 0),
+            summaries=self.summaries.take(rows, 0),
+            codes=self.codes[rows] if is_needed else sparse.csr_array((0, self.codes.shape[1])),
+            components=self.components.take(rows, 0),
+        )
+
+    def for_type(self, name: str | None) -> Self:
+        """With how recent one type's own events were."""
         if name is None:
-            return np.zeros((len(rows), 0))
-        chosen = (np.array(histories.types, object) == name)[histories.events.type]
-        return _recency(Origins(histories, sequence[rows], time[rows]), chosen, self.scales)
+            return self
+        own = _recency(self.origins, self.origins.histories.rows_of(name), self.scales)
+        return replace(self, summaries=np.hstack([self.summaries, _rounded(own)]))
+
+    def columns(self, components: int, codes: Ints) -> Floats:
+        """The covariates, the summaries, the first so many components, and some single codes."""
+        parts = [self.covariates, self.summaries, self.components[:, :components]]
+        if len(codes):
+            parts.append(_rounded(self.codes[:, codes].toarray()))
+        return np.hstack(parts, dtype=float)
 
 
 @kernel
-def _decayed_counts(sequence: Ints, time: Floats, scales: Floats) -> Floats:
-    counts = np.ones((len(time), len(scales)))
-    for event in range(1, len(time)):
-        if sequence[event] == sequence[event - 1]:
+def _decayed_counts(
+    starts: Ints, when: Floats, sequence: Ints, time: Floats, scales: Floats
+) -> tuple[Floats, Floats]:
+    """Of each sequence's events up to some times, and the last one's age, or else infinity."""
+    counts, age = np.zeros((len(time), len(scales))), np.full(len(time), np.inf)
+    running, event = np.zeros(len(scales)), 0
+    for row in range(len(time)):
+        first = starts[sequence[row]]
+        # Origins in order go on from the one before.
+        if row == 0 or sequence[row] != sequence[row - 1] or time[row] < time[row - 1]:
+            running[:], event = 0, first
+        while event < starts[sequence[row] + 1] and when[event] <= time[row]:
+            gap = when[event] - when[event - 1] if event > first else 0.0
             for k in range(len(scales)):
-                counts[event, k] += counts[event - 1, k] * np.exp(
-                    (time[event - 1] - time[event]) / scales[k]
-                )
-    return counts
+                running[k] = running[k] * np.exp(-gap / scales[k]) + 1
+            event += 1
+        if event > first:
+            age[row] = time[row] - when[event - 1]
+            for k in range(len(scales)):
+                counts[row, k] = running[k] * np.exp(-age[row] / scales[k])
+    return counts, age
 
 
-def _recency(origins: Origins, chosen: Bools, scales: Floats) -> Floats:
+def _starts(sequence: Ints, count: int) -> Ints:
+    return np.append(0, np.cumsum(np.bincount(sequence, None, count)))
+
+
+def _recency(origins: Origins, rows: Ints, scales: Floats) -> Floats:
     """Logs of some events' counts, decayed over each scale and whole, and of the last one's age."""
-    events, sequence, time = origins.histories.events, origins.sequence, origins.time
-    # A first event of no sequence stands before all others.
-    own, when = np.append(-1, events.sequence[chosen]), np.append(0.0, events.time[chosen])
-    last = np.searchsorted(sort_keys(own, when), sort_keys(sequence, time), side="right") - 1
-    has_one, every = own[last] == sequence, np.append(scales, np.inf)
-    age = np.where(has_one, time - when[last], 0)
-    counts = _decayed_counts(own, when, every)[last] * np.exp(-age[:, None] / every)
+    histories, sequence, time = origins
+    starts = _starts(histories.events.sequence[rows], len(histories))
+    every, when = np.append(scales, np.inf), histories.events.time[rows]
+    counts, age = _decayed_counts(starts, when, *_as_compiled(sequence, time), every)
     closeness = np.log((4 * scales[-1] + scales[0]) / (np.minimum(age, 4 * scales[-1]) + scales[0]))
-    return np.asarray(np.column_stack([np.log1p(counts), closeness]) * has_one[:, None])
+    return np.column_stack([np.log1p(counts), closeness])
+
+
+def _as_compiled(whole: Ints, real: Floats) -> tuple[Ints, Floats]:
+    """A loop is compiled again for each other kind of array."""
+    return np.require(whole, int, "CW"), np.require(real, float, "CW")
+
+
+@kernel
+def _code_cells(
+    starts: Ints,
+    code: Ints,
+    when: Floats,
+    value: Floats,
+    sequence: Ints,
+    time: Floats,
+    columns: Ints,
+    scales: Floats,
+    names: int,
+    width: int,
+) -> tuple[Floats, Ints, Ints]:
+    """The three arrays of a CSR matrix. A code's `columns` are its value's, then its names'."""
+    room = len(scales) * (columns.shape[1] - 1) + 1
+    most = sum([min((starts[own + 1] - starts[own]) * room, width) for own in sequence])
+    data, indices = np.empty(most, np.float32), np.empty(most, np.int32)
+    bounds, count = np.zeros(len(time) + 1, np.int32), 0
+    sums, weight = np.zeros(width), np.empty(len(scales))
+    last_row, touched = np.full(width, -1), np.empty(width + 1, np.int32)
+    for row in range(len(time)):
+        met = 0
+        for record in range(starts[sequence[row]], starts[sequence[row] + 1]):
+            if when[record] > time[row]:
+                break
+            for k in range(len(scales)):
+                weight[k] = np.exp((when[record] - time[row]) / scales[k])
+            for level, column in enumerate(columns[code[record]]):
+                if column < 0 or (level == 0 and np.isnan(value[record])):
+                    continue
+                touched[met] = column
+                met += last_row[column] != row
+                last_row[column] = row
+                if level == 0:
+                    sums[column] = value[record]
+                else:
+                    for k in range(len(scales)):
+                        sums[column + k * names] += weight[k]
+        for column in touched[:met]:
+            for k in range(len(scales) if column < names else 1):
+                own = column + k * names
+                data[count], indices[count], sums[own] = sums[own], own, 0
+                count += 1
+        bounds[row + 1] = count
+    return data[:count], indices[:count], bounds
 
 
 def _code_columns(origins: Origins, vocabulary: Vocabulary) -> sparse.csr_array:
     """Logs of each name's counts, whole and decayed, and then each code's latest value."""
-    histories, sequence, time = origins
-    records, codes, names = histories.records, histories.codes, vocabulary["names"]
-    number = {name: index for index, name in enumerate(names)}
-    links = [(i, number[n]) for i, code in enumerate(codes) for n in _lineage(code) if n in number]
-    cells = tuple(np.reshape(links, (-1, 2)).astype(int).T)
-    members = sparse.csr_array((np.ones(len(links)), cells), (len(codes), len(names)))
+    histories, names, valued = origins.histories, vocabulary["names"], vocabulary["valued"]
+    records, codes = histories.records, histories.codes
     scales = np.append(np.inf, vocabulary["scales"][1 if len(names) <= _FEW_CODES else 2 : 3])
-    keys = sort_keys(records.sequence, records.time)
-    first = np.searchsorted(records.sequence, sequence)
-    sizes = np.searchsorted(keys, sort_keys(sequence, time), side="right") - first
-    number = {name: index for index, name in enumerate(vocabulary["valued"])}
-    column = np.array([number.get(code, -1) for code in codes], int)[records.code]
-    column[np.isnan(records.value)] = -1
-    blocks = []
-    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // _PAIRS_AT_ONCE)) + 1
-    for rows in np.split(np.arange(len(sizes)), cuts):
-        row = np.repeat(np.arange(len(rows)), sizes[rows])
-        record = first[rows][row] + ranks(sizes[rows])
-        age, starts = time[rows][row] - records.time[record], np.append(0, np.cumsum(sizes[rows]))
-        layout, shape = (records.code[record], starts), (len(rows), len(codes))
-        parts = [
-            (sparse.csr_array((np.exp(-age / s), *layout), shape) @ members).log1p() for s in scales
-        ]
-        row, record = (part[column[record] >= 0][::-1] for part in (row, record))
-        latest = np.unique(row * len(number) + column[record], return_index=True)[1]
-        row, own, value = row[latest], column[record[latest]], records.value[record[latest]]
-        value = (value - vocabulary["value_centre"][own]) / vocabulary["value_scale"][own]
-        value = np.clip(value, -_FARTHEST_VALUE, _FARTHEST_VALUE)
-        parts.append(sparse.csr_array((value, (row, own)), (len(rows), len(number))))
-        blocks.append(sparse.hstack(parts, "csr", np.float32))
-    return sparse.csr_array(sparse.vstack(blocks, "csr"))
+    counted, width = len(scales) * len(names), len(scales) * len(names) + len(valued)
+    of_name = {name: index for index, name in enumerate(names)}
+    of_value = {name: index for index, name in enumerate(valued, counted)}
+    lists = [
+        [of_value.get(c, -1), *(of_name[n] for n in _lineage(c) if n in of_name)] for c in codes
+    ]
+    columns = np.full((len(codes), max(map(len, lists), default=1)), -1)
+    for number, own in enumerate(lists):
+        columns[number, : len(own)] = own
+    starts = _starts(records.sequence, len(histories))
+    known = (
+        starts,
+        *_as_compiled(records.code, records.time),
+        np.require(records.value, float, "CW"),
+    )
+
+    def block(low: int) -> sparse.csr_array:
+        asked = _as_compiled(*origins.select(slice(low, low + _ORIGINS_AT_ONCE))[1:])
+        data, indices, bounds = _code_cells(*known, *asked, columns, scales, len(names), width)
+        cells = np.flatnonzero(indices >= counted)
+        own, latest = indices[cells] - counted, data[cells]
+        latest = (latest - vocabulary["value_centre"][own]) / vocabulary["value_scale"][own]
+        data[cells] = 0
+        data = np.log1p(data)
+        data[cells] = np.clip(latest, -_FARTHEST_VALUE, _FARTHEST_VALUE)
+        return sparse.csr_array((data, indices, bounds), (len(bounds) - 1, width))
+
+    blocks = map(block, range(0, len(origins.time), _ORIGINS_AT_ONCE))
+    return sparse.csr_array(sparse.vstack(list(blocks), "csr"))

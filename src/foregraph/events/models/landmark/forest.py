@@ -1,76 +1,70 @@
 """A random survival forest (Ishwaran et al. 2008) of ratios of observed to expected events.
 
 Trees split on martingale residuals, summed up to several times, much as the log-rank rule does.
-Two in three are extremely randomised (Geurts et al. 2006), which makes the forest smooth. They are
-grown by scikit-learn, and kept as plain arrays.
+Two in three are extremely randomised (Geurts et al. 2006), which makes the forest smooth.
 """
 
 from typing import TypedDict
 
 import numpy as np
 from scipy import sparse
-from scipy.ndimage import gaussian_filter1d
 
-from foregraph.arrays import Bools, Floats, Ints
-from foregraph.graph.compiled import kernel
+from foregraph.arrays import Floats, Ints
+from foregraph.events.models.landmark.trees import (
+    TARGETS,
+    binned,
+    descend,
+    grow_tree,
+    quantile_cuts,
+)
 from foregraph.parallel import stop_if_cancelled
 
 _MOST_TREES, _FEWEST_TREES, _CELLS_OF_ALL_TREES = 240, 60, 6_000_000  # rows × features
 _SHARE, _MOST_ROWS = 0.6, 6000  # of the clusters, and of their rows, that choose a tree's splits
 _LEAF = 5.0  # clusters, if all had the event
+_MOST_LEAVES = 200
 _SMOOTHING = 0.8  # intervals
 _PRIOR_SHARE = 0.03  # of the mean expected events
 
 
 class Forest(TypedDict):
-    """The nodes of all trees, end to end. A leaf's `left` is -1 less its row of `leaves`."""
+    """The nodes of all trees, end to end; see `grow_tree`."""
 
     roots: Ints
     feature: Ints
     threshold: Floats
     left: Ints
-    right: Ints
     leaves: Floats  # [leaves, 2 × columns] mean observed and expected events
     prior: Floats  # [columns] added to both
 
 
-@kernel
-def _mean_leaves(
-    features: Floats,
-    roots: Ints,
-    feature: Ints,
-    threshold: Floats,
-    left: Ints,
-    right: Ints,
-    leaves: Floats,
-    skipped: Bools,
-    cluster: Ints,
-) -> Floats:
-    sums, counts = np.zeros((len(features), leaves.shape[1])), np.zeros((len(features), 1))
-    for tree, root in enumerate(roots):
-        for row in range(len(features)):
-            if not skipped[tree, cluster[row]]:
-                node = root
-                while left[node] >= 0:
-                    is_low = features[row, feature[node]] <= threshold[node]
-                    node = left[node] if is_low else right[node]
-                for column in range(leaves.shape[1]):
-                    sums[row, column] += leaves[-1 - left[node], column]
-                counts[row, 0] += 1
-    return sums / np.maximum(counts, 1)
+def _membership(forest: Forest, features: Floats) -> sparse.csr_array:
+    """[rows, leaves]: 1 for each tree's leaf. The stored values lie as [rows, trees]."""
+    left = forest["left"]
+    nodes = descend(features, forest["roots"], forest["feature"], forest["threshold"], left)
+    number = np.cumsum(left == np.arange(len(left)), dtype=np.int32) - 1
+    starts = np.arange(len(nodes) + 1, dtype=np.int32) * nodes.shape[1]
+    parts = np.ones(nodes.size, np.float32), number.take(nodes.ravel()), starts
+    return sparse.csr_array(parts, (len(nodes), number[-1] + 1))
 
 
-def _log_ratios(forest: Forest, features: Floats, skipped: Bools, cluster: Ints) -> Floats:
-    nodes = forest["roots"], forest["feature"], forest["threshold"], forest["left"], forest["right"]
-    means = _mean_leaves(features.astype(np.float32), *nodes, forest["leaves"], skipped, cluster)
+def _log_ratios(forest: Forest, means: Floats) -> Floats:
     observed, expected = np.split(means, 2, axis=1)
     return np.asarray(np.log((observed + forest["prior"]) / (expected + forest["prior"])))
 
 
 def log_ratios(forest: Forest, features: Floats) -> Floats:
     """[rows, columns]: of observed to expected events among a row's neighbours."""
-    none = np.zeros((len(forest["roots"]), 1), bool)
-    return _log_ratios(forest, features, none, np.zeros(len(features), int))
+    members = _membership(forest, np.ascontiguousarray(features, np.float32))
+    return _log_ratios(forest, members @ forest["leaves"] / len(forest["roots"]))
+
+
+def _smoother(count: int) -> Floats:
+    """Gaussian, and reflected at both ends."""
+    reach = np.arange(-3, 4)
+    weights = np.exp(-((reach / _SMOOTHING) ** 2) / 2)
+    source = np.pad(np.arange(count), 3, "symmetric")[3 + np.arange(count)[:, None] + reach]
+    return np.asarray(weights / weights.sum() @ np.eye(count)[source], np.float32).T
 
 
 def grow_forest(
@@ -82,50 +76,43 @@ def grow_forest(
     seed: int,
 ) -> tuple[Forest, Floats]:
     """A forest, and each row's log ratios from the trees that never saw its cluster."""
-    from sklearn.tree import DecisionTreeRegressor  # only a fit needs it
-
     rng, rows = np.random.default_rng(seed), np.ascontiguousarray(features, np.float32)
-    # A leaf has few events in any one interval, so each borrows from its neighbours.
-    both = np.hstack([gaussian_filter1d(x, _SMOOTHING) for x in (observed, expected)])
-    residuals = observed - expected
-    targets = np.ascontiguousarray(residuals.cumsum(1)[:, ::-2])
-    clusters = cluster.max() + 1
-    cells = min(_SHARE * len(rows), _MOST_ROWS) * rows.shape[1]
+    cuts = quantile_cuts(rows)
+    bins, sums = binned(rows, cuts), (observed - expected).cumsum(1)[:, ::-2]
+    targets = np.zeros((len(rows), TARGETS), np.float32)
+    targets[:, : sums.shape[1]], targets[:, -1] = sums, 1
+    clusters, size = cluster.max() + 1, min(_SHARE * len(rows), _MOST_ROWS)
+    cells = size * rows.shape[1]
     trees = trees or int(np.clip(_CELLS_OF_ALL_TREES / cells, _FEWEST_TREES, _MOST_TREES))
     in_bag = rng.random((trees, clusters)) < _SHARE
     in_bag[np.arange(trees), rng.choice(cluster, trees)] = True
-    repeats = max(len(rows) / clusters * min(_MOST_ROWS / (_SHARE * len(rows)), 1), 1)
-    least = int(np.ceil(_LEAF * repeats / max(observed.sum(1).mean(), 1e-9) ** 0.5))
-    parts, nodes, leaves = [], 0, 0
+    in_bag = in_bag.take(cluster, 1)
+    repeats = max(size / (_SHARE * clusters), 1)
+    least = _LEAF * repeats / max(observed.sum() / len(rows), 1e-9) ** 0.5
+    least = int(np.ceil(max(least, size / _MOST_LEAVES)))
+    grown = []
     for number, chosen in enumerate(in_bag):
         stop_if_cancelled()
-        sample, is_greedy = np.flatnonzero(chosen[cluster]), number % 3 == 1
-        own = rng.permutation(sample)[:_MOST_ROWS]
-        grower = DecisionTreeRegressor(
-            splitter="best" if is_greedy else "random",
-            min_samples_leaf=least,
-            max_features=max(round(rows.shape[1] / 3), 1) if is_greedy else None,
-            random_state=rng.integers(2**31),
-        )
-        tree = grower.fit(rows[own], targets[own], check_input=False).tree_
-        is_leaf = tree.children_left < 0
-        leaf = (np.cumsum(is_leaf) - 1)[tree.apply(rows[sample])]
-        sums = (
-            sparse.csr_array((np.ones(len(leaf)), (leaf, sample)), (leaf.max() + 1, len(rows)))
-            @ both
-        )
-        left = np.where(is_leaf, -leaves - np.cumsum(is_leaf), nodes + tree.children_left)
-        links = [nodes], tree.feature, tree.threshold, left, nodes + tree.children_right
-        parts.append((*links, sums / np.bincount(leaf)[:, None]))
-        nodes, leaves = nodes + len(is_leaf), leaves + len(sums)
-    roots, feature, threshold, left, right, means = map(np.concatenate, zip(*parts, strict=True))
+        own = np.sort(rng.permutation(np.flatnonzero(chosen))[:_MOST_ROWS]).astype(np.uint32)
+        draw = int(rng.integers(2**31))
+        grown.append(grow_tree(rows, bins, cuts, targets, own, least, number % 3 == 1, draw))
+    sizes = [len(left) for *_, left in grown]
+    roots = np.cumsum([0, *sizes[:-1]], dtype=np.uint32)
+    feature, threshold, left = map(np.concatenate, zip(*grown, strict=True))
     forest: Forest = {
         "roots": roots,
-        "feature": feature.astype(np.int32),
+        "feature": feature,
         "threshold": threshold,
-        "left": left.astype(np.int32),
-        "right": right.astype(np.int32),
-        "leaves": means.astype(np.float32),
-        "prior": _PRIOR_SHARE * expected.mean(0) + 1e-12,
+        "left": left + roots.repeat(sizes),
+        "leaves": np.zeros(0),
+        "prior": (_PRIOR_SHARE * expected.mean(0) + 1e-12).astype(np.float32),
     }
-    return forest, _log_ratios(forest, features, in_bag, cluster)
+    # A leaf has few events in any one interval, so each borrows from its neighbours.
+    smoother = _smoother(observed.shape[1])
+    both = np.hstack([observed @ smoother, expected @ smoother], dtype=np.float32)
+    members = _membership(forest, rows)
+    members.data[:] = in_bag.T.ravel()
+    forest["leaves"] = members.T @ both / (members.T @ targets[:, -1:])
+    members.data[:] = 1 - members.data
+    unseen = np.maximum(trees - in_bag.sum(0), 1).astype(np.float32)
+    return forest, _log_ratios(forest, members @ forest["leaves"] / unseen[:, None])
