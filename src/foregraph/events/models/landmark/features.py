@@ -31,6 +31,14 @@ class Vocabulary(TypedDict):
     projection: Floats  # [columns of codes, components]
 
 
+class Columns(TypedDict):
+    """What one hazard reads of the codes."""
+
+    components: int  # the first so many
+    weights: Floats  # of a sum over all their columns; empty for none
+    codes: Ints  # single columns
+
+
 def learn_vocabulary(histories: Histories) -> Vocabulary:
     events, records, codes = histories.events, histories.records, histories.codes
     gaps = np.diff(events.time)[np.diff(events.sequence) == 0]
@@ -150,11 +158,13 @@ class Features:
         own = _recency(self.origins, self.origins.histories.rows_of(name), self.scales)
         return replace(self, summaries=np.hstack([self.summaries, _rounded(own)]))
 
-    def columns(self, components: int, codes: Ints) -> Floats:
-        """The covariates, the summaries, the first so many components, and some single codes."""
-        parts = [self.covariates, self.summaries, self.components[:, :components]]
-        if len(codes):
-            parts.append(_rounded(self.codes[:, codes].toarray()))
+    def columns(self, chosen: Columns) -> Floats:
+        """The covariates, the summaries, and what was chosen of the codes."""
+        parts = [self.covariates, self.summaries, self.components[:, : chosen["components"]]]
+        if len(chosen["weights"]):
+            parts.append(_rounded(self.codes @ chosen["weights"])[:, None])
+        if len(chosen["codes"]):
+            parts.append(_rounded(self.codes[:, chosen["codes"]].toarray()))
         return np.hstack(parts, dtype=float)
 
 

@@ -20,9 +20,9 @@ from foregraph.events.models.landmark.trees import (
 from foregraph.parallel import stop_if_cancelled
 
 _MOST_TREES, _FEWEST_TREES, _CELLS_OF_ALL_TREES = 240, 60, 6_000_000  # rows × features
-_SHARE, _MOST_ROWS = 0.6, 6000  # of the clusters, and of their rows, that choose a tree's splits
+_SHARE = 0.6  # of the clusters, in a tree's bag
 _LEAF = 5.0  # clusters, if all had the event
-_MOST_LEAVES = 200
+_MOST_LEAVES = 150
 _SMOOTHING = 0.8  # intervals
 _PRIOR_SHARE = 0.03  # of the mean expected events
 
@@ -73,15 +73,19 @@ def grow_forest(
     expected: Floats,
     cluster: Ints,
     trees: int | None,
+    most_rows: int,
     seed: int,
 ) -> tuple[Forest, Floats]:
-    """A forest, and each row's log ratios from the trees that never saw its cluster."""
+    """A forest, and each row's log ratios from the trees that never saw its cluster.
+
+    At most so many rows choose a tree's splits, and all that are in its bag fill its leaves.
+    """
     rng, rows = np.random.default_rng(seed), np.ascontiguousarray(features, np.float32)
     cuts = quantile_cuts(rows)
     bins, sums = binned(rows, cuts), (observed - expected).cumsum(1)[:, ::-2]
     targets = np.zeros((len(rows), TARGETS), np.float32)
     targets[:, : sums.shape[1]], targets[:, -1] = sums, 1
-    clusters, size = cluster.max() + 1, min(_SHARE * len(rows), _MOST_ROWS)
+    clusters, size = cluster.max() + 1, min(_SHARE * len(rows), most_rows)
     cells = size * rows.shape[1]
     trees = trees or int(np.clip(_CELLS_OF_ALL_TREES / cells, _FEWEST_TREES, _MOST_TREES))
     in_bag = rng.random((trees, clusters)) < _SHARE
@@ -93,7 +97,7 @@ def grow_forest(
     grown = []
     for number, chosen in enumerate(in_bag):
         stop_if_cancelled()
-        own = np.sort(rng.permutation(np.flatnonzero(chosen))[:_MOST_ROWS]).astype(np.uint32)
+        own = np.sort(rng.permutation(np.flatnonzero(chosen))[:most_rows]).astype(np.uint32)
         draw = int(rng.integers(2**31))
         grown.append(grow_tree(rows, bins, cuts, targets, own, least, number % 3 == 1, draw))
     sizes = [len(left) for *_, left in grown]

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from foregraph.arrays import Floats, Ints
 from foregraph.events.models.landmark.basis import Basis, Terms, expand, learn_basis, prior_of
-from foregraph.events.models.landmark.features import Features
+from foregraph.events.models.landmark.features import Columns, Features
 from foregraph.events.models.landmark.forest import Forest, grow_forest, log_ratios
 from foregraph.events.models.landmark.regression import (
     Counts,
@@ -23,7 +23,7 @@ from foregraph.events.models.landmark.regression import (
     fit_regression,
 )
 
-_MOST_SCREENED = 30
+_MOST_SCREENED, _PRECISION_OF_WEIGHTS = 15, 5.0
 _SURE = 3.0  # standard errors
 _STACK_DEVIATIONS = 0.25, 0.1  # of the two weights' difference from 0, and their sum from 1.05
 
@@ -36,6 +36,7 @@ class Effort(NamedTuple):
     terms: Terms
     screens_codes: bool = False
     trees: int | None = 0  # None for as many as the data's size allows
+    tree_rows: int = 6000  # that choose a tree's splits
 
 
 class Stack(TypedDict):
@@ -52,8 +53,7 @@ class Stack(TypedDict):
 
 
 class Hazard(TypedDict):
-    components: int  # it reads so many of the codes' principal ones, and these single codes
-    codes: Ints
+    columns: Columns
     basis: Basis
     regression: Regression
     stack: Stack | None
@@ -72,19 +72,21 @@ def fit_hazard(sample: Sample, effort: Effort, seed: int) -> Hazard:
     crude, covariates = crude_rates(counts), features.covariates.shape[1]
     residuals = by_row(counts.events - counts.exposure * crude)
     codes = np.arange(features.codes.shape[1] if features.has_few_codes else 0)
+    columns = Columns(components=effort.components, weights=np.zeros(0), codes=codes)
 
-    def regress(terms: Terms) -> tuple[Floats, Basis, Predictor, Regression]:
-        values = features.columns(effort.components, codes)
+    def regress(columns: Columns, terms: Terms) -> tuple[Floats, Basis, Predictor, Regression]:
+        values = features.columns(columns)
         basis = learn_basis(values, residuals, covariates, terms)
         predictor = expand(basis, values, len(crude))
         fitted = fit_regression(predictor, prior_of(basis, covariates), counts, cluster)
         return values, basis, predictor, fitted
 
     if effort.screens_codes and not features.has_few_codes:
-        *_, predictor, fitted = regress(Terms())
+        *_, predictor, fitted = regress(columns | {"components": 0}, Terms())
         expected = by_row(counts.exposure * np.exp(predictor(fitted["weights"])))
-        codes = _screen(features.codes, by_row(counts.events), expected, cluster)
-    values, basis, predictor, fitted = regress(effort.terms)
+        found = _screen(features.codes, by_row(counts.events), expected, cluster)
+        columns["weights"], columns["codes"] = found
+    values, basis, predictor, fitted = regress(columns, effort.terms)
     stack = None
     if effort.trees != 0 and len(basis["kept"]) and counts.events.any():
         own = predictor.blocks[1]
@@ -93,17 +95,20 @@ def fit_hazard(sample: Sample, effort: Effort, seed: int) -> Hazard:
         ratio = np.exp(predictor.fixed @ sure)[:, None]
         crude = crude_rates(Counts(counts.events, counts.exposure * ratio))
         null, values = counts.exposure * crude * ratio, values.take(basis["kept"], 1)
-        forest, by_forest = grow_forest(values, counts.events, null, cluster, effort.trees, seed)
+        forest, by_forest = grow_forest(values, counts.events, null, cluster, effort.trees, effort.tree_rows, seed)
         by_regression = cross_validated(predictor, fitted, counts, cluster) - np.log(crude * ratio)
         weights = _stacking_weights(by_regression, by_forest, counts.events, null, cluster)
         stack = Stack(crude=crude, sure=sure, weights=weights, forest=forest)
     return Hazard(
-        components=effort.components, codes=codes, basis=basis, regression=fitted, stack=stack
+        columns=columns, basis=basis, regression=fitted, stack=stack
     )
 
 
-def _screen(codes: sparse.csr_array, observed: Floats, expected: Floats, cluster: Ints) -> Ints:
-    """The columns that explain more of a fit's residuals than is likely by chance."""
+def _screen(codes: sparse.csr_array, observed: Floats, expected: Floats, cluster: Ints) -> tuple[Floats, Ints]:
+    """Weights for the columns that explain more of a fit's residuals than chance would; the best.
+
+    One illness shows in many codes, and their weighted sum can level off where single ones cannot.
+    """
 
     def squared(matrix: sparse.csr_array) -> sparse.csr_array:
         # `power` would sort the indices first.
@@ -114,9 +119,11 @@ def _screen(codes: sparse.csr_array, observed: Floats, expected: Floats, cluster
     spread = expected @ squared(codes) - (expected @ codes) ** 2 / expected.sum()
     # For a rare code the clustered variance is too small if it has no events, else the model's.
     variance = np.maximum(squared(shares).sum(0), spread) + 1
-    z = abs(residuals @ codes) / np.sqrt(variance)
+    scores, by_chance = residuals @ codes, np.sqrt(2 * np.log(len(variance)))
+    z = abs(scores) / np.sqrt(variance)
+    weights = (z > by_chance) * scores / (spread + _PRECISION_OF_WEIGHTS)
     best = np.argsort(-z, kind="stable")[:_MOST_SCREENED]
-    return np.sort(best[z[best] > np.sqrt(2 * np.log(len(z))) - 1])
+    return weights.astype(np.float32), np.sort(best[z[best] > by_chance - 1])
 
 
 def _stacking_weights(
@@ -163,7 +170,7 @@ class Rates(NamedTuple):
 
 def predict_hazard(hazard: Hazard, features: Features, intervals: int) -> Rates:
     basis, fitted = hazard["basis"], hazard["regression"]
-    values = features.columns(hazard["components"], hazard["codes"])
+    values = features.columns(hazard["columns"])
     predictor = expand(basis, values, intervals)
     logs = predictor(fitted["weights"])
     rates = by_regression = by_forest = np.exp(logs)
