@@ -7,7 +7,7 @@ from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
 from foregraph.events.data.columns import flags
 from foregraph.events.data.follow_up import EventTables
-from foregraph.events.data.histories import Events, Histories, Records, Spans
+from foregraph.events.data.histories import Events, Histories, Records, Spans, event_order
 
 
 def assemble(
@@ -30,7 +30,7 @@ def assemble(
     found = found.with_columns(code=types.search_sorted(found["type"]).cast(int))
     sequence, time, code, row = (found[c].to_numpy() for c in ("sequence", "time", "code", "row"))
     values = _marks(tables, marks, kinds, row)
-    order = np.lexsort((*values.T, code, time, sequence))
+    order = event_order(sequence, time, code, values)
     ends = found["type"].is_in(terminal).to_numpy()
     death = np.full(count, np.inf)
     np.minimum.at(death, sequence[ends], time[ends])

@@ -22,6 +22,16 @@ def sort_keys(sequence: Ints, time: Floats) -> NDArray[np.complex128]:
     return keys
 
 
+def event_order(sequence: Ints, time: Floats, kind: Ints, marks: Floats) -> Ints:
+    """The order of `Events`. Tables are mostly in it already, and a stable sort gains by that."""
+    if marks.shape[1]:
+        return np.lexsort((*marks.T, kind, time, sequence))
+    keys = sort_keys(sequence, time)
+    order = np.argsort(keys, kind="stable")
+    visit = np.cumsum(np.diff(keys[order], prepend=-1) != 0)
+    return order[np.argsort(visit * (kind.max(initial=0) + 1) + kind[order], kind="stable")]
+
+
 def ranks(sizes: Ints) -> Ints:
     """0, 1, ... within each of some consecutive groups: [2, 3] gives [0, 1, 0, 1, 2]."""
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
@@ -87,6 +97,8 @@ Rows = TypeVar("Rows", Events, Spans, CovariateValues, Records)
 
 
 def keep_rows(rows: Rows, keep: Bools | Ints) -> Rows:
+    if keep.dtype == bool and keep.all():
+        return rows
     return type(rows)(**{name: column[keep] for name, column in vars(rows).items()})
 
 
@@ -238,13 +250,15 @@ class Histories:
         """Which events end their history."""
         return np.isin(self.events.type, [self.types.index(name) for name in self.terminal])
 
-    @property
+    @cached_property
     def ended(self) -> Bools:
         """Which sequences have had a terminal event."""
         return np.isin(np.arange(len(self)), self.events.sequence[self.is_terminal])
 
     def select(self, keep: Bools) -> Self:
         """Some of the sequences."""
+        if keep.all():
+            return self
         number = np.cumsum(keep) - 1
 
         def chosen(rows: Rows) -> Rows:

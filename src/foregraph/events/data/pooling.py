@@ -9,7 +9,7 @@ import numpy as np
 
 from foregraph.arrays import Ints
 from foregraph.errors import InputError
-from foregraph.events.data.histories import Histories, keep_rows
+from foregraph.events.data.histories import Histories, event_order, keep_rows
 
 DEFAULT_TYPES = 100
 STAR = "*"
@@ -86,7 +86,7 @@ def with_pools(histories: Histories, types: Collection[str], prefixes: Sequence[
     own, known = set(types), set(prefixes)
     names, code = np.unique([pool_of(c, own, known) for c in histories.types], return_inverse=True)
     events = replace(histories.events, type=code[histories.events.type])
-    order = np.lexsort((*events.marks.T, events.type, events.time, events.sequence))
+    order = event_order(events.sequence, events.time, events.type, events.marks)
     return replace(
         histories,
         events=keep_rows(events, order),

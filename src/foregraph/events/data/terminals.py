@@ -37,12 +37,15 @@ def with_inferred_terminals(histories: Histories, asked: list[str]) -> Histories
                 else f"The types are {', '.join(histories.types[:20])}."
             )
         )
-    last = events.time[np.searchsorted(events.sequence, events.sequence, side="right") - 1]
-    followed_by_more = np.isin(range(len(histories.types)), events.type[events.time < last])
+    last = events.time[np.cumsum(np.bincount(events.sequence)) - 1][events.sequence]
+    followed_by_more = np.bincount(events.type, events.time < last, len(histories.types)) > 0
     for code in np.flatnonzero(followed_by_more):
-        name, own = histories.types[code], events.type == code
+        name = histories.types[code]
+        if name.casefold() not in _DEATH:
+            continue
+        own = events.type == code
         # Deaths recur in a town's history, and in a patient's they do not.
-        if name.casefold() in _DEATH and own.sum() < 1.5 * len(np.unique(events.sequence[own])):
+        if own.sum() < 1.5 * len(np.unique(events.sequence[own])):
             sequence = events.sequence[own & (events.time < last)][0]
             raise InputError(
                 f"Sequence {histories.ids[sequence]} has an event after its {name!r}. Correct one "

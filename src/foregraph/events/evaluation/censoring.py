@@ -74,8 +74,8 @@ class Outcomes:
         stop = spans.stop[
             np.searchsorted(sort_keys(spans.sequence, spans.start), keys, "right") - 1
         ]
-        is_outcome = np.array([outcome in (name, ANY_EVENT) for name in histories.types], bool)
-        owner, when = (part[is_outcome[events.type]] for part in (events.sequence, events.time))
+        rows = slice(None) if outcome == ANY_EVENT else histories.rows_of(outcome or "")
+        owner, when = events.sequence[rows], events.time[rows]
         following = np.searchsorted(sort_keys(owner, when), keys, "right")
         is_own = np.append(owner, -1)[following] == sequence
         first = np.where(is_own, np.append(when, np.inf)[following], np.inf)

@@ -15,6 +15,7 @@ from foregraph.events.data.roles import having_had
 from foregraph.events.evaluation.questions import outcome_column
 from foregraph.events.models.base import EventModel
 from foregraph.events.process.incidence import Asked, Origins
+from foregraph.parallel import job_map
 from foregraph.tables.covariates import Values, is_numeric
 from foregraph.tables.numbers import as_number
 from foregraph.wording import counted
@@ -119,7 +120,9 @@ def _without(histories: Histories, dropped: Bools) -> Histories:
         kind = np.array([number.get(pool_of(c, number, prefixes), -1) for c in histories.codes])
         events, size = histories.events, len(number) + 1
         behind = sort_keys(records.sequence * size + kind[records.code], records.time)
-        stays = np.isin(sort_keys(events.sequence * size + events.type, events.time), behind)
+        own = sort_keys(events.sequence * size + events.type, events.time)
+        behind = np.append(np.sort(behind, kind="stable"), np.inf)
+        stays = behind[np.searchsorted(behind, own)] == own
         left = replace(histories, events=keep_rows(events, stays), coded=records)
     return left
 
@@ -176,8 +179,10 @@ class Explainer:
             ["sequence", "outcome", "driver", "value", "compared_with"], pl.String
         )
         frames = [pl.DataFrame(schema={**texts, "effect": pl.Float64})]
-        for rows, changed, words in self._changes(now):
-            effects = (risk[rows] - self.risks(changed)) * (risk[rows] > 0)
+        changes = list(self._changes(now))
+        others = job_map(self.risks, [changed for _, changed, _ in changes])
+        for (rows, _, words), other in zip(changes, others, strict=True):
+            effects = (risk[rows] - other) * (risk[rows] > 0)
             frames += [
                 pl.DataFrame({"sequence": ids[rows].tolist(), "outcome": k, **words, "effect": own})
                 for k, own in zip(self.outcomes, effects.T, strict=True)

@@ -1,6 +1,7 @@
 """The held-out check that comes with every fit."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from foregraph.events.evaluation.scores import FoldScore, evaluate, evaluate_rul
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.classical.log_linear import Poisson
 from foregraph.events.process.likelihood import score_histories
+from foregraph.events.process.risk import MANY_TYPES
+from foregraph.parallel import together
 
-_MOST_WINDOWS = 1500
 _MIXTURE_PARTS = 16
 # Unshrunk, the covariates of a rare type would make the baseline too easy to beat.
 _BASELINE_SHRINKAGE = 5.0
@@ -37,10 +39,16 @@ def validate_fit(
     """None where there are too few events."""
     if training.scored.sum() < max(model.least_events, 10) or held.scored.sum() < 5:
         return None
-    fitted = replace(model).fit(training)
-    fold_scores = [evaluate(fitted, held, window, most_windows=_MOST_WINDOWS)]
-    if model.name != "poisson":
-        fold_scores.append(_poisson_baseline(training, held, window, model.seed))
+    fitted = replace(model)
+
+    def own() -> FoldScore:
+        return evaluate(fitted.fit(training), held, window, most_windows=_most_windows(held))
+
+    if model.name == "poisson":
+        fold_scores = [own()]
+    else:
+        baseline = partial(_poisson_baseline, training, held, window, model.seed)
+        fold_scores = list(together(own, baseline))
     scores, finer, change = fold_scores[0].scores, fitted.refined(), None
     assert scores is not None
     if finer:
@@ -50,6 +58,11 @@ def validate_fit(
     return HeldOut(fitted, training, held, window, fold_scores, Rescaling.of(scores), change)
 
 
+def _most_windows(held: Histories) -> int:
+    """Each type adds to a window's cost, and to what it tells."""
+    return 500 if len(held.types) > MANY_TYPES else 1500
+
+
 def _poisson_baseline(
     training: Histories, held: Histories, window: float | None, seed: int
 ) -> FoldScore:
@@ -57,7 +70,7 @@ def _poisson_baseline(
     marks = training.events.marks
     unmarked = replace(training, marks=(), events=replace(training.events, marks=marks[:, :0]))
     poisson = Poisson(shrinkage=_BASELINE_SHRINKAGE, seed=seed).fit(unmarked)
-    fold_score = evaluate(poisson, held, window, most_windows=_MOST_WINDOWS)
+    fold_score = evaluate(poisson, held, window, most_windows=_most_windows(held))
     if not (training.marks and fold_score.scores):
         return fold_score
     from sklearn.mixture import GaussianMixture

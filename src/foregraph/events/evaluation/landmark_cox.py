@@ -57,8 +57,13 @@ class CauseSpecificCox:
 
     @classmethod
     def fit(
-        cls, design: Floats, outcomes: Outcomes, shrinkage: float = _SHRINKAGE
+        cls,
+        design: Floats,
+        outcomes: Outcomes,
+        shrinkage: float = _SHRINKAGE,
+        start: Floats | None = None,
     ) -> "CauseSpecificCox":
+        """`start` is the effects of a like fit, from which this one takes fewer steps."""
         centre, varies = design.mean(0), np.ptp(design, axis=0) > 0
         scale = design[:, varies].std(0)
         standard = (design - centre)[:, varies] / scale
@@ -67,7 +72,8 @@ class CauseSpecificCox:
             cases = np.flatnonzero(outcomes.status == cause)
             if len(cases) and varies.any():
                 likelihood = PartialLikelihood(0 * outcomes.wait, outcomes.wait, standard, cases)
-                found = maximise(partial(_penalised, likelihood, shrinkage), 0 * scale)[0]
+                first = 0 * scale if start is None else start[varies, column] * scale
+                found = maximise(partial(_penalised, likelihood, shrinkage), first)[0]
                 effects[varies, column] = found / scale
             ratios = np.bincount(outcomes.moment, np.exp((design - centre) @ effects[:, column]))
             counts = np.bincount(outcomes.moment[cases], None, len(hazards))
@@ -91,8 +97,9 @@ def cross_validated(design: Floats, outcomes: Outcomes, seed: int) -> Floats:
     The folds are balanced, or one with many cases would be given the low risks of the rest.
     """
     order = np.lexsort((np.random.default_rng(seed).random(len(design)), outcomes.status))
-    risk = np.zeros(len(design))
+    risk, start = np.zeros(len(design)), None
     for fold in range(min(_FOLDS, len(design))):
         held = np.isin(np.arange(len(design)), order[fold::_FOLDS])
-        risk[held] = CauseSpecificCox.fit(design[~held], outcomes[~held]).risk(design[held])
+        fitted = CauseSpecificCox.fit(design[~held], outcomes[~held], start=start)
+        risk[held], start = fitted.risk(design[held]), fitted.effects
     return risk

@@ -15,7 +15,7 @@ from foregraph.events.models.base import EventModel
 from foregraph.events.process.incidence import Asked, Origins
 
 _CELLS_AT_ONCE = 8_000_000
-_POINTS = 10
+_POINTS, _DECIMALS = 10, 8
 _FIGURES = "risk", "lower", "upper"
 
 
@@ -89,14 +89,16 @@ class RiskCurves:
         patient, outcome, time = np.indices(shape).reshape(3, -1)
         ids = pl.Series(self.origins.histories.ids[self.origins.sequence].tolist(), dtype=pl.String)
         keys = {"sequence": ids[patient], "outcome": pl.Series(self.outcomes)[outcome]}
-        values = {column: own[patient, time, outcome] for column, own in figures.items()}
+        values = {column: own.swapaxes(1, 2).ravel() for column, own in figures.items()}
         return pl.DataFrame({**keys, name: times[time], **values}).fill_nan(None)
 
     def table(self, scale: Timescale) -> pl.DataFrame:
         """A row for each sequence, outcome and time ahead."""
         order = np.argsort(self.lengths)
         times = pl.Series(np.array(self.lengths)[order] / scale.factor).round_sig_figs(12)
-        figures = dict(zip(_FIGURES, np.moveaxis(self.risks[:, order], -1, 0), strict=True))
+        # There may be millions of rows, and more digits would only double the file.
+        risks = np.moveaxis(self.risks[:, order].round(_DECIMALS), -1, 0)
+        figures = dict(zip(_FIGURES, risks, strict=True))
         return self._long("within", times, figures)
 
     def under(self, change: Mapping[str, Value], windows: Sequence[Window]) -> pl.DataFrame:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
-from typing import Self
+from operator import call
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,8 @@ from foregraph.events.evaluation.censoring import CENSORED, Estimate, Outcomes, 
 from foregraph.events.evaluation.landmark_cox import CauseSpecificCox, cross_validated, predictors
 from foregraph.events.evaluation.questions import Landmark, Window, outcome_column
 from foregraph.events.models.base import EventModel
-from foregraph.events.process.incidence import Asked, Origins
+from foregraph.events.process.incidence import Asked, Incidence, Origins
+from foregraph.parallel import job_map
 from foregraph.run import log
 
 FILES = ("validation.csv", "calibration.csv", "subgroups.csv", "net_benefit.csv", "risks.csv")
@@ -202,6 +204,13 @@ class Validation:
         return dict(zip(FILES, tables, strict=True))
 
 
+class _Cohort(NamedTuple):
+    """Those under observation at a landmark, with the predictors of Cox's model."""
+
+    origins: Origins
+    design: Floats
+
+
 def validate_risks(
     model: EventModel,
     source: Source,
@@ -223,27 +232,39 @@ def validate_risks(
     training, tested = split or (None, source.histories)
     place = np.searchsorted(source.histories.ids, tested.ids)
     asked = Asked([outcome_column(model.encoding, name) for name in outcomes], errors=True)
-    checks, frames, skipped = [], [], []
+    lengths = [window.length for window in windows]
+
+    def check_one(
+        label: str, ahead: Incidence | None, cohorts: list[_Cohort], outcome: str, index: int
+    ) -> tuple[dict[str, str], tuple[Check, Subgroups, pl.DataFrame] | None]:
+        question = dict(zip(QUESTION, (outcome, windows[index].label, label), strict=True))
+        rows = np.flatnonzero(_can_have(model, cohorts[0].origins, outcome))
+        own = cohorts[0].origins.select(rows)
+        happened = Outcomes.of(*own, outcome, lengths[index])
+        if ahead is None or not len(rows) or happened.followed < _LEAST_FOLLOWED:
+            return question, None
+        found, cell = ahead.of([outcome_column(model.encoding, outcome)]), (rows, index, 0)
+        fitted_to = cohorts[1] if training else None
+        cox = _cox_risks(model, outcome, cohorts[0].design[rows], happened, fitted_to, seed)
+        check = Check(question, found.risk[cell], happened, cox)
+        limits = [limit[cell] for limit in found.interval() or []]
+        subgroups = _subgroups(check, groups, place[own.sequence])
+        return question, (check, subgroups, _patients(check, own, limits, source))
+
+    jobs = []
     for landmark in landmarks:
         log.info(f"Checking the risks: from {landmark.label}")
-        origins = landmark.origins(tested)
-        lengths = [window.length for window in windows]
-        ahead = model.incidence(origins, lengths, paths, seed, asked) if len(origins.time) else None
-        for outcome, (index, window) in product(outcomes, enumerate(windows)):
-            question = dict(zip(QUESTION, (outcome, window.label, landmark.label), strict=True))
-            rows = np.flatnonzero(_can_have(model, origins, outcome))
-            own = origins.select(rows)
-            happened = Outcomes.of(*own, outcome, window.length)
-            if ahead is None or not len(rows) or happened.followed < _LEAST_FOLLOWED:
-                skipped.append(question)
-                continue
-            found, cell = ahead.of([outcome_column(model.encoding, outcome)]), (rows, index, 0)
-            fitted_to = landmark.origins(training) if training else None
-            cox = _cox_risks(model, outcome, own, happened, fitted_to, seed)
-            check = Check(question, found.risk[cell], happened, cox)
-            checks.append((check, _subgroups(check, groups, place[own.sequence])))
-            limits = [limit[cell] for limit in found.interval() or []]
-            frames.append(_patients(check, own, limits, source))
+        parts = [landmark.origins(part) for part in (tested, training) if part]
+        ahead = (
+            model.incidence(parts[0], lengths, paths, seed, asked) if len(parts[0].time) else None
+        )
+        cohorts = [_Cohort(own, predictors(model.encoding, own, parts[-1])) for own in parts]
+        for outcome, index in product(outcomes, range(len(windows))):
+            jobs.append(partial(check_one, landmark.label, ahead, cohorts, outcome, index))
+    results = job_map(call, jobs)
+    skipped = [question for question, found in results if not found]
+    checks = [found[:2] for _, found in results if found]
+    frames = [found[2] for _, found in results if found]
     if not checks:
         return None
     checks.sort(key=lambda pair: outcomes.index(pair[0].question["outcome"]))
@@ -260,24 +281,20 @@ def _can_have(model: EventModel, origins: Origins, outcome: str) -> Bools:
 def _cox_risks(
     model: EventModel,
     outcome: str,
-    tested: Origins,
+    design: Floats,
     happened: Outcomes,
-    training: Origins | None,
+    training: _Cohort | None,
     seed: int,
 ) -> Floats | None:
     """None where nothing tells the patients apart, or there are too few events to fit."""
     if training is None:
-        design = predictors(model.encoding, tested, tested)
         enough = np.ptp(design, axis=0).any() and happened.is_case.sum() >= LEAST_CASES
         return cross_validated(design, happened, seed) if enough else None
-    training = training.select(_can_have(model, training, outcome))
-    known = Outcomes.of(*training, outcome, happened.window)
-    if known.is_case.sum() < LEAST_CASES:
+    rows = _can_have(model, training.origins, outcome)
+    known = Outcomes.of(*training.origins.select(rows), outcome, happened.window)
+    if known.is_case.sum() < LEAST_CASES or not np.ptp(training.design[rows], axis=0).any():
         return None
-    design = predictors(model.encoding, training, training)
-    if not np.ptp(design, axis=0).any():
-        return None
-    return CauseSpecificCox.fit(design, known).risk(predictors(model.encoding, tested, training))
+    return CauseSpecificCox.fit(training.design[rows], known).risk(design)
 
 
 def _subgroups(check: Check, groups: Groups, sequence: Ints) -> Subgroups:

@@ -10,6 +10,8 @@ from foregraph.events.models.landmark.ensemble import Ensemble, fit_ensemble
 from foregraph.events.models.landmark.landmarks import LEAST_CLUSTERS
 from foregraph.events.models.neural.jump_hawkes import JumpHawkes
 
+_MOST_SLOT_UPDATES, _FEWEST_UPDATES = 20_000, 200
+
 
 @dataclass(kw_only=True)
 class Auto(JumpHawkes):
@@ -24,7 +26,8 @@ class Auto(JumpHawkes):
     ('auto', 200)
 
     Attributes:
-        trees: in each forest; 0 for none. By default from 240, for small data, down to 60.
+        trees: in each forest; 0 for none. By default from 240, for small data, down to 60,
+            or 20 with more than six outcomes.
     """
 
     name: ClassVar[str] = "auto"
@@ -34,6 +37,13 @@ class Auto(JumpHawkes):
         super().check_data(histories)
         if self.trees is not None:
             check_whole("trees", self.trees, 0, 10_000)
+
+    def _default_updates(self, steps: int) -> float:
+        updates = super()._default_updates(steps)
+        if not self.encoding.followed:
+            return updates
+        # The risks owe nothing to the network, whose updates cost in proportion to the types.
+        return min(updates, max(_MOST_SLOT_UPDATES / self.encoding.slots, _FEWEST_UPDATES))
 
     def _learn_landmarks(self, histories: Histories, encoding: Encoding) -> Ensemble | None:
         # A few long sequences say more about what sets off an event than about whole windows.

@@ -24,8 +24,6 @@ class Origins(NamedTuple):
     def alone(self) -> "Origins":
         """Without the sequences that have no origin."""
         needed = np.bincount(self.sequence, None, len(self.histories)) > 0
-        if needed.all():
-            return self
         number = np.cumsum(needed) - 1
         return Origins(self.histories.select(needed), number[self.sequence], self.time)
 

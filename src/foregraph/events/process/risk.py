@@ -22,7 +22,7 @@ _PATHS_AT_ONCE, _BYTES_AT_ONCE = 16384, 16_000_000
 _WORTH_THREADS = 8  # blocks; fewer would not repay the import
 _MOST_EVENTS = 5000  # of one path in one window
 _QUASI_RANDOM_EVENTS = 16  # the first events of a path, which take quasi-random numbers
-_TYPE_STRATA = 16
+MANY_TYPES = 25  # past which a draw costs so much that some averages take fewer
 
 
 def risk_of_any(model: PointProcess, paths: Paths, length: float) -> Floats:
@@ -128,13 +128,14 @@ def next_type_probabilities(model: PointProcess, paths: Paths) -> Floats:
     """[histories, types]: the chance that the next visit has each type, whenever it comes."""
     horizon = model.encoding.horizon
     chance = risk_of_any(model, paths, horizon)
-    strata = (np.arange(_TYPE_STRATA) + 0.5) / _TYPE_STRATA
+    count = 4 if len(model.encoding.types) > MANY_TYPES else 16
+    strata = (np.arange(count) + 0.5) / count
 
     def chances(rows: Ints) -> Floats:
-        futures = paths[rows.repeat(_TYPE_STRATA)]
+        futures = paths[rows.repeat(count)]
         exponentials = -np.log1p(-np.outer(chance[rows], strata)).ravel()
         wait(model, futures, exponentials, futures.now + horizon)
-        mean: Floats = type_shares(model, futures).reshape(len(rows), _TYPE_STRATA, -1).mean(1)
+        mean: Floats = type_shares(model, futures).reshape(len(rows), count, -1).mean(1)
         return np.minimum(mean * model.encoding.sizes[:-1], 1)
 
-    return np.concatenate(_in_blocks(chances, paths, _TYPE_STRATA))
+    return np.concatenate(_in_blocks(chances, paths, count))

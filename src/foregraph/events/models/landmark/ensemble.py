@@ -37,8 +37,11 @@ _ADDITIVE = Effort(12_000, 32, Terms(curved=12, varying=12))
 # What is known at an origin says less about later intervals, so even a line must fade.
 _FADING = Effort(12_000, 32, Terms(varying=12))
 _LINEAR = Effort(12_000, 32, Terms())
+# Past six main types, each one's hazard gets less. Rows do more for it than curves or trees.
+_LEANER = Effort(40_000, 64, Terms(curved=8, interacting=6, varying=20), True, 20, tree_rows=3000)
+_FEW_MAIN_TYPES = 6
 # Rows are shared out among the types, and again among the main ones.
-_ROWS_OF_ALL_TYPES, _FEWEST_ROWS, _ROWS_OF_MAIN_TYPES = 400_000, 4000, 240_000
+_ROWS_OF_ALL_TYPES, _FEWEST_ROWS, _ROWS_OF_MAIN_TYPES = 400_000, 4000, 500_000
 _MAIN_TYPES, _MANY_TYPES = 4, 20
 
 
@@ -71,22 +74,29 @@ def fit_ensemble(
     rows = int(np.clip(_ROWS_OF_ALL_TYPES / len(encoding.types), _FEWEST_ROWS, _ADDITIVE.rows))
     main_rows = int(np.clip(_ROWS_OF_MAIN_TYPES / max(len(main), 1), _ADDITIVE.rows, _FULL.rows))
     full = _FADING._replace(rows=_FULL.rows) if is_linear else _FULL._replace(trees=trees)
+    of_main = full
+    if len(main) > _FEW_MAIN_TYPES and not is_linear:
+        of_main = _LEANER if trees is None else _LEANER._replace(trees=trees)
+    of_main = of_main._replace(rows=main_rows)
     lesser = (_FADING if is_linear else _ADDITIVE)._replace(rows=rows)
     least = lesser if len(others) < _MANY_TYPES else _LINEAR._replace(rows=rows)
 
     def of_type(name: str) -> tuple[Stepwise | None, Stepwise | None]:
         log.info(f"Learning the risks: {others.index(name) + 1} of {len(others)}")
-        efforts = (full._replace(rows=main_rows), lesser) if name in main else (lesser, least)
+        efforts = (of_main, lesser) if name in main else (lesser, least)
         own = fitter.data.waits(histories.rows_of(name))
         rate = None if name in encoding.once else fitter.rate_of(name, own, least)
         return fitter.first_of(name, own, *efforts), rate
 
     # With one type and no death, its first event is the first of any.
     needs_any = others and len(encoding.types) > 1
-    groups = [[name] for name in encoding.terminal], [encoding.types] if needs_any else []
     others.sort(key=lambda name: name not in main)  # so that no long job comes last
-    jobs: list[Callable[[], Any]] = [partial(fitter.first_among, each, full) for each in groups]
-    terminal, any_event, *found = job_map(call, jobs + [partial(of_type, name) for name in others])
+    jobs: list[Callable[[], Any]] = [
+        partial(fitter.first_among, [[name] for name in encoding.terminal], full),
+        partial(fitter.first_among, [encoding.types] if needs_any else [], of_main),
+        *(partial(of_type, name) for name in others),
+    ]
+    terminal, any_event, *found = job_map(call, jobs)
     by_type = dict(zip(others, found, strict=True))
     return Ensemble(
         from_entry=from_entry,

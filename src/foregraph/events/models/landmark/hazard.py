@@ -95,16 +95,18 @@ def fit_hazard(sample: Sample, effort: Effort, seed: int) -> Hazard:
         ratio = np.exp(predictor.fixed @ sure)[:, None]
         crude = crude_rates(Counts(counts.events, counts.exposure * ratio))
         null, values = counts.exposure * crude * ratio, values.take(basis["kept"], 1)
-        forest, by_forest = grow_forest(values, counts.events, null, cluster, effort.trees, effort.tree_rows, seed)
+        forest, by_forest = grow_forest(
+            values, counts.events, null, cluster, effort.trees, effort.tree_rows, seed
+        )
         by_regression = cross_validated(predictor, fitted, counts, cluster) - np.log(crude * ratio)
         weights = _stacking_weights(by_regression, by_forest, counts.events, null, cluster)
         stack = Stack(crude=crude, sure=sure, weights=weights, forest=forest)
-    return Hazard(
-        columns=columns, basis=basis, regression=fitted, stack=stack
-    )
+    return Hazard(columns=columns, basis=basis, regression=fitted, stack=stack)
 
 
-def _screen(codes: sparse.csr_array, observed: Floats, expected: Floats, cluster: Ints) -> tuple[Floats, Ints]:
+def _screen(
+    codes: sparse.csr_array, observed: Floats, expected: Floats, cluster: Ints
+) -> tuple[Floats, Ints]:
     """Weights for the columns that explain more of a fit's residuals than chance would; the best.
 
     One illness shows in many codes, and their weighted sum can level off where single ones cannot.

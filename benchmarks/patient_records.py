@@ -1,8 +1,11 @@
-"""One-year risks of admission and death on a simulated record system, against LightGBM.
+"""One-year risks of 22 outcomes on a simulated record system, against a LightGBM model for each.
 
-Both sides learn from one set of patients, in MEDS, and forecast another from a year before its
-records end. The peer has code counts, whole and recent, at a cutoff in each year.
-Usage: health_records.py [PATIENTS [CODES]]
+The outcomes are admission, death and the 20 diagnoses that most patients have. Both sides learn
+from one set of patients, in MEDS, and forecast another from a year before its records end. Each is
+timed from start to finish on two cores. Ours is the two commands with their default settings, so it
+includes the other types' risks, the held-out checks, the drivers and both reports. The ratio is for
+our second run; the first also compiles whatever is not cached yet.
+Usage: patient_records.py [PATIENTS [CODES]]
 """
 
 import sys
@@ -12,14 +15,15 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import finish, measure, peer_python
+from harness import Measured, finish, measure, peer_python
 from sklearn.metrics import roc_auc_score
 
 CONDITIONS, MONTHS, MONTH = 60, 72, 30
+CORES = 2
 FIRST_DAY = date(2015, 1, 1)
 END = FIRST_DAY + timedelta(MONTHS * MONTH)
 ORIGIN = END - timedelta(365)
-OUTCOMES = ["HOSPITAL_ADMISSION", "MEDS_DEATH"]
+ADMISSION, DEATH, DIAGNOSES = "HOSPITAL_ADMISSION", "MEDS_DEATH", 20
 
 
 def record_system(patients: int, codes: int, seed: int) -> pl.DataFrame:
@@ -72,13 +76,11 @@ def record_system(patients: int, codes: int, seed: int) -> pl.DataFrame:
         cause = (weights < rng.random((len(visit), 1)) * weights[:, -1:]).sum(1)
         code = np.searchsorted(by_cause, cause + rng.random(len(visit))) % codes
         record(who[visit], day[visit], names.gather(code))
-        record(admitted, day[: len(admitted)], OUTCOMES[0])
+        record(admitted, day[: len(admitted)], ADMISSION)
         tested = rng.random(len(who)) < 0.3
         creatinine = np.exp(0.25 * (kidney[who] + rng.normal(0, 0.3, len(who))))
         record(who[tested], day[tested], "LAB//2160-0", pl.Series(creatinine[tested]))
-        record(
-            np.flatnonzero(dies), month * MONTH + rng.integers(0, MONTH, dies.sum()), OUTCOMES[1]
-        )
+        record(np.flatnonzero(dies), month * MONTH + rng.integers(0, MONTH, dies.sum()), DEATH)
         alive, lately = alive & ~dies, 0.8 * lately
         lately[admitted] = 0.7
     record(np.arange(patients), (-365.25 * age).astype(int), "MEDS_BIRTH")
@@ -95,46 +97,74 @@ def record_system(patients: int, codes: int, seed: int) -> pl.DataFrame:
     )
 
 
-def accuracy(records: pl.DataFrame, risks: pl.DataFrame) -> dict[str, float]:
-    later, figures = records.filter(pl.col("time") > ORIGIN), {}
-    for name in OUTCOMES:
+def accuracy(records: pl.DataFrame, risks: pl.DataFrame, outcomes: list[str]) -> dict[str, float]:
+    """Of admission and death, and the means over all outcomes."""
+    later, rows = records.filter(pl.col("time") > ORIGIN), []
+    for name in outcomes:
         happened = risks["sequence"].is_in(later.filter(code=name)["subject_id"].implode())
         risk = risks[f"risk_of_{name}"]
-        figures[f"auc_{name}"] = round(roc_auc_score(happened, risk), 4)
-        figures[f"predicted_over_observed_{name}"] = round(risk.sum() / happened.sum(), 3)
-    return figures
+        ratio, brier = risk.sum() / happened.sum(), ((risk - happened) ** 2).mean()
+        rows.append((roc_auc_score(happened, risk), ratio, abs(ratio - 1), brier))
+    auc, ratio, error, brier = np.array(rows).T
+    figures = {
+        "mean_auc": auc.mean(),
+        "mean_error_of_predicted_over_observed": error.mean(),
+        "mean_brier": brier.mean(),
+        "admission_auc": auc[0],
+        "admission_predicted_over_observed": ratio[0],
+        "death_auc": auc[1],
+        "death_predicted_over_observed": ratio[1],
+    }
+    return {name: round(value, 4) for name, value in figures.items()}
+
+
+def write_records(work: Path, patients: int, codes: int) -> tuple[pl.DataFrame, list[str]]:
+    """Both sets. Returns the tested one, and the outcomes."""
+    fitted, tested = (record_system(patients, codes, seed) for seed in (1, 2))
+    fitted.write_parquet(work / "fitted.parquet")
+    tested.write_parquet(work / "tested.parquet")
+    diagnoses = fitted.filter(pl.col("code").str.starts_with("DX//"))
+    counts = diagnoses.group_by("code").agg(pl.col("subject_id").n_unique())
+    commonest = counts.sort("subject_id", "code", descending=True)["code"][:DIAGNOSES]
+    return tested, [ADMISSION, DEATH, *commonest]
+
+
+def ours(work: Path, outcomes: list[str]) -> list[Measured]:
+    named = [word for name in outcomes for word in ("--outcome", name)]
+    fit = "fit", "fitted.parquet", *named, "--out", "model"
+    ahead = "forecast", "model", "tested.parquet", "--as-of", ORIGIN, "--out", "ahead"
+    command, shared = (
+        (sys.executable, "-m", "foregraph", "events"),
+        ("--end", END, "--within", "365d"),
+    )
+    return [measure([*command, *job, *shared], CORES, work) for job in (fit, ahead)]
 
 
 def main(patients: int = 20_000, codes: int = 1500) -> None:
-    python, ours = (
-        peer_python("lightgbm", ["lightgbm", "polars", "scipy"]),
-        [sys.executable, "-m", "foregraph", "events"],
-    )
+    python = peer_python("lightgbm", ["lightgbm", "polars", "scipy"])
+    script = Path(__file__).resolve().parent / "peers" / "boosted_records.py"
     with tempfile.TemporaryDirectory() as name:
-        work, tested = Path(name), record_system(patients, codes, seed=2)
-        record_system(patients, codes, seed=1).write_parquet(work / "fitted.parquet")
-        tested.write_parquet(work / "tested.parquet")
-        script = Path(__file__).resolve().parent / "peers" / "boosted_records.py"
-        peer = measure([python, script, ORIGIN, *OUTCOMES], folder=work)
-        fit = measure([*ours, "fit", "fitted.parquet", "--end", END, "--out", "model"], folder=work)
-        window = "--end", END, "--as-of", ORIGIN, "--within", "365d"
-        ahead = measure(
-            [*ours, "forecast", "model", "tested.parquet", *window, "--out", "ahead"], folder=work
-        )
+        work = Path(name)
+        tested, outcomes = write_records(work, patients, codes)
+        first = ours(work, outcomes)
+        peer = measure([python, script, ORIGIN, *outcomes], CORES, work)
+        fit, ahead = ours(work, outcomes)
         theirs = pl.read_csv(work / "peer.csv")
-        own = pl.read_csv(work / "ahead" / "forecast.csv", infer_schema_length=None).filter(
-            status="at risk"
-        )
+        own = pl.read_csv(work / "ahead" / "forecast.csv", infer_schema_length=None)
+    own = own.filter(status="at risk")
     if set(own["sequence"]) != set(theirs["sequence"]):
         sys.exit("The two sides did not forecast the same patients.")
     finish(
-        [peer.cpu_seconds],
-        [fit.cpu_seconds + ahead.cpu_seconds],
+        [peer.seconds],
+        [fit.seconds + ahead.seconds],
         records=len(tested),
-        our_fit_seconds=round(fit.cpu_seconds),
+        our_fit_seconds=round(fit.seconds, 1),
+        our_first_seconds=round(sum(run.seconds for run in first), 1),
+        our_cpu_seconds=round(fit.cpu_seconds + ahead.cpu_seconds),
+        peer_cpu_seconds=round(peer.cpu_seconds),
         our_peak_gb=round(max(fit.peak_gb, ahead.peak_gb), 1),
-        ours=accuracy(tested, own),
-        peer=accuracy(tested, theirs),
+        ours=accuracy(tested, own, outcomes),
+        peer=accuracy(tested, theirs, outcomes),
     )
 
 
