@@ -71,7 +71,7 @@ def _distinct(standard: Floats, varies: Bools) -> Ints:
     products = (standard.T @ standard)[np.ix_(varies, varies)]
     sizes = np.sqrt(np.diag(products))
     is_alike = abs(products) > 0.9999 * np.outer(sizes, sizes)
-    return np.flatnonzero(varies)[~np.tril(is_alike, -1).any(1)]
+    return np.flatnonzero(varies).compress(~np.tril(is_alike, -1).any(1))
 
 
 def learn_basis(features: Floats, residuals: Floats, covariates: int, terms: Terms) -> Basis:
@@ -164,9 +164,11 @@ def _expanded(
 
 def expand(basis: Basis, features: Floats, intervals: int) -> Predictor:
     """The fixed columns are the lines, then each curve's functions, then the interactions."""
-    lines, extras = (basis["kept"], basis["scaling"]), (basis["varying"], basis["pairs"])
     curves = basis["curved"], basis["knots"], basis["values"], basis["widths"]
-    return Predictor(*_expanded(features, *lines, *curves, *extras), intervals)
+    fixed, varying = _expanded(
+        features, basis["kept"], basis["scaling"], *curves, basis["varying"], basis["pairs"]
+    )
+    return Predictor(fixed, varying, intervals)
 
 
 def prior_of(basis: Basis, covariates: int) -> Prior:

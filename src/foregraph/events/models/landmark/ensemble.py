@@ -178,7 +178,7 @@ def _main_types(histories: Histories, encoding: Encoding, others: list[str]) -> 
 
 def _case_cohort(is_at_risk: Bools, is_case: Bools, most: int, seed: int) -> tuple[Ints, Floats]:
     """At `most` rows, up to half of them with the event, and their sampling weights."""
-    if (size := np.count_nonzero(is_at_risk)) <= most:
+    if (size := int(np.count_nonzero(is_at_risk))) <= most:
         return np.flatnonzero(is_at_risk), np.ones(size)
     cases, rest = np.flatnonzero(is_at_risk & is_case), np.flatnonzero(is_at_risk & ~is_case)
     count = min(len(cases), max(most // 2, most * len(cases) // size))

@@ -208,7 +208,7 @@ def _recency(origins: Origins, rows: Ints, scales: Floats) -> Floats:
 
 def _as_compiled(whole: Ints, real: Floats) -> tuple[Ints, Floats]:
     """A loop is compiled again for each other kind of array."""
-    return np.require(whole, int, "CW"), np.require(real, float, "CW")
+    return np.require(whole, int, ["C", "W"]), np.require(real, float, ["C", "W"])
 
 
 @kernel
@@ -276,7 +276,7 @@ def _code_columns(origins: Origins, vocabulary: Vocabulary) -> sparse.csr_array:
     known = (
         starts,
         *_as_compiled(records.code, records.time),
-        np.require(records.value, float, "CW"),
+        np.require(records.value, float, ["C", "W"]),
     )
 
     def block(low: int) -> sparse.csr_array:

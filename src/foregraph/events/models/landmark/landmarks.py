@@ -101,7 +101,7 @@ class Landmarks:
     def edges(self, waits: Floats) -> Floats:
         """From 0 to infinity: intervals that each hold a fair share of some events."""
         observed = np.flatnonzero(waits < np.inf)
-        clusters = np.count_nonzero(np.diff(self.cluster[observed], prepend=-1))
+        clusters = int(np.count_nonzero(np.diff(self.cluster[observed], prepend=-1)))
         count, waits = min(clusters // _EVENTS_AN_INTERVAL, len(_BREAKS)), np.sort(waits[observed])
         if not count:
             return np.array([0, np.inf])

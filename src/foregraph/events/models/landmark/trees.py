@@ -95,12 +95,12 @@ def _greedy_split(
         for own in range(_BINS):
             if left[own, -1]:
                 if last >= 0:
-                    gain = _gain(left, last, total, least)
+                    gain = _gain(left, int(last), total, least)
                     if gain > most:
                         best, threshold, most = f, cuts[f, (last + own - 1) // 2], gain
                     for target in range(TARGETS):
                         left[own, target] += left[last, target]
-                last = own
+                last = np.int64(own)
     return best, threshold
 
 
