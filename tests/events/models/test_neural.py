@@ -144,8 +144,11 @@ def test_an_interrupted_fit_resumes_to_the_same_model(
 
 def test_a_second_fit_compiles_no_update(fitted, unfitted, clinic, read_clinic, caplog):
     fitted("jump-hawkes")
-    with jax.log_compiles():
+    jax.config.update("jax_log_compiles", True)  # `jax.log_compiles` misses the fit's own thread
+    try:
         unfitted("jump-hawkes").fit(read_clinic(*clinic).select(np.arange(200) > 20))
+    finally:
+        jax.config.update("jax_log_compiles", False)
     assert "jit(init" in caplog.text
     assert "jit(step)" not in caplog.text
 
