@@ -1,6 +1,6 @@
 """`compare`: models beside the simple rules, by folds of sequences or by a split in time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack
@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 import numpy as np
 import polars as pl
 
-from foregraph.arrays import Bools
 from foregraph.errors import InputError, check_range
-from foregraph.events.data.histories import CovariateValues, Histories
-from foregraph.events.data.reading import Modelling, read_source
+from foregraph.events.data.histories import CovariateValues, Histories, Split
+from foregraph.events.data.reading import Modelling, read_recorded
+from foregraph.events.data.roles import Roles, learn_roles, with_learnt_roles
 from foregraph.events.data.source import Source
 from foregraph.events.data.timescale import Moment
 from foregraph.events.evaluation.baselines import rules
@@ -39,8 +39,7 @@ USUAL_MODELS = (DEFAULT_MODEL, "hawkes", "andersen-gill", "poisson")
 _MOST_FOLDS = 50
 _MOST_CELLS_IN_THREADS = 50_000_000  # events × types; past it, memory is scarcer than time
 
-# By name: which sequences are held out, or the time after which all are.
-Splits = dict[str, Bools | float]
+Splits = dict[str, Split]  # by the name of the fold
 
 
 @dataclass(kw_only=True, repr=False)
@@ -73,7 +72,7 @@ class Comparison(Result):
     @property
     def brier(self) -> pl.DataFrame | None:
         """Each model's Brier score for each type."""
-        return brier_table(self.fold_scores, self.source.histories.types)
+        return brier_table(self.fold_scores)
 
     def summary(self) -> str:
         lines = [self.source.counted, self.design]
@@ -139,9 +138,11 @@ def compare(
     chosen = MODELS.several(models or usual, settings or {}, seed)
     run = RunRecord("events compare", seed)
     with run.stage("Reading the histories"):
-        source = read_source(events, subjects, fold_column, **reading)
+        recorded, roles = read_recorded(events, subjects, fold_column, **reading)
+        given = recorded.histories.covariates.pop(fold_column) if fold_column else None
+        source = with_learnt_roles(recorded, roles)
+        source.warn()
     histories, scale = source.histories, source.timescale
-    given = histories.covariates.pop(fold_column) if fold_column else None
     for model in chosen.values():
         model.check_data(histories)
     window = choose_window(within, histories, scale)
@@ -156,17 +157,17 @@ def compare(
         splits = {"later": moment}
     described = {label: model.settings for label, model in chosen.items()}
     source.record(run, models=described, design=design, within=window)
-    by_rule = []
+    by_rule, tested_parts, parts = [], {}, partial(_parts, recorded.histories, roles)
     for name, split in splits.items():
-        training, tested = _parts(histories, split)
+        training, tested = parts(split)
+        tested_parts[name] = tested
         if not (training.scored.any() and tested.scored.any()):
             raise InputError(f"This split leaves no events to fit, or none to test. {design}")
         by_rule += evaluate_rules(rules(training, tested), tested, name)
     with run.stage("Testing the models"):
         is_small = len(histories.events.time) * len(histories.types) <= _MOST_CELLS_IN_THREADS
-        trials = run_trials(chosen, splits, partial(_test, histories, splits, window), is_small)
+        trials = run_trials(chosen, splits, partial(_test, parts, splits, window), is_small)
         fold_scores = [*(replace(trial.found, name=trial.model) for trial in trials), *by_rule]
-        tested_parts = {name: _parts(histories, split)[1] for name, split in splits.items()}
         differences = paired_differences(fold_scores, tested_parts, seed)
     return Comparison(
         table=score_table(fold_scores, scale),
@@ -179,17 +180,20 @@ def compare(
     )
 
 
-def _parts(histories: Histories, split: Bools | float) -> tuple[Histories, Histories]:
+def _parts(recorded: Histories, roles: Roles, split: Split) -> tuple[Histories, Histories]:
     """The histories to fit, and those to test."""
-    if isinstance(split, np.ndarray):
-        return histories.select(~split), histories.select(split)
-    return histories.until(split), histories.after(split)
+    histories = learn_roles(recorded, roles, split, [])
+    return histories.training_part(split), histories.held_part(split)
 
 
 def _test(
-    histories: Histories, splits: Splits, window: float | None, model: EventModel, fold: str
+    parts: Callable[[Split], tuple[Histories, Histories]],
+    splits: Splits,
+    window: float | None,
+    model: EventModel,
+    fold: str,
 ) -> FoldScore:
-    training, tested = _parts(histories, splits[fold])
+    training, tested = parts(splits[fold])
     return evaluate(model.fit(training), tested, window, fold)
 
 

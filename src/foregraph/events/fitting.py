@@ -12,7 +12,9 @@ import polars as pl
 from foregraph.arguments import as_unique
 from foregraph.errors import FitError
 from foregraph.events.data.groups import Groups, covariate_groups, read_groups
-from foregraph.events.data.reading import Modelling, read_source
+from foregraph.events.data.histories import ANY_EVENT, Histories, Split
+from foregraph.events.data.reading import Modelling, read_recorded
+from foregraph.events.data.roles import learn_roles, with_learnt_roles
 from foregraph.events.data.source import NO_FOLLOW_UP, Source
 from foregraph.events.evaluation import validation as validation_tables
 from foregraph.events.evaluation.coefficients import (
@@ -185,28 +187,29 @@ def fit(
     if isinstance(chosen, AndersenGill):
         reading["covariates"] = [*as_unique(reading.get("covariates")), *chosen.needed_covariates]
     with run.stage("Reading the histories"):
-        source = read_source(events, subjects, None, **reading)
+        recorded, roles = read_recorded(events, subjects, None, **reading)
+        split = _choose_split(recorded.histories, run.seed)
+        is_neural = not isinstance(chosen, ClassicalModel)
+        is_fitted_once = is_neural and recorded.histories.scored.sum() >= _LARGE
+        source = with_learnt_roles(recorded, roles, split if is_fitted_once else None)
+        source.warn()
     histories, groups = source.histories, read_groups(source, as_unique(by))
     chosen.check_data(histories)
     windows = _windows(within, source)
     window = windows[0].length if windows else None
     source.record(run, model=chosen.name, **chosen.settings, within=window, by=list(groups))
-    is_large = histories.scored.sum() >= _LARGE
     notes = source.notes + ([] if histories.followed else [NO_FOLLOW_UP])
-    per_patient = histories.scored.sum() / len(histories) * histories.followed
-    most = max(_MOST_HELD_OUT, int(_ENOUGH_PATIENTS * per_patient) * (len(histories) >= _MANY))
-    parts = histories.hold_out(0.1 if is_large else 0.2, most, run.seed)
 
     def checking() -> HeldOut | None:
         with run.stage("Checking on held-out data"):
-            return validate_fit(chosen, *parts, window)
+            own = histories if is_fitted_once else learn_roles(recorded.histories, roles, split, [])
+            return validate_fit(chosen, own.training_part(split), own.held_part(split), window)
 
     def fitting() -> None:
         with run.stage("Fitting all the data"):
             chosen.fit(histories)
 
-    is_neural = not isinstance(chosen, ClassicalModel)
-    if is_neural and not is_large:
+    if is_neural and not is_fitted_once:
         check = job_map(operator.call, [checking, fitting])[0]
     elif (check := checking()) and is_neural:
         chosen = check.model
@@ -235,6 +238,13 @@ def fit(
     return result
 
 
+def _choose_split(histories: Histories, seed: int) -> Split:
+    events = histories.scored.sum()
+    per_patient = events / len(histories) * histories.followed
+    most = max(_MOST_HELD_OUT, int(_ENOUGH_PATIENTS * per_patient) * (len(histories) >= _MANY))
+    return histories.hold_out(0.1 if events >= _LARGE else 0.2, most, seed)
+
+
 def _windows(within: str | float | Sequence[str | float] | None, source: Source) -> list[Window]:
     histories, scale = source.histories, source.timescale
     lengths = [choose_window(value, histories, scale) for value in as_unique(within) or [None]]
@@ -245,7 +255,7 @@ def _windows(within: str | float | Sequence[str | float] | None, source: Source)
 
 def _check_risks(result: Fit, check: HeldOut) -> None:
     """Add the validation and its verdict, which the model remembers for its forecasts."""
-    source, known = result.source, check.model.encoding.types
+    source, known = result.source, [*check.model.encoding.types, ANY_EVENT]
     try:
         result.validation = validate_risks(
             check.model,

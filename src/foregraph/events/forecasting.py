@@ -10,11 +10,10 @@ import polars as pl
 
 from foregraph.arrays import Floats
 from foregraph.errors import InputError, check_range
-from foregraph.events.data.histories import Histories
+from foregraph.events.data.histories import ANY_EVENT, Histories
 from foregraph.events.data.reading import Reading, read_for_model
 from foregraph.events.data.source import NO_FOLLOW_UP, Source
 from foregraph.events.data.timescale import Moment
-from foregraph.events.evaluation.censoring import ANY_EVENT
 from foregraph.events.evaluation.coefficients import check_changeable, strata_notes
 from foregraph.events.evaluation.explanations import (
     ASSOCIATION,

@@ -9,7 +9,7 @@ import numpy as np
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
-from foregraph.events.data.histories import Histories
+from foregraph.events.data.histories import ANY_EVENT, Histories
 from foregraph.tables import covariates
 from foregraph.tables.covariates import CovariateEncoder, Values, is_numeric
 from foregraph.tables.spelling import unseen_labels
@@ -97,7 +97,7 @@ class Encoding(CovariateEncoder):
             terminal=[name for name in histories.terminal if name in types],
             terminal_columns=list(histories.terminal_columns),
             once=[name for name in histories.once if name in types],
-            outcomes=[name for name in histories.outcomes if name in types],
+            outcomes=[name for name in histories.outcomes if name in (*types, ANY_EVENT)],
             states=list(histories.states),
             static=list(histories.static),
             prefixes=list(histories.prefixes),

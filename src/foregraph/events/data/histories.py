@@ -12,7 +12,11 @@ from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import InputError
 from foregraph.tables.covariates import Values, is_numeric
 
+ANY_EVENT = "any event"
 _FEW_SEQUENCES = 10
+
+# What is held out: some sequences, or all that follows a time, which each may have its own of.
+Split = Bools | Floats | float
 
 
 def sort_keys(sequence: Ints, time: Floats) -> NDArray[np.complex128]:
@@ -110,7 +114,7 @@ class Histories:
         entry: when each sequence came under observation. Events up to then are history.
         scored_from: events up to this time are given, not predicted; at least `entry`.
         once: types that a sequence can have only once.
-        outcomes: types whose risks matter most to the user.
+        outcomes: types whose risks matter most to the user, or `ANY_EVENT`.
         states: types that are also covariates, which are 1 from the first such event.
         prefixes: of the types that gather several codes, each of which is a prefix and a star.
         coded: the records, where they hold more than the events do.
@@ -310,22 +314,32 @@ class Histories:
         later = replace(self, scored_from=np.maximum(self.scored_from, time))
         return later.select(self.end > later.scored_from)
 
-    def hold_out(self, share: float, most: int, seed: int) -> tuple[Self, Self]:
-        """Set aside a share of the events, and not many more than `most`.
+    def training_part(self, split: Split | None) -> Self:
+        """What a model may learn from. With no split, that is all."""
+        if split is None:
+            return self
+        held = np.asarray(split)
+        return self.select(~held) if held.dtype == bool else self.until(held)
+
+    def held_part(self, split: Split) -> Self:
+        held = np.asarray(split)
+        return self.select(held) if held.dtype == bool else self.after(held)
+
+    def hold_out(self, share: float, most: int, seed: int) -> Bools | Floats:
+        """The split that sets aside a share of the events, and not many more than `most`.
 
         Whole sequences are set aside or, where they are few, the last part of each.
         """
         share = min(share, most / max(self.scored.sum(), 1))
         if len(self) < _FEW_SEQUENCES:
-            cut = self.end - share * (self.end - self.scored_from)
-            return self.until(cut), self.after(cut)
+            return self.end - share * (self.end - self.scored_from)
         # A systematic sample in order of size, so that both parts have their busy sequences.
         rng = np.random.default_rng(seed)
         order = self.order_by_size(rng)
         count = max(1, round(share * len(self)))
         held = np.zeros(len(self), bool)
         held[order[((np.arange(count) + rng.random()) * len(self) / count).astype(int)]] = True
-        return self.select(~held), self.select(held)
+        return held
 
     def require_events(self, least: int, purpose: str) -> None:
         """Refuse histories with too few events during follow-up."""

@@ -28,27 +28,24 @@ def never_repeated(histories: Histories, expected: float = _EXPECTED_REPEATS) ->
     return found
 
 
-def with_once_only(
-    histories: Histories, once: Collection[str], recurrent: Collection[str] | None, notes: list[str]
-) -> Histories:
-    """Mark the types named `once`, and drop their repeats.
+def inferred_once(histories: Histories, named: Collection[str], notes: list[str]) -> list[str]:
+    """The types that are never repeated, but for those whose kind the user has `named`."""
+    if inferred := [name for name in never_repeated(histories) if name not in named]:
+        notes.append(
+            f"No sequence has {quoted(inferred)} twice, so whoever has had one "
+            "is taken to be no longer at risk of it. If one can recur, give --recurrent TYPE."
+        )
+    if doubtful := [n for n in never_repeated(histories, 0) if n not in {*named, *inferred}]:
+        notes.append(
+            f"No sequence has {quoted(doubtful)} twice, but too little "
+            "follow-up comes afterwards to tell why, so patients are left at risk of another. "
+            "If there can be none, give --once TYPE."
+        )
+    return inferred
 
-    Unless `recurrent` is None, types that are never repeated join them, but for those named in it.
-    """
-    if recurrent is not None:
-        named = {*once, *recurrent}
-        if inferred := [name for name in never_repeated(histories) if name not in named]:
-            notes.append(
-                f"No sequence has {quoted(inferred)} twice, so whoever has had one "
-                "is taken to be no longer at risk of it. If one can recur, give --recurrent TYPE."
-            )
-        once, named = [*once, *inferred], named.union(inferred)
-        if doubtful := [name for name in never_repeated(histories, 0) if name not in named]:
-            notes.append(
-                f"No sequence has {quoted(doubtful)} twice, but too little "
-                "follow-up comes afterwards to tell why, so patients are left at risk of another. "
-                "If there can be none, give --once TYPE."
-            )
+
+def with_once_only(histories: Histories, once: Collection[str], notes: list[str]) -> Histories:
+    """Mark some types as once-only, and drop their repeats."""
     events = histories.events
     is_repeat = np.isin(histories.types, list(once))[events.type] & ~histories.is_first_of_type
     if is_repeat.any():

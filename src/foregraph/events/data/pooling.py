@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from foregraph.arrays import Ints
+from foregraph.arrays import Bools, Ints
 from foregraph.errors import InputError
-from foregraph.events.data.histories import Histories, event_order, keep_rows
+from foregraph.events.data.histories import Events, Histories, event_order, keep_rows
 
 DEFAULT_TYPES = 100
 STAR = "*"
@@ -42,6 +42,7 @@ def choose_pools(
 
     Codes that begin with one of `roll_up` are gathered whatever their number, unless `kept`. Then
     the code or prefix in the fewest sequences moves up a level, until there are at `most` types.
+    A code that these histories never have takes no part.
     """
     for prefix in roll_up:
         if not any(code.startswith(prefix) for code in histories.types):
@@ -51,7 +52,7 @@ def choose_pools(
     free = {
         code: count
         for code, count in zip(histories.types, sequences, strict=True)
-        if code not in kept and not code.startswith(tuple(roll_up))
+        if count and code not in kept and not code.startswith(tuple(roll_up))
     }
     # A few words among many numbered codes are what users ask about.
     if len(words := [code for code in free if not is_code(code)]) <= most // 4:
@@ -83,6 +84,8 @@ def choose_pools(
 
 def with_pools(histories: Histories, types: Collection[str], prefixes: Sequence[str]) -> Histories:
     """Give events their pooled types. `records` keeps each one's own code."""
+    if not (prefixes and histories.types):
+        return histories
     own, known = set(types), set(prefixes)
     names, code = np.unique([pool_of(c, own, known) for c in histories.types], return_inverse=True)
     events = replace(histories.events, type=code[histories.events.type])
@@ -97,15 +100,20 @@ def with_pools(histories: Histories, types: Collection[str], prefixes: Sequence[
     )
 
 
-def without_repeats(histories: Histories, rows: int) -> tuple[Histories, Ints]:
-    """Keep one event of a type at one time, unless their marks differ.
-
-    Also returns, for each of the table's rows, the row that stands for it.
-    """
-    events = histories.events
+def _is_new(events: Events) -> Bools:
     is_new = np.ones(len(events.time), bool)
     columns = events.sequence, events.time, events.type, *events.marks.T
     is_new[1:] = np.any([column[1:] != column[:-1] for column in columns], 0)
-    standing, in_table = np.arange(rows), events.row >= 0
+    return is_new
+
+
+def without_repeats(histories: Histories) -> Histories:
+    """Keep one event of a type at one time, unless their marks differ."""
+    return replace(histories, events=keep_rows(histories.events, _is_new(histories.events)))
+
+
+def standing_rows(events: Events, rows: int) -> Ints:
+    """For each of a table's rows, the one that stands for it once the repeats have gone."""
+    standing, in_table, is_new = np.arange(rows), events.row >= 0, _is_new(events)
     standing[events.row[in_table]] = events.row[is_new][np.cumsum(is_new) - 1][in_table]
-    return replace(histories, events=keep_rows(events, is_new)), standing
+    return standing

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from foregraph.arguments import as_list, as_unique
+from foregraph.arrays import Ints
 from foregraph.errors import InputError, check_choice, check_range
 from foregraph.events.data.assembling import assemble
 from foregraph.events.data.columns import covariate_values, event_types, start_stop_types
@@ -17,17 +18,17 @@ from foregraph.events.data.encoding import MOST_TYPES, Encoding, outlier_notes
 from foregraph.events.data.follow_up import EventTables
 from foregraph.events.data.histories import CovariateValues, Histories
 from foregraph.events.data.meds import Meds, is_meds, meds_options
-from foregraph.events.data.pooling import DEFAULT_TYPES
-from foregraph.events.data.roles import Roles, having_had, with_roles
+from foregraph.events.data.pooling import DEFAULT_TYPES, STAR, standing_rows, without_repeats
+from foregraph.events.data.roles import Roles, having_had, with_fitted_roles, with_learnt_roles
 from foregraph.events.data.source import Source
 from foregraph.events.data.terminals import (
-    check_one_terminal_each,
+    check_terminals,
+    inferred_terminals,
+    refuse_censoring_words,
     unseen_deaths,
-    with_inferred_terminals,
 )
 from foregraph.events.data.timescale import Moment, Timescale
 from foregraph.files import is_path
-from foregraph.run import log
 from foregraph.tables.covariates import checked_reference
 from foregraph.tables.durations import unit_days
 from foregraph.tables.options import TableOptions
@@ -94,10 +95,12 @@ def read_histories(
         subjects: `sequence,end[,start]` and fixed covariates, with a row for every sequence.
         reading: see `Modelling`.
     """
-    return read_source(events, subjects, None, **reading).histories
+    source = with_learnt_roles(*read_recorded(events, subjects, None, **reading))
+    source.warn()
+    return source.histories
 
 
-def read_source(
+def read_recorded(
     events: TableSource,
     subjects: TableSource | None,
     fold_column: str | None,
@@ -112,8 +115,11 @@ def read_source(
     roll_up: Sequence[str] = (),
     max_types: int = DEFAULT_TYPES,
     **reading: Unpack[Reading],
-) -> Source:
-    """Data to fit a model to. A column of folds is read as one more covariate."""
+) -> tuple[Source, Roles]:
+    """Data to fit a model to, of which nothing has been learnt yet, and what the user has named.
+
+    A column of folds is read as one more covariate.
+    """
     for name in reading:
         check_choice("A keyword", name, list(Modelling.__annotations__))
     covariates = as_unique([*as_list(covariates), *as_list(fold_column or None)])
@@ -133,7 +139,9 @@ def read_source(
     source = _read(events, subjects, roles, None, fold_column, **reading)
     values = {name: own.value for name, own in source.histories.covariates.items()}
     histories = replace(source.histories, reference=checked_reference(reference, values))
-    return replace(source, histories=histories)
+    return replace(
+        source, histories=histories, notes=source.notes + outlier_notes(histories)
+    ), roles
 
 
 def read_for_model(
@@ -143,7 +151,9 @@ def read_for_model(
     for name in reading:
         check_choice("A keyword", name, list(Reading.__annotations__))
     roles = Roles(list(fitted.levels), fitted.terminal, [term.covariate for term in fitted.marks])
-    return _read(events, subjects, roles, fitted, None, **reading)
+    source = with_fitted_roles(_read(events, subjects, roles, fitted, None, **reading), fitted)
+    source.warn()
+    return source
 
 
 def _read(
@@ -193,14 +203,17 @@ def _read(
         terminal = [*terminal, *unseen_deaths(kinds, known)]
     histories = assemble(tables, spans, kinds, terminal, marks, meds.values if meds else None)
     if not fitted:
-        histories = with_inferred_terminals(histories, terminal)
+        check_terminals(histories, terminal)
+        refuse_censoring_words(inferred_terminals(histories))
     notes += lookalike_notes(histories.ids, "sequence") + lookalike_notes(histories.types, "type")
-    histories, standing_row = with_roles(histories, table, roles, fitted, notes)
-    check_one_terminal_each(histories)
+    standing_row = standing_rows(histories.events, len(table))
+    notes += _repeat_notes(table, standing_row)
+    histories = without_repeats(histories)
     unlisted = [
         n for n in covariates if n not in table and not (subject_table and n in subject_table)
     ]
-    states = tuple(fitted.states if fitted else [n for n in unlisted if n in histories.types])
+    of_types = [name for name in unlisted if name in histories.types or name.endswith(STAR)]
+    states = tuple(fitted.states if fitted else of_types)
     static = meds.covariates(tables, histories.entry, fitted, notes) if meds else {}
     static = {n: own for n, own in static.items() if n in unlisted or n not in covariates}
     found = {
@@ -221,14 +234,19 @@ def _read(
         terminal_columns=columns,
     )
     checksums = table.checksums | (subject_table.checksums if subject_table else {})
-    notes = list(
-        dict.fromkeys(
-            notes + (fitted.check_new_data(histories) if fitted else outlier_notes(histories))
-        )
-    )
-    for note in notes:
-        log.warning(note)
+    notes = as_unique(notes)
     return Source(histories, table, subject_table, tables.scale, checksums, standing_row, notes)
+
+
+def _repeat_notes(table: Table, standing: Ints) -> list[str]:
+    if not len(repeats := np.flatnonzero(standing != np.arange(len(table)))):
+        return []
+    first = table.rows.gather([repeats[0], standing[repeats[0]]]).sort()
+    return [
+        f"{table.name}: rows {first[0]} and {first[1]} have the same sequence, time and type. "
+        f"Such repeats count once, which leaves out {len(repeats):,}. If they are separate "
+        "events, give them different times."
+    ]
 
 
 def _timescale(table: Table, column: str, unit: str | None, fitted: Encoding | None) -> Timescale:

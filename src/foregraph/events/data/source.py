@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from foregraph.arrays import Ints
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.timescale import Timescale
-from foregraph.run import RunRecord
+from foregraph.run import RunRecord, log
 from foregraph.tables.table import Table
 from foregraph.wording import counted
 
@@ -27,6 +27,10 @@ class Source:
     checksums: dict[str, str]
     standing_row: Ints  # for each row of the table, itself or the one that it repeats
     notes: list[str] = field(default_factory=list)  # what the user should hear of the tables
+
+    def warn(self) -> None:
+        for note in self.notes:
+            log.warning(note)
 
     def record(self, run: RunRecord, **settings: object) -> None:
         """Note a run's inputs and settings."""

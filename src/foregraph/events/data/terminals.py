@@ -1,14 +1,13 @@
 """Terminal events: finding those that were not named, and checking that each comes once."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from foregraph.arrays import Bools
 from foregraph.errors import InputError
 from foregraph.events.data.histories import Histories
-from foregraph.run import log
 
 _LEAST_TO_INFER_TERMINAL = 5
 _DEATH = ("death", "dead", "died", "deceased", "meds_death")
@@ -25,10 +24,29 @@ def unseen_deaths(kinds: pl.Series, known: list[str]) -> list[str]:
     return [name for name in labels if name.casefold() in _DEATH and name not in known]
 
 
-def with_inferred_terminals(histories: Histories, asked: list[str]) -> Histories:
-    """Find terminal types that were not named, or the model would give the dead more events."""
-    events, found = histories.events, list(histories.terminal)
-    for name in set(asked) - set(found):
+def _is_followed(histories: Histories) -> Bools:
+    """Which events have a later one in their sequence."""
+    events = histories.events
+    return events.time < events.time[np.cumsum(np.bincount(events.sequence)) - 1][events.sequence]
+
+
+def inferred_terminals(histories: Histories) -> list[str]:
+    """Terminal types that were not named, without which the model would give the dead events."""
+    events, count = histories.events, len(histories.types)
+    is_last = np.bincount(events.type, _is_followed(histories), count) == 0
+    at_ends = np.bincount(events.type, events.time < histories.end[events.sequence], count) == 0
+    is_common = np.bincount(events.type, None, count) >= _LEAST_TO_INFER_TERMINAL
+    closes = at_ends & is_common & histories.followed
+    return [
+        name
+        for name, last, closing in zip(histories.types, is_last, closes, strict=True)
+        if last and (closing or name.casefold() in _DEATH) and name not in histories.terminal
+    ]
+
+
+def check_terminals(histories: Histories, asked: list[str]) -> None:
+    """Refuse a named type that is absent, and an event after a death that was not named."""
+    for name in set(asked) - set(histories.terminal):
         raise InputError(
             f"No event has the terminal type {name!r}, and no column of that name marks one. "
             + (
@@ -37,35 +55,27 @@ def with_inferred_terminals(histories: Histories, asked: list[str]) -> Histories
                 else f"The types are {', '.join(histories.types[:20])}."
             )
         )
-    last = events.time[np.cumsum(np.bincount(events.sequence)) - 1][events.sequence]
-    followed_by_more = np.bincount(events.type, events.time < last, len(histories.types)) > 0
-    for code in np.flatnonzero(followed_by_more):
-        name = histories.types[code]
-        if name.casefold() not in _DEATH:
-            continue
-        own = events.type == code
+    sequence, is_followed = histories.events.sequence, _is_followed(histories)
+    for name in [name for name in histories.types if name.casefold() in _DEATH]:
+        own = histories.rows_of(name)
         # Deaths recur in a town's history, and in a patient's they do not.
-        if own.sum() < 1.5 * len(np.unique(events.sequence[own])):
-            sequence = events.sequence[own & (events.time < last)][0]
+        if is_followed[own].any() and len(own) < 1.5 * len(np.unique(sequence[own])):
             raise InputError(
-                f"Sequence {histories.ids[sequence]} has an event after its {name!r}. Correct one "
-                "or the other, or rename that type if it does not end a history."
+                f"Sequence {histories.ids[sequence[own][is_followed[own]][0]]} has an event after "
+                f"its {name!r}. Correct one or the other, or rename that type if it does not end "
+                "a history."
             )
-    for code in np.flatnonzero(~followed_by_more):
-        name, own = histories.types[code], events.type == code
-        at_ends = (events.time[own] == histories.end[events.sequence[own]]).all()
-        closes = histories.followed and at_ends and own.sum() >= _LEAST_TO_INFER_TERMINAL
-        words = re.sub(r"[\W_]+", " ", name.casefold())
-        if name not in found and closes and _MAY_BE_CENSORING.fullmatch(words):
+
+
+def refuse_censoring_words(unnamed: list[str]) -> None:
+    """Of types that end follow-up, and that the user has not named terminal."""
+    for name in unnamed:
+        if _MAY_BE_CENSORING.fullmatch(re.sub(r"[\W_]+", " ", name.casefold())):
             raise InputError(
-                f"Follow-up always ends at {name!r}. If that is censoring, write 0 for it in "
-                "start-stop rows, or delete its rows from a table of events. If it is an outcome "
+                f"Follow-up always ends at {name!r}. If that is censoring, write 0 for it in a "
+                "status column, or delete its rows from a table of events. If it is an outcome "
                 f"that competes with the others, give --terminal {name!r}."
             )
-        if name not in found and (closes or name.casefold() in _DEATH):
-            log.warning(f"Nothing ever follows {name!r}, so that type is taken as terminal.")
-            found.append(name)
-    return replace(histories, terminal=tuple(found)).until_terminal()
 
 
 def check_one_terminal_each(histories: Histories) -> None:

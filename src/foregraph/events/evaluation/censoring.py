@@ -8,10 +8,9 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from foregraph.arrays import Bools, Floats, Ints
-from foregraph.events.data.histories import Histories, sort_keys
+from foregraph.events.data.histories import ANY_EVENT, Histories, sort_keys
 from foregraph.learn.coefficients import CONFIDENCE
 
-ANY_EVENT = "any event"
 CENSORED, CASE, COMPETING = 0, 1, 2
 _NORMAL = float(ndtri((1 + CONFIDENCE) / 2))
 ROUNDING = 1e-9  # follow-up that ends with the window has covered it, however it rounds

@@ -7,9 +7,9 @@ import polars as pl
 
 from foregraph.arrays import Bools, Floats
 from foregraph.events.data.groups import Groups
-from foregraph.events.data.histories import Histories
+from foregraph.events.data.histories import ANY_EVENT, Histories
 from foregraph.events.data.timescale import Timescale
-from foregraph.events.evaluation.censoring import ANY_EVENT, Estimate
+from foregraph.events.evaluation.censoring import Estimate
 from foregraph.events.models.classical.estimation import by_sequence
 
 MEAN_CUMULATIVE_FILE = "mean_cumulative.csv"

@@ -8,10 +8,10 @@ import numpy as np
 from foregraph.arguments import as_unique
 from foregraph.errors import InputError
 from foregraph.events.data.encoding import Encoding
-from foregraph.events.data.histories import Histories
-from foregraph.events.data.pooling import is_code
+from foregraph.events.data.histories import ANY_EVENT, Histories
+from foregraph.events.data.pooling import STAR, is_code
 from foregraph.events.data.timescale import Moment, Timescale
-from foregraph.events.evaluation.censoring import ANY_EVENT, under_observation
+from foregraph.events.evaluation.censoring import under_observation
 from foregraph.events.process.incidence import Origins
 from foregraph.wording import quoted
 
@@ -47,6 +47,10 @@ def read_windows(
 def checked_outcomes(names: str | Sequence[str] | None, types: Sequence[str]) -> list[str]:
     outcomes = [str(name) for name in as_unique(names)]
     for name in set(outcomes) - {ANY_EVENT, *types}:
+        if name.endswith(STAR) or any(name.startswith(n[:-1]) for n in types if n.endswith(STAR)):
+            raise InputError(
+                f"The model has no risk of {name} alone. Fit it again, with --outcome {name!r}."
+            )
         raise InputError(
             f"--outcome {name} is none of the model's types, which are "
             f"{quoted(types, most=20)}. It may also be {ANY_EVENT!r}."

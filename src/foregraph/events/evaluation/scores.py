@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.errors import FitError, InputError
-from foregraph.events.data.histories import Histories
+from foregraph.events.data.histories import ANY_EVENT, Histories
 from foregraph.events.data.timescale import Timescale
-from foregraph.events.evaluation.censoring import ANY_EVENT
 from foregraph.events.evaluation.diagnostics import MOST_WINDOWS, Windows, calibration
 from foregraph.events.models.base import EventModel
 from foregraph.events.process.incidence import Asked, Origins
@@ -26,6 +27,7 @@ _COPIES = 32  # of each window; their noise adds little to a mean over many wind
 class Risks:
     """Predicted risks beside the outcomes, in the columns of `Windows`."""
 
+    types: tuple[str, ...]
     risk: Floats
     happened: Bools
     weight: Floats
@@ -40,6 +42,13 @@ class Risks:
         """For each outcome; 0 for one that nobody is at risk of."""
         means: Floats = (self.weight * values).sum(0) / np.maximum(self.weight.sum(0), 1e-300)
         return means
+
+    def arrays_for(self, types: Sequence[str]) -> list[NDArray[Any]]:
+        """Its arrays, with a column for each of some types. One that it lacks has no weight."""
+        number = {name: column for column, name in enumerate(self.types, 1)}
+        columns = [0, *(number.get(name, -1) for name in types)]
+        wide = self.risk, self.happened, self.weight
+        return [*(np.pad(x, [(0, 0), (0, 1)])[:, columns] for x in wide), self.sequence, self.time]
 
 
 @dataclass(frozen=True)
@@ -98,12 +107,17 @@ def _risks(model: EventModel, tested: Histories, windows: Windows, length: float
             "It may have too many covariates for its rarer types."
         )
         risk[:, 0], risk[:, 1:] = risk_of_any(model, Paths.at(model, *origins), length), np.nan
-    return Risks(risk, windows.happened, windows.weight, windows.sequence, windows.time)
+    return Risks(
+        tested.types, risk, windows.happened, windows.weight, windows.sequence, windows.time
+    )
 
 
 def pooled_risks(fold_scores: Sequence[FoldScore], name: str) -> Risks | None:
-    found = [vars(v.risks).values() for v in fold_scores if v.risks and v.name == name]
-    return Risks(*map(np.concatenate, zip(*found, strict=True))) if found else None
+    """Over all the folds, each of which may have pooled its rare codes differently."""
+    folds = [v.risks for v in fold_scores if v.risks and v.name == name]
+    types = tuple(sorted({kind for risks in folds for kind in risks.types}))
+    arrays = zip(*(risks.arrays_for(types) for risks in folds), strict=True)
+    return Risks(types, *map(np.concatenate, arrays)) if folds else None
 
 
 def score_table(fold_scores: Sequence[FoldScore], scale: Timescale) -> pl.DataFrame:
@@ -137,7 +151,7 @@ def for_reading(summary_scores: pl.DataFrame, types: Sequence[str]) -> pl.DataFr
     )
 
 
-def brier_table(fold_scores: Sequence[FoldScore], types: Sequence[str]) -> pl.DataFrame | None:
+def brier_table(fold_scores: Sequence[FoldScore]) -> pl.DataFrame | None:
     """Each model's Brier score for each outcome, beside the share of windows that had it."""
     names = dict.fromkeys(fold_score.name for fold_score in fold_scores)
     found = {name: risks for name in names if (risks := pooled_risks(fold_scores, name))}
@@ -146,21 +160,21 @@ def brier_table(fold_scores: Sequence[FoldScore], types: Sequence[str]) -> pl.Da
     some = next(iter(found.values()))
     observed = some.mean(some.happened)
     columns = {name: risks.brier for name, risks in found.items()}
-    outcomes = {"outcome": [ANY_EVENT, *types], "observed_risk": observed}
+    outcomes = {"outcome": [ANY_EVENT, *some.types], "observed_risk": observed}
     return pl.DataFrame(outcomes | columns).fill_nan(None)
 
 
-def calibration_table(risks: Risks, types: Sequence[str]) -> pl.DataFrame:
+def calibration_table(risks: Risks) -> pl.DataFrame:
     """Predicted and observed risk by groups, for any event and the three commonest types."""
     commonest = np.argsort(-risks.happened[:, 1:].sum(0), kind="stable")[:3] + 1
-    names = [ANY_EVENT, *types]
+    names = [ANY_EVENT, *risks.types]
     return pl.concat(
         pl.DataFrame(
             calibration(risks.risk[:, k], risks.happened[:, k], risks.weight[:, k]),
             ["predicted", "observed", "error"],
             orient="row",
         ).with_columns(outcome=pl.lit(names[k]))
-        for k in ([0, *commonest] if len(types) > 1 and not np.isnan(risks.risk).any() else [0])
+        for k in ([0, *commonest] if len(names) > 2 and not np.isnan(risks.risk).any() else [0])
     )
 
 
@@ -178,7 +192,8 @@ def choose_window(
                 "Use a shorter --within."
             )
         return window
-    matters = np.isin(histories.types, histories.outcomes or histories.terminal or histories.types)
+    named = histories.outcomes or histories.terminal or [ANY_EVENT]
+    matters = np.isin(histories.types, named) | (ANY_EVENT in named)
     visits = np.unique(histories.visit[histories.scored & matters[histories.events.type]])
     usual_gap = histories.exposure / max(len(visits), 1)
     follow_up = np.median((histories.end - histories.entry)[histories.end > histories.entry])

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from foregraph.events.data.encoding import Encoding
+from foregraph.events.data.histories import ANY_EVENT
 from foregraph.events.data.source import Source
 from foregraph.events.evaluation.coefficients import coefficient_table, drift_table
 from foregraph.events.evaluation.earlier_events import earlier_event_ratios
@@ -95,9 +96,7 @@ def _held_out(check: HeldOut, table: pl.DataFrame, source: Source, plots: bool) 
         "summary_scores": for_reading(table, types),
         "rescaling": plots and charts.rescaling_chart(check.rescaling),
         "window": source.timescale.length(check.window) if check.window else None,
-        "calibration": plots
-        and risks
-        and charts.calibration_chart(calibration_table(risks, types)),
+        "calibration": plots and risks and charts.calibration_chart(calibration_table(risks)),
     }
 
 
@@ -125,6 +124,9 @@ def fit_report(
     notes: list[str],
 ) -> str:
     outcomes = default_outcomes(model.encoding, source.histories)[:_OUTCOMES_DRAWN]
+    types = [name for name in outcomes if name != ANY_EVENT] or model.encoding.types[
+        :_OUTCOMES_DRAWN
+    ]
     effects = [] if covariate_effects is None else covariate_effects.partition_by("outcome")
     drift = drift_table(model)
     return page(
@@ -137,13 +139,13 @@ def fit_report(
         unchecked=_why_unchecked(check, source),
         notes=notes,
         association=ASSOCIATION,
-        **_coefficients(model, outcomes),
+        **_coefficients(model, types),
         drift=None if drift is None else drift.head(_MOST_ROWS),
         covariate_effects=[
             (f"{own['outcome'][0]} within {window} of entry", risk_charts.effects_chart(own))
             for own in effects[:_OUTCOMES_DRAWN]
         ],
-        event_effects=_event_effects(model, source, outcomes),
+        event_effects=_event_effects(model, source, types),
         cumulative=cumulative_charts(source, mean_cumulative),
         checks=sections(validation) if validation else [],
         check=check,

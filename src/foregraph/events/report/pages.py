@@ -117,8 +117,8 @@ def comparison_report(
         figures=[charts.score_chart(summary_scores, folds, name) for name in measures],
         first=first,
         window=source.timescale.length(window) if window else None,
-        calibration=risks and charts.calibration_chart(calibration_table(risks, types)),
-        brier=_commonest_outcomes(brier_table(fold_scores, types)),
+        calibration=risks and charts.calibration_chart(calibration_table(risks)),
+        brier=_commonest_outcomes(brier_table(fold_scores)),
     )
 
 

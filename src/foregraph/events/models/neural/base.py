@@ -155,7 +155,8 @@ class NeuralModel(EventModel):
 
     def validation_part(self, histories: Histories) -> Histories:
         """What the network is evaluated on and not trained on."""
-        return histories.hold_out(_VALIDATION_SHARE, _MOST_VALIDATION_EVENTS, self.seed)[1]
+        split = histories.hold_out(_VALIDATION_SHARE, _MOST_VALIDATION_EVENTS, self.seed)
+        return histories.held_part(split)
 
     def _batches(self, histories: Histories, held: Histories) -> Batches:
         steps, held_from = self.steps(histories), np.full(len(histories), np.inf)
