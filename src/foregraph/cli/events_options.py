@@ -14,7 +14,8 @@ EventsFile = Annotated[
     Path,
     typer.Argument(
         metavar="EVENTS",
-        help="sequence,time and perhaps type; or sequence,start,stop,event; or EasyTPP's JSON.",
+        help="sequence,time and perhaps type; or sequence,start,stop,event; or a row a patient, "
+        "with time,status; or MEDS, or EasyTPP's JSON.",
     ),
 ]
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL_DIR", help="The results of a fit.")]

@@ -167,6 +167,7 @@ def forecast(
     """Forecast each sequence from the end of its follow-up, or from `as_of` if that is earlier.
 
     Args:
+        events: as in the fit. New patients need only `sequence` and the covariates.
         within: a window or several, such as "90d", or a number in the unit of the table's times.
         outcomes: types, or "any event", that get curves and drivers. By default, those of the fit.
         what_if: values for covariates from now on, such as {"arm": "drug"}, or several such sets.
@@ -184,7 +185,7 @@ def forecast(
     if changes and not encoding.followed:
         raise InputError(NO_FOLLOW_UP)
     with run.stage("Reading the histories"):
-        source = read_for_model(encoding, events, subjects, **reading)
+        source = read_for_model(encoding, events, subjects, True, **reading)
     source.record(run, model=fitted.name, within=within, as_of=as_of, paths=paths)
     run.settings |= {"outcomes": named, "what_if": changes, "explain": explain}
     if encoding.followed and not source.histories.followed:

@@ -28,7 +28,6 @@ MOST_EVENTS = 5_000_000
 MOST_IN_ONE_SEQUENCE = 200_000
 MOST_SEQUENCES = 1_000_000
 MOST_CELLS = 20_000_000  # sequences × types
-_NO_EVENTS = {"sequence": pl.String, "time": pl.String}
 
 
 @dataclass(kw_only=True, repr=False)
@@ -85,10 +84,9 @@ def simulate(
             needed = f"the covariates {', '.join(levels)}" if levels else "--end"
             raise InputError(f"Give {needed}, or a --subjects table: sequence,end and covariates.")
         subjects = pl.DataFrame({"sequence": range(1, sequences + 1)})
-    blank = pl.DataFrame(schema=_NO_EVENTS | {m.covariate: pl.String for m in encoding.marks})
     # Deaths are to be drawn, so any that the subjects table records are not read.
     alive = replace(encoding, terminal=[], terminal_columns=[])
-    source = read_for_model(alive, blank, subjects, **reading)
+    source = read_for_model(alive, None, subjects, **reading)
     with run.stage("Simulating"):
         histories = _draw(chosen, source.histories, np.random.default_rng(seed))
     source = replace(source, histories=histories)

@@ -362,10 +362,12 @@ def test_a_misspelt_keyword_is_named_beside_the_right_ones(table):
         events.score(events.Poisson().with_parameters(rate=1), rows, covariates=["age"])
 
 
-def test_a_status_coded_1_and_2_is_also_seen_to_mark_censoring():
+def test_a_status_coded_1_and_2_is_not_guessed_at():
     table = pl.DataFrame({"sequence": range(6), "time": range(1, 7), "status": [1, 2, 2, 1, 2, 2]})
-    with pytest.raises(InputError, match="seems to mark censoring"):
+    with pytest.raises(InputError, match="status holds only 1 and 2"):
         read(table)
+    with pytest.raises(InputError, match="seems to mark censoring"):
+        read(table, end=6)
 
 
 def test_a_last_subject_that_the_events_name_is_no_footnote(table, tmp_path):

@@ -96,3 +96,59 @@ def test_an_impossible_age_is_named_and_not_extrapolated(fitted, clinic, read_cl
     assert "age = 660 in sequence P0002 lies far outside" in caplog.text
     read_clinic(clinic[0], clinic[1].with_columns(clinic[1]["age"].clone().scatter(2, 660)))
     assert "age = 660 in sequence P0003 lies far from the rest" in caplog.text
+
+
+def test_a_prefix_gets_advice_that_fits(table, caplog):
+    rows = table("sequence,time,type", ("a", 1, "I21.0"), ("b", 1, "I21.9"), ("b", 2, "J45"))
+    with pytest.raises(InputError, match=r"give --outcome 'I21\*'"):
+        events.read_histories(rows, end=3, outcomes="I21")
+    pooled = events.Poisson().fit(events.read_histories(rows, end=3, outcomes="I21*", once="I21*"))
+    assert [record.message for record in caplog.records] == ["Rolled up: 2 codes as I21*."]
+    for name in "J*", "I21.0":
+        with pytest.raises(InputError, match="Fit it again, with --outcome"):
+            events.forecast(pooled, rows, end=3, within=1, outcomes=name)
+
+
+@pytest.fixture(scope="module")
+def coded():
+    """Rare codes, a once-only type and a terminal one, none of which is named."""
+    rng, patients = np.random.default_rng(0), range(60)
+    rows = [(i, rng.uniform(0, 9), f"C.{rng.geometric(0.3)}") for i in patients for _ in range(4)]
+    rows += [(i, t, kind) for i in patients for t, kind in ((1.0, "onset"), (10.0, "transfer"))]
+    return pl.DataFrame(rows, ["sequence", "time", "type"], orient="row")
+
+
+def contrary(rows, is_held):
+    """Onsets recur, transfers are followed by more, and a rare code is common."""
+    kinds = pl.Series(["onset", "transfer", "C.99"] * len(rows))[: len(rows)]
+    return rows.with_columns(type=pl.when(is_held).then(kinds).otherwise("type"))
+
+
+def test_held_out_patients_do_not_choose_the_types_of_the_checked_model(coded):
+    asked = {"end": 10, "model": "poisson", "max_types": 10, "within": 2, "outcomes": "any event"}
+    first = events.fit(coded, **asked)
+    held = pl.col("sequence").cast(str).is_in(first.check.held.ids.tolist())
+    second = events.fit(contrary(coded, held), **asked)
+    assert first.check.model.encoding == second.check.model.encoding
+    assert first.check.model.coefficients == second.check.model.coefficients
+    assert (first.model.encoding.once, first.model.encoding.terminal) == (["onset"], ["transfer"])
+    assert (second.model.encoding.once, second.model.encoding.terminal) == ([], [])
+    assert "C.99" in set(second.model.encoding.types) - set(second.check.model.encoding.types)
+    assert first.validation.scores["outcome"].unique().to_list() == ["any event"]
+
+
+def test_each_fold_and_each_past_has_its_own_pools(coded):
+    asked = {"end": 10, "models": ["poisson"], "max_types": 8, "within": 2}
+    changed = contrary(coded, pl.col("time") > 6)
+    past, same = (events.compare(rows, split_at=6, **asked) for rows in (coded, changed))
+    assert set(same.brier["outcome"]) == set(past.brier["outcome"])
+    folds = events.compare(contrary(coded, pl.col("sequence") < 12), folds=3, **asked)
+    own = [score.risks for score in folds.fold_scores if score.risks]
+    assert len({risks.types for risks in own}) > 1
+    for name, observed in folds.brier["outcome", "observed_risk"][1:].rows():
+        columns = [(r, 1 + r.types.index(name)) for r in own if name in r.types]
+        happened, weight = (
+            np.concatenate([getattr(r, part)[:, k] for r, k in columns])
+            for part in ("happened", "weight")
+        )
+        assert observed == pytest.approx(happened @ weight / max(weight.sum(), 1e-9))

@@ -34,10 +34,10 @@ def assemble(
     ends = found["type"].is_in(terminal).to_numpy()
     death = np.full(count, np.inf)
     np.minimum.at(death, sequence[ends], time[ends])
-    what = "a row" if tables.is_start_stop else "an event"
+    what = "a row" if tables.layout.status else "an event"
     problem = f"has {what} after its terminal event, at {{}}. Correct one or the other."
     tables.reject(
-        tables.time > death[tables.sequence], tables.column, problem, death[tables.sequence]
+        tables.time > death[tables.sequence], tables.layout.time, problem, death[tables.sequence]
     )
     observed, coded = spans.stop > spans.start, None
     if numbers is not None:

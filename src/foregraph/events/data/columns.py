@@ -45,23 +45,23 @@ def event_types(table: Table) -> pl.Series:
     return kinds
 
 
-def start_stop_types(table: Table, known: list[str]) -> pl.Series:
-    """The type of the event that ends each row of a start-stop table, or null.
+def status_types(table: Table, column: str, known: list[str]) -> pl.Series:
+    """The type of the event that ends each row of a start-stop or survival table, or null.
 
     `known` are a fitted model's types, which a few rows alone might not reveal to be names.
     """
-    words = _words(table, "event")
+    words = _words(table, column)
     are_names = "type" not in table and bool(known) and "event" not in known
     # Nobody writes 0 and N for the same answer, so N beside 0 is a name.
     is_mixed = "0" in words and words.is_in(["n", "f"]).any()
     are_flags = words.drop_nulls().is_in(_YES + _NO).all() and not (are_names or is_mixed)
     # Among names, an empty cell is no event, and F or N may be a type.
-    unknown = like_gaps(table, "event", known) | (words.is_null() & (are_flags and "0" in words))
+    unknown = like_gaps(table, column, known) | (words.is_null() & (are_flags and "0" in words))
     problem = "say whether an event ends this row: 1 or 0, or its type. Rename a type called NA."
-    table.reject(unknown, "event", problem)
+    table.reject(unknown, column, problem)
     if set(words.unique()) == {"1", "2"} and not are_names:
         raise InputError(
-            f"{table.name}: the column event holds only 1 and 2, which could be two types, or "
+            f"{table.name}: the column {column} holds only 1 and 2, which could be two types, or "
             "censoring and an event. Write 0 for censoring, and names for types."
         )
     happened = ~words.fill_null("0").is_in(_NO if are_flags else ["0", *_CENSORING])
@@ -71,7 +71,7 @@ def start_stop_types(table: Table, known: list[str]) -> pl.Series:
     elif are_flags:
         kinds = pl.repeat("event", len(table), eager=True)
     else:
-        kinds = table.frame["event"]
+        kinds = table.frame[column]
     return kinds.set(~happened, None)
 
 

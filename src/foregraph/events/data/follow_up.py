@@ -1,4 +1,4 @@
-"""When each sequence was observed, from a subjects table, start-stop rows or the events alone."""
+"""When each sequence was observed, by its subjects table, its rows' status or its events."""
 
 import numpy as np
 import polars as pl
@@ -7,6 +7,7 @@ from foregraph.arrays import Bools, Floats
 from foregraph.errors import InputError
 from foregraph.events.data.columns import as_flags
 from foregraph.events.data.histories import Spans
+from foregraph.events.data.layouts import Layout, status_columns
 from foregraph.events.data.timescale import Moment, Timescale
 from foregraph.tables.table import Table
 
@@ -16,8 +17,10 @@ _TOTALS = ["total", "totals", "grand total", "sum", "mean", "average"]
 class EventTables:
     """An events table and its subjects. Sequences are numbered in the order of their ids."""
 
-    def __init__(self, table: Table, subjects: Table | None, scale: Timescale, column: str) -> None:
-        self.table, self.subjects, self.scale, self.column = table, subjects, scale, column
+    def __init__(
+        self, table: Table, subjects: Table | None, scale: Timescale, layout: Layout
+    ) -> None:
+        self.table, self.subjects, self.scale, self.layout = table, subjects, scale, layout
         own = table.text("sequence")
         listed = subjects.text("sequence") if subjects else own
         if subjects:
@@ -33,10 +36,21 @@ class EventTables:
         self.ids = ids.to_numpy().astype(object)
         self.sequence = ids.search_sorted(own).to_numpy().astype(int)
         self.subject = ids.search_sorted(listed).to_numpy().astype(int)
-        self.time = scale.read(table, column)
-        self.is_start_stop, self.followed = column == "stop", True
-        # When the values in each row take effect.
-        self.since = scale.read(table, "start") if self.is_start_stop else self.time
+        self.time, self.followed = scale.read(table, layout.time), True
+        self.since = self.time  # when the values in each row take effect
+        if layout.status and "start" in table:
+            self.since = scale.read(table, "start")
+        elif layout.status:
+            self.since = self._from_zero(self.time, table.name)
+
+    def _from_zero(self, end: Floats, where: str) -> Floats:
+        """The starts of follow-up, where none is given."""
+        if self.scale.calendar or _far_from_zero(self.time, end):
+            raise InputError(
+                "The times are dates, or all lie far from 0, so follow-up cannot start at 0. "
+                f"Give each sequence's entry in a column named start of {where}."
+            )
+        return np.zeros(len(end))
 
     def reject(self, bad: Bools, column: str, problem: str, limit: Floats | None = None) -> None:
         """Fail at the first bad row, naming its sequence; {} stands for the row's `limit`."""
@@ -62,21 +76,20 @@ class EventTables:
         Fewer such rows than `least` are put down to chance.
         """
         is_last = self.time == self._extreme(self.time, np.fmax)[self.sequence]
-        for column in self.table.frame.columns:
-            if column.casefold() in ("event", "status") and column not in named:
-                happened, codes = as_flags(self.table, column), self.table.frame[column]
-                if set(codes.unique()) == {"1", "2"}:  # as R's survival package codes it
-                    happened = (codes == "2").to_numpy()
-                if happened is None or not happened.any() or (~happened).sum() < least:
-                    continue
-                if is_last[~happened].all() and self._may_end_follow_up()[~happened].any():
-                    problem = (
-                        "this row seems to mark censoring, but every row of this table is an "
-                        "event. Use the columns sequence,start,stop,event instead, or move these "
-                        "times to the column end of a --subjects table. If the column only "
-                        "describes each event, rename it."
-                    )
-                    self.table.reject(pl.Series(~happened), column, problem)
+        for column in status_columns(self.table, named):
+            happened, codes = as_flags(self.table, column), self.table.frame[column]
+            if set(codes.unique()) == {"1", "2"}:  # as R's survival package codes it
+                happened = (codes == "2").to_numpy()
+            if happened is None or not happened.any() or (~happened).sum() < least:
+                continue
+            if is_last[~happened].all() and self._may_end_follow_up()[~happened].any():
+                problem = (
+                    "this row seems to mark censoring, but here every row is an event. A survival "
+                    "table has one row a patient, no other end of follow-up, and a model of first "
+                    "events. Otherwise use the columns sequence,start,stop,event. If the column "
+                    "only describes each event, rename it."
+                )
+                self.table.reject(pl.Series(~happened), column, problem)
 
     def _may_end_follow_up(self) -> Bools:
         if not (self.subjects and "end" in self.subjects):
@@ -89,7 +102,7 @@ class EventTables:
 
         Where no start is given it is 0 or, with `from_first_event`, that event.
         """
-        if self.is_start_stop:
+        if self.layout.status:
             return self._start_stop(common_end)
         return self._to_end(common_end, from_first_event)
 
@@ -114,13 +127,8 @@ class EventTables:
             start = self._by_subject(self.scale.read(subjects, "start"))
         elif from_first_event:
             start = np.fmin(self._extreme(self.time, np.fmin), end)
-        elif self.scale.calendar or _far_from_zero(self.time, end):
-            raise InputError(
-                "The times are dates, or all lie far from 0, so follow-up cannot start at 0. "
-                "Give each sequence's entry in a column named start of the --subjects table."
-            )
         else:
-            start = np.zeros(count)
+            start = self._from_zero(end, "the --subjects table")
         problem = "has an event after its follow-up ends, at {}. Correct one or the other."
         self.reject(self.time > end[self.sequence], "time", problem, end[self.sequence])
         for index in np.flatnonzero(end < start):
@@ -134,7 +142,10 @@ class EventTables:
         if common_end is not None:
             raise InputError("A start-stop table gives its own follow-up. Leave out --end.")
         start, stop = self.since, self.time
-        self.reject(stop <= start, "stop", "has a row that stops no later than it starts.")
+        if self.layout.is_survival:  # in which a patient may be lost on the first day
+            self.reject(stop < start, self.layout.time, "ends before it starts, at {}.", start)
+        else:
+            self.reject(stop <= start, "stop", "has a row that stops no later than it starts.")
         order = np.lexsort((start, self.sequence))
         previous = np.full(len(order), -np.inf)
         follows = np.diff(self.sequence[order]) == 0

@@ -350,6 +350,8 @@ class Histories:
                 if self.followed
                 else "With no follow-up given, each sequence's first event only starts it."
             )
+            if not self.followed and len(self.events.time) == len(self):
+                hint += " In a survival table, say which column is the status: --column status=NAME"
             raise InputError(
                 f"{purpose} needs at least {least} events during follow-up, and there are "
                 f"{found}. {hint}"

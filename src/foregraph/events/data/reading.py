@@ -1,8 +1,7 @@
 """Users' tables as histories. Every check on event data is made here, once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -12,11 +11,17 @@ from foregraph.arguments import as_list, as_unique
 from foregraph.arrays import Ints
 from foregraph.errors import InputError, check_choice, check_range
 from foregraph.events.data.assembling import assemble
-from foregraph.events.data.columns import covariate_values, event_types, start_stop_types
-from foregraph.events.data.easytpp import SUFFIXES, read_easytpp
+from foregraph.events.data.columns import covariate_values, event_types, status_types
 from foregraph.events.data.encoding import MOST_TYPES, Encoding, outlier_notes
 from foregraph.events.data.follow_up import EventTables
 from foregraph.events.data.histories import CovariateValues, Histories
+from foregraph.events.data.layouts import (
+    START_STOP,
+    layout_of,
+    lists_patients,
+    no_events,
+    read_events,
+)
 from foregraph.events.data.meds import Meds, is_meds, meds_options
 from foregraph.events.data.pooling import DEFAULT_TYPES, STAR, standing_rows, without_repeats
 from foregraph.events.data.roles import Roles, having_had, with_fitted_roles, with_learnt_roles
@@ -28,7 +33,6 @@ from foregraph.events.data.terminals import (
     unseen_deaths,
 )
 from foregraph.events.data.timescale import Moment, Timescale
-from foregraph.files import is_path
 from foregraph.tables.covariates import checked_reference
 from foregraph.tables.durations import unit_days
 from foregraph.tables.options import TableOptions
@@ -37,8 +41,7 @@ from foregraph.tables.spelling import lookalike_notes
 from foregraph.tables.table import Table
 from foregraph.wording import abridged
 
-_START_STOP = ("start", "stop", "event")
-_RESERVED = ("sequence", "time", "type", "end", *_START_STOP)
+_RESERVED = ("sequence", "time", "type", "end", *START_STOP)
 _LEAST_CENSORED_ROWS = 5  # a model may be given a few sequences, whose last rows agree by chance
 
 
@@ -90,8 +93,8 @@ def read_histories(
     """Read and check event data, for a model's own `fit`.
 
     Args:
-        events: `sequence,time[,type]`, or `sequence,start,stop,event`, or EasyTPP's JSON,
-            or MEDS: a folder, a Parquet file or a frame.
+        events: `sequence,time[,type]`, or `sequence,start,stop,event`, or a survival table
+            (`sequence,time,status`), or EasyTPP's JSON, or MEDS: a folder, Parquet or a frame.
         subjects: `sequence,end[,start]` and fixed covariates, with a row for every sequence.
         reading: see `Modelling`.
     """
@@ -136,7 +139,7 @@ def read_recorded(
         as_unique(roll_up),
         max_types,
     )
-    source = _read(events, subjects, roles, None, fold_column, **reading)
+    source = _read(events, subjects, roles, None, fold_column, False, **reading)
     values = {name: own.value for name, own in source.histories.covariates.items()}
     histories = replace(source.histories, reference=checked_reference(reference, values))
     return replace(
@@ -145,23 +148,33 @@ def read_recorded(
 
 
 def read_for_model(
-    fitted: Encoding, events: TableSource, subjects: TableSource | None, **reading: Unpack[Reading]
+    fitted: Encoding,
+    events: TableSource | None,
+    subjects: TableSource | None,
+    may_be_new: bool = False,
+    /,
+    **reading: Unpack[Reading],
 ) -> Source:
-    """Data for a fitted model, which names the columns and the unit of time."""
+    """Data for a fitted model, which names the columns and the unit of time.
+
+    With `may_be_new`, a table of patients alone is taken for that of the subjects.
+    """
     for name in reading:
         check_choice("A keyword", name, list(Reading.__annotations__))
     roles = Roles(list(fitted.levels), fitted.terminal, [term.covariate for term in fitted.marks])
-    source = with_fitted_roles(_read(events, subjects, roles, fitted, None, **reading), fitted)
+    recorded = _read(events, subjects, roles, fitted, None, may_be_new, **reading)
+    source = with_fitted_roles(recorded, fitted)
     source.warn()
     return source
 
 
 def _read(
-    events: TableSource,
+    events: TableSource | None,
     subjects: TableSource | None,
     roles: Roles,
     fitted: Encoding | None,
     fold_column: str | None,
+    may_be_new: bool,
     *,
     end: Moment | None = None,
     time_unit: str | None = None,
@@ -171,40 +184,53 @@ def _read(
     named = [*covariates, *terminal, *marks]
     notes: list[str] = []
     meds = None
-    if is_meds(events):
+    if events is None:
+        table = no_events(marks)
+    elif is_meds(events):
         options = meds_options(options)
         meds = Meds.read(events, named, options, notes)
-    table = meds.events if meds else _read_events(events, named, options, subjects)
+        table = meds.events
+    else:
+        table = read_events(events, named, options, subjects, notes)
+    if is_new := may_be_new and subjects is None and lists_patients(table):
+        table, subjects = no_events(marks), events
     subject_table = None
     if subjects is not None:
         optional, keep = ["start", "end", *named], table.frame["sequence"].unique()
         subject_table = read_table(
             subjects, ["sequence"], optional, options=options, name="subjects", keep=keep
         )
-    column = "stop" if all(column in table for column in _START_STOP) else "time"
+        if is_new and fitted and end is None and "end" not in subject_table:
+            subject_table = _at_entry(subject_table, fitted, notes)
+    has_end = end is not None or bool(subject_table and "end" in subject_table)
+    all_terminal = not fitted or set(fitted.types) <= set(fitted.terminal)
+    layout = layout_of(table, [*covariates, *marks], all_terminal and not (has_end or meds))
     dated = (
         (subject_table, "end")
         if subject_table and "end" in subject_table and not len(table)
-        else (table, column)
+        else (table, layout.time)
     )
     if not len(dated[0]) and end is not None:
         dated = read_table(pl.DataFrame({"end": [str(end)]}), ["end"], name="--end"), "end"
-    tables = EventTables(table, subject_table, _timescale(*dated, time_unit, fitted), column)
-    if not tables.is_start_stop:
+    tables = EventTables(table, subject_table, _timescale(*dated, time_unit, fitted), layout)
+    if not layout.status:
         tables.refuse_censored_rows([*covariates, *marks], _LEAST_CENSORED_ROWS if fitted else 1)
-    spans, known = tables.spans(end, bool(meds)), fitted.types if fitted else []
-    kinds = start_stop_types(table, known) if tables.is_start_stop else event_types(table)
-    if fitted:
-        if len(table) and not (tables.is_start_stop or "type" in table or "event" in known):
-            raise InputError(
-                f"The model was fitted to types of event, and {table.name} has no column named "
-                "type. Say which it is: --column type=NAME"
-            )
-        terminal = [*terminal, *unseen_deaths(kinds, known)]
+    if layout.is_survival:
+        terminal = [name for name in terminal if name != layout.status]
+    spans, kinds = tables.spans(end, bool(meds)), _kinds(tables, fitted)
+    terminal = [*terminal, *(unseen_deaths(kinds, fitted.types) if fitted else [])]
     histories = assemble(tables, spans, kinds, terminal, marks, meds.values if meds else None)
     if not fitted:
         check_terminals(histories, terminal)
-        refuse_censoring_words(inferred_terminals(histories))
+        ending = histories.types if layout.is_survival else inferred_terminals(histories)
+        refuse_censoring_words([name for name in ending if name not in terminal])
+    if layout.is_survival:
+        histories = replace(histories, terminal=histories.types)
+        if at_once := int((~histories.scored).sum()):
+            notes.append(
+                f"Events at the very start have no time at risk, which leaves out {at_once:,}. "
+                "To count them, give them a short time, such as half a day."
+            )
     notes += lookalike_notes(histories.ids, "sequence") + lookalike_notes(histories.types, "type")
     standing_row = standing_rows(histories.events, len(table))
     notes += _repeat_notes(table, standing_row)
@@ -238,6 +264,30 @@ def _read(
     return Source(histories, table, subject_table, tables.scale, checksums, standing_row, notes)
 
 
+def _at_entry(patients: Table, fitted: Encoding, notes: list[str]) -> Table:
+    """Patients whose follow-up ends as it starts, so that none has died."""
+    notes.append(
+        f"{patients.name} has no column named time or end, so each row is a new patient, at "
+        + ("their start." if "start" in patients else "time 0.")
+    )
+    alive = {name: pl.lit("0") for name in fitted.terminal_columns if name not in patients}
+    entry = pl.col("start") if "start" in patients else pl.lit("0")
+    return replace(patients, frame=patients.frame.with_columns(**alive, end=entry))
+
+
+def _kinds(tables: EventTables, fitted: Encoding | None) -> pl.Series:
+    """The type of each row's event, or null."""
+    table, known = tables.table, fitted.types if fitted else []
+    if status := tables.layout.status:
+        return status_types(table, status, known)
+    if fitted and len(table) and not ("type" in table or "event" in known):
+        raise InputError(
+            f"The model was fitted to types of event, and {table.name} has no column named "
+            "type. Say which it is: --column type=NAME"
+        )
+    return event_types(table)
+
+
 def _repeat_notes(table: Table, standing: Ints) -> list[str]:
     if not len(repeats := np.flatnonzero(standing != np.arange(len(table)))):
         return []
@@ -267,37 +317,6 @@ def _timescale(table: Table, column: str, unit: str | None, fitted: Encoding | N
     return scale
 
 
-def _listed_in(subjects: TableSource | None, options: TableOptions | None) -> Iterator[str]:
-    """The subjects' ids, which are read only if a closing row of the events looks like a note."""
-    if subjects is not None:
-        table = read_table(subjects, ["sequence"], options=options, name="subjects")
-        yield from table.frame["sequence"].drop_nulls()
-
-
-def _read_events(
-    source: TableSource, named: list[str], options: TableOptions | None, subjects: TableSource
-) -> Table:
-    if is_path(source) and str(source).lower().endswith(SUFFIXES):
-        return read_easytpp(Path(source), options.encoding if options else None)
-    optional = list(dict.fromkeys(["time", "type", *_START_STOP, *named]))
-    table = read_table(
-        source,
-        ["sequence"],
-        optional,
-        options=options,
-        allow_empty=subjects is not None,
-        name="events",
-        keep=_listed_in(subjects, options),
-    )
-    if "time" not in table and not all(column in table for column in _START_STOP):
-        raise InputError(
-            f"{table.name} needs a column named time, or the three columns start, stop and event; "
-            f"it has {abridged(table.frame.columns, most=20)}. Say which is which: "
-            "--column time=NAME"
-        )
-    return table
-
-
 def _covariate(
     tables: EventTables, name: str, fitted: Encoding | None, is_fold: bool, notes: list[str]
 ) -> CovariateValues:
@@ -319,7 +338,7 @@ def _covariate(
     found = covariate_values(name, sources, fitted, notes)
     if not (len(found.value) or fitted):
         raise InputError(f"The covariate {name} has no values. Fill it in, or leave it out.")
-    beside_events = sources[0][0] is tables.table and tables.followed and not tables.is_start_stop
+    beside_events = sources[0][0] is tables.table and tables.followed and not tables.layout.status
     is_fixed = len(found.time) == len(np.unique(found.sequence)) < sources[0][0].frame[name].count()
     if beside_events and is_fixed and not (fitted or is_fold):
         raise InputError(
