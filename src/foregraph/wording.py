@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 _LONGEST_LABEL = 40
+_LEAST_P = 0.0001  # far in a tail, no test's approximation holds
 
 
 def counted(count: int, noun: str) -> str:
@@ -12,6 +13,16 @@ def counted(count: int, noun: str) -> str:
     ('1 paper', '1,200 new links')
     """
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def p_value(p: float, name: str = "") -> str:
+    """As journals print it, in a table or, with a `name`, in a sentence.
+
+    >>> p_value(0.0321), p_value(1e-300), p_value(0.0321, "p"), p_value(0, "p")
+    ('0.032', '< 0.0001', 'p = 0.032', 'p < 0.0001')
+    """
+    text = f"< {_LEAST_P}" if p < _LEAST_P else f"{'= ' * bool(name)}{p:#.2g}"
+    return f"{name} {text}".lstrip()
 
 
 def abridged(items: Sequence[str], separator: str = ", ", most: int = 8) -> str:

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from foregraph.run import log
+from foregraph.wording import p_value
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,6 +35,12 @@ def show_error(message: str) -> None:
     _err.print(Text("Error: ", "bold red") + _plain(message), soft_wrap=True)
 
 
+def _cell(column: str, value: object) -> Text:
+    if isinstance(value, float):
+        return Text(p_value(value) if column == "p_value" else f"{value:.3f}")
+    return _plain("" if value is None else str(value))
+
+
 def show_table(frame: "pl.DataFrame") -> None:
     """Print a small data frame, with fractions to three decimals."""
     table = Table(box=box.SIMPLE_HEAD)
@@ -42,8 +49,7 @@ def show_table(frame: "pl.DataFrame") -> None:
             _plain(name), justify="right" if kind.is_numeric() else "left", overflow="fold"
         )
     for row in frame.iter_rows():
-        cells = ("" if c is None else f"{c:.3f}" if isinstance(c, float) else str(c) for c in row)
-        table.add_row(*map(_plain, cells))
+        table.add_row(*map(_cell, frame.columns, row))
     _out.print(table)
 
 

@@ -9,6 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 import foregraph
+from foregraph.wording import p_value
 
 
 def number(value: object, digits: int = 3) -> str:
@@ -20,6 +21,10 @@ def number(value: object, digits: int = 3) -> str:
     if isinstance(value, int) or abs(value) >= 10 ** (digits - 1):
         return f"{value:,.0f}"
     return f"{value:#.{digits}g}" if value else "0"
+
+
+def _cell(value: Any, column: str, digits: int) -> str:
+    return p_value(value) if column == "p_value" and value is not None else number(value, digits)
 
 
 def _svg(chart: Any) -> Markup:
@@ -41,7 +46,9 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, svg=_svg, percent=lambda share: f"{share:.0%}")
+    environment.filters.update(
+        number=number, cell=_cell, svg=_svg, percent=lambda share: f"{share:.0%}"
+    )
     environment.globals["version"] = foregraph.__version__
     return environment
 

@@ -33,6 +33,7 @@ def test_nobody_is_at_risk_of_a_second_onset(name, illness_death, table, caplog)
     onset = ONSET / leaves * (1 - np.exp(-4 * leaves))
     alive = np.exp(-4 * leaves) * (1 + 4 * ONSET)  # since both states are left at one rate
     np.testing.assert_allclose(found["risk_of_illness"], [0, onset], atol=0.03)
+    assert found["risk_of_illness"][0] == found["count_of_illness"][0] == 0
     np.testing.assert_allclose(found["risk_of_death"], [1 - np.exp(-1), 1 - alive], atol=0.04)
 
 

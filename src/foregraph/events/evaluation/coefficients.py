@@ -12,7 +12,7 @@ from foregraph.events.models.classical.andersen_gill import AndersenGill
 from foregraph.events.models.classical.cox_regression import ALL_TERMS
 from foregraph.events.models.classical.cox_terms import interacting
 from foregraph.learn import coefficients
-from foregraph.wording import abridged
+from foregraph.wording import abridged, p_value
 
 DRIFT_FILE = "proportional_hazards.csv"
 _ALPHA = 0.05  # shared among the tests
@@ -49,7 +49,9 @@ def cox_notes(model: EventModel) -> list[str]:
     notes, tests = [], model.fitted["drift_tests"]
     single = [test for test in tests if test["term"] != ALL_TERMS]
     if drifting := [t for t in single if t["p_value"] * len(single) < _ALPHA]:
-        named = abridged([f"{t['term']} on {t['type']} (p = {t['p_value']:.2g})" for t in drifting])
+        named = abridged(
+            [f"{t['term']} on {t['type']} ({p_value(t['p_value'], 'p')})" for t in drifting]
+        )
         notes.append(
             f"Hazards are not proportional for {named}. Such a rate ratio is an average over time. "
             "Consider --strata, or the default model for risks."
@@ -60,7 +62,9 @@ def cox_notes(model: EventModel) -> list[str]:
             "reference level."
         )
     if model.frailty:
-        found = [f"{t['type']}: p = {t['p_value']:.2g}" for t in model.fitted["frailty_tests"]]
+        found = [
+            f"{t['type']}: {p_value(t['p_value'], 'p')}" for t in model.fitted["frailty_tests"]
+        ]
         notes.append(
             f"Rate ratios are between patients of equal frailty. Test of no frailty, for "
             f"{abridged(found, '; ')}."

@@ -11,6 +11,7 @@ from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.histories import Histories
 from foregraph.events.evaluation.censoring import ROUNDING, Outcomes, under_observation
 from foregraph.events.process.likelihood import Scores
+from foregraph.wording import p_value
 
 MOST_WINDOWS = 20_000
 _LANDMARKS, _MOST_LANDMARKS, _WANTED_WINDOWS = 3, 200, 400
@@ -46,7 +47,7 @@ class Rescaling:
     def __str__(self) -> str:
         return (
             f"observed/expected {len(self.uniforms) / self.expected:.2f}; "
-            f"time-rescaling distance {self.distance:.3f} (p = {self.p_value:.2g})"
+            f"time-rescaling distance {self.distance:.3f} ({p_value(self.p_value, 'p')})"
         )
 
 

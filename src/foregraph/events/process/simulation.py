@@ -161,7 +161,8 @@ def _invert(
 def type_shares(model: PointProcess, paths: Paths) -> Floats:
     """[paths, types]: the chance that a type picked from a visit now is each one."""
     shares = model.shares(paths.memory, paths.waited, paths.now)[:, :-1] + 1e-300
-    normalised: Floats = shares / shares.sum(1, keepdims=True)
+    shares *= paths.eligible[:, :-1]
+    normalised: Floats = shares / np.maximum(shares.sum(1, keepdims=True), 1e-300)
     return normalised
 
 
