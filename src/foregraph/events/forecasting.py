@@ -14,7 +14,7 @@ from foregraph.events.data.histories import ANY_EVENT, Histories
 from foregraph.events.data.reading import Reading, read_for_model
 from foregraph.events.data.source import NO_FOLLOW_UP, Source
 from foregraph.events.data.timescale import Moment
-from foregraph.events.evaluation.coefficients import check_changeable, strata_notes
+from foregraph.events.evaluation.coefficients import strata_notes
 from foregraph.events.evaluation.explanations import (
     ASSOCIATION,
     Explainer,
@@ -181,7 +181,6 @@ def forecast(
     named = checked_outcomes(outcomes, encoding.types) or encoding.outcomes
     asked = [what_if] if isinstance(what_if, Mapping) else what_if
     changes = [checked_change(encoding, change) for change in asked if change]
-    check_changeable(fitted, [name for change in changes for name in change])
     if changes and not encoding.followed:
         raise InputError(NO_FOLLOW_UP)
     with run.stage("Reading the histories"):

@@ -146,6 +146,42 @@ def test_forecasts_follow_the_strata_and_a_new_stratum_is_named(caplog):
     assert "1 sequences (d) are in a stratum that the fit never met" in result.summary()
 
 
+def test_strata_and_interactions_hold_where_a_covariate_changes(tmp_path):
+    # One site's hazard falls after a year and the other's rises. The drug harms one sex only.
+    rng, years = np.random.default_rng(0), np.arange(3)
+    site, arm, sex = rng.integers(2, size=(3, 2000, 1))
+    hazard = np.where((years == 0) == site, 0.6, 0.2) * np.exp(arm * (sex - 0.5))
+    wait = rng.exponential(1 / hazard)
+    person, year = np.nonzero(np.cumsum(wait < 1, 1) - (wait < 1) == 0)
+    own, fixed = wait[person, year], {"site": site, "arm": arm, "sex": sex}
+    rows = pl.DataFrame(
+        {"sequence": person, "start": year, "stop": year + np.minimum(own, 1), "event": own < 1}
+        | {name: values[person, 0] for name, values in fixed.items()}
+    ).with_columns(noise=rng.normal(size=len(own)))
+    model = fitted_to(rows, [*fixed, "noise"], strata="site", interactions="arm:sex")
+    model.save(tmp_path / "model.safetensors")
+    for start in 0, 1:
+        asked = {"within": 1, "as_of": start, "what_if": {"arm": 1}, "explain": 0}
+        found = events.forecast(tmp_path, rows, **asked).what_if
+        at_risk = found["sequence"].cast(int).to_numpy()
+        treated = hazard * np.exp((1 - arm) * (sex - 0.5))
+        for column, truth in ("risk", hazard), ("risk_if", treated):
+            errors = found[column].to_numpy() + np.expm1(-truth[at_risk, start])
+            assert abs(errors).mean() < 0.03
+
+
+def test_a_frailty_holds_where_a_covariate_changes(trial):
+    changing = trial.with_columns(noise=np.random.default_rng(0).normal(size=len(trial)))
+    plain, noisy = (
+        events.forecast(fitted_to(changing, names, **ALL_AT_ONCE), changing, within=20, as_of=40)
+        .table.sort("sequence")["risk"]
+        .to_numpy()
+        for names in (COVARIATES, [*COVARIATES, "noise"])
+    )
+    assert np.corrcoef(plain, noisy)[0, 1] > 0.9
+    assert noisy.mean() == pytest.approx(plain.mean(), rel=0.2)
+
+
 def test_a_risk_s_error_is_its_spread_over_repeated_trials():
     rng = np.random.default_rng(1)
     x = rng.normal(size=40 * 150)

@@ -1,16 +1,12 @@
 """A classical model's estimates as a table, and what to say of a Cox model's."""
 
-from collections.abc import Collection
-
 import numpy as np
 import polars as pl
 
-from foregraph.errors import InputError
 from foregraph.events.data.histories import Histories
 from foregraph.events.models.base import EventModel
 from foregraph.events.models.classical.andersen_gill import AndersenGill
 from foregraph.events.models.classical.cox_regression import ALL_TERMS
-from foregraph.events.models.classical.cox_terms import interacting
 from foregraph.learn import coefficients
 from foregraph.wording import abridged, p_value
 
@@ -71,34 +67,13 @@ def cox_notes(model: EventModel) -> list[str]:
             if found
             else "No patient has any type twice, so no frailty was fitted."
         )
-    return notes + _landmark_notes(model)
-
-
-def _landmark_notes(model: AndersenGill) -> list[str]:
-    if not (model.landmarks and (model.strata or model.interactions or model.frailty)):
-        return []
-    return [
-        "A covariate changes during follow-up, so the risks come from a landmark regression on the "
-        "same columns, without the strata, interactions or frailty."
-    ]
-
-
-def check_changeable(model: EventModel, names: Collection[str]) -> None:
-    """Refuse a change whose effect the risks would give without its interaction."""
-    if isinstance(model, AndersenGill) and model.landmarks:
-        for name in {n for pair in model.interactions for n in interacting(pair)} & set(names):
-            raise InputError(
-                f"--what-if cannot change {name}, which interacts. {_landmark_notes(model)[0]} "
-                "Fit the default model, or use each covariate's value at entry."
-            )
+    return notes
 
 
 def strata_notes(model: EventModel, histories: Histories) -> list[str]:
     """A sentence if some risks are not those of a Cox model's own strata."""
-    if not isinstance(model, AndersenGill):
+    if not (isinstance(model, AndersenGill) and model.strata):
         return []
-    if model.landmarks or not model.strata:
-        return _landmark_notes(model)
     steps = model.steps(histories)
     is_new = model.group_of(steps.inputs.covariates) == len(model.fitted["groups"])
     is_new &= steps.inputs.since_entry >= 0

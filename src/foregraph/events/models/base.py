@@ -14,7 +14,7 @@ from foregraph.events.data.encoding import Encoding
 from foregraph.events.data.histories import Histories
 from foregraph.events.data.steps import Mesh, Step, Steps
 from foregraph.events.models.landmark.curves import landmark_incidence, landmark_waits
-from foregraph.events.models.landmark.ensemble import Ensemble, fit_ensemble
+from foregraph.events.models.landmark.ensemble import Ensemble, Offset, fit_ensemble
 from foregraph.events.models.outdated import refuse_outdated
 from foregraph.events.process.incidence import Asked, Incidence, Origins
 from foregraph.events.process.protocol import Memory, concatenate, take
@@ -56,21 +56,32 @@ class EventModel(Model, ABC):
         """Learn from histories, such as those of `read_histories`."""
         self.check_data(histories)
         encoding = Encoding.learn(histories)
-        learnt, landmarks = together(
-            partial(self._learn, histories, encoding),
-            lambda: histories.followed and self._learn_landmarks(histories, encoding),
-        )
-        state = {"encoding": encoding.to_state(), **learnt}
+
+        def learn_risks() -> Ensemble | None:
+            return self._learn_landmarks(histories, encoding) if histories.followed else None
+
+        learn = partial(self._learn, histories, encoding)
+        known = {"encoding": encoding.to_state(), "cohort": histories.checksum}
+        if self.offset:  # which has to be fitted before the risks can be
+            self.state = known | dict(learn())
+            landmarks = learn_risks()
+        else:
+            learnt, landmarks = together(learn, learn_risks)
+            self.state = known | dict(learnt)
         if landmarks:
-            state["landmarks"] = landmarks
-        self.state = state | {"cohort": histories.checksum}
+            self.state["landmarks"] = landmarks
         return self
 
     def _learn_landmarks(self, histories: Histories, encoding: Encoding) -> Ensemble | None:
         """A simulation would have to hold a changing covariate still, which biases every risk."""
         if not histories.changing_covariates:
             return None
-        return fit_ensemble(histories, encoding, self.seed, is_linear=True)
+        return fit_ensemble(histories, encoding, self.seed, is_linear=True, offset=self.offset)
+
+    @property
+    def offset(self) -> Offset | None:
+        """Its own rates, for the landmark model to multiply, if that could not learn their form."""
+        return None
 
     @property
     def landmarks(self) -> Ensemble | None:
@@ -150,7 +161,7 @@ class EventModel(Model, ABC):
         """The risks within each window after each origin. A simulation has so many `paths`."""
         if self.landmarks:
             return landmark_incidence(
-                self.landmarks, self.encoding, origins, np.array(windows, float), asked
+                self.landmarks, self.encoding, origins, np.array(windows, float), asked, self.offset
             )
         refuse_outdated(self.encoding, origins.histories)
         return simulated_incidence(self, origins, np.array(windows, float), paths, seed)
@@ -162,7 +173,7 @@ class EventModel(Model, ABC):
             refuse_outdated(encoding, origins.histories)
             paths = Paths.at(self, *origins)
             return next_type_probabilities(self, paths), waiting_times(self, paths, list(quantiles))
-        waits = landmark_waits(landmarks, encoding, origins, np.array(quantiles))
+        waits = landmark_waits(landmarks, encoding, origins, np.array(quantiles), self.offset)
         if landmarks["from_entry"]:
             asked = Asked(range(encoding.slots))
             risk = self.incidence(origins, [encoding.horizon], asked=asked).risk[:, 0]

@@ -18,12 +18,15 @@ from foregraph.events.models.base import ClassicalModel
 from foregraph.events.models.classical.cox_baseline import overlaps
 from foregraph.events.models.classical.cox_fitting import DRAWS, CoxFitting, CoxState
 from foregraph.events.models.classical.cox_terms import EVENT_NUMBER, CoxTerms, interacting
+from foregraph.events.models.landmark.ensemble import BaseRates, Offset
 from foregraph.events.process.incidence import Asked, Incidence, Origins
 from foregraph.events.process.protocol import Memory
 from foregraph.events.process.risk import PATHS
 from foregraph.events.process.simulation import Paths
 
+_ALL = slice(None)
 _CELLS_AT_ONCE = 4_000_000
+_WIDEST_RATIO = 1000  # of a rate to the usual one; an effect that the data do not fix may be vast
 _UNBOUNDED = 20.0  # an error whose interval runs from 0 to 1
 
 
@@ -142,13 +145,15 @@ class AndersenGill(ClassicalModel):
     def _baseline(self) -> Floats:
         return self.fitted["baseline"].reshape(-1, *self.fitted["baseline"].shape[-2:])
 
-    def _levels(self, memory: Memory) -> Floats:
-        """[rows, types, pieces]: the rates at a frailty of 1."""
-        ratio = memory["ratio"]
-        levels: Floats = self._baseline[memory.get("stratum", 0), :, np.arange(ratio.shape[1])]
-        return levels * ratio[..., None]
+    def _levels(self, memory: Memory, types: slice = _ALL) -> Floats:
+        """[rows, types, pieces]: the rates at a frailty of 1. The memory is of those `types`."""
+        slots = np.arange(self._baseline.shape[-1])[types]
+        levels: Floats = self._baseline[memory.get("stratum", 0), :, slots]
+        return levels * memory["ratio"][..., None]
 
-    def _hazards(self, curve: Memory, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
+    def _hazards(
+        self, curve: Memory, start: Floats, stop: Floats, types: slice = _ALL
+    ) -> tuple[Floats, Floats]:
         """For each of a curve's parts, the intensity's integral and its last value."""
         breaks, levels = self.fitted["breaks"], curve["levels"]
         start, stop = (curve["age"] + elapsed[:, None] for elapsed in (start, stop))
@@ -157,7 +162,7 @@ class AndersenGill(ClassicalModel):
         if not self.frailty:
             return integral, last
         # Given the past, a frailty's mean is (1 + θ · events seen) / (1 + θ · events expected).
-        variance = np.maximum(self.fitted["frailty"], 1e-12)
+        variance = np.maximum(self.fitted["frailty"][types], 1e-12)
         lately = (overlaps(breaks, curve["since"], start) * levels).sum(-1)
         above, below = 1 / variance + curve["seen"], 1 / variance + curve["expected"] + lately
         return above * np.log1p(integral / below), last * above / (below + integral)
@@ -180,6 +185,33 @@ class AndersenGill(ClassicalModel):
         integral, last = self._hazards(curve, start, stop)
         return (integral * curve["weight"]).sum(1), (last * curve["weight"]).sum(1)
 
+    @property
+    def offset(self) -> Offset | None:
+        is_plain = not (self.strata or self.interactions or self.frailty or self.clock == "gap")
+        return None if is_plain else self._held_still
+
+    def _held_still(self, origins: Origins) -> BaseRates:
+        """The rates that would follow some origins if nothing changed, relative to the usual."""
+        now, encoding = Paths.at(self, *origins), self.encoding
+
+        def mean_rates(rows: Ints | slice, types: list[str], edges: Floats) -> Floats:
+            edges = np.append(edges[:-1], edges[-2] + encoding.horizon / (len(edges) - 1))
+            waited, slots = now.waited[rows], [encoding.types.index(name) for name in types]
+            total = np.zeros((len(edges), len(waited)))
+            for own in (slice(slot, slot + 1) for slot in slots):
+                # A part with one column serves all the types.
+                memory = {
+                    name: part[rows, own if part.shape[1] > 1 else _ALL]
+                    for name, part in now.memory.items()
+                }
+                curve = memory | {"levels": self._levels(memory, own)}
+                hazards = [self._hazards(curve, waited, waited + edge, own)[0] for edge in edges]
+                total += (hazards * memory["weight"])[..., 0]
+            ratios = np.diff(total.T) / np.diff(edges) / self._baseline[..., slots].sum(-1).mean()
+            return np.asarray(np.clip(ratios, 1 / _WIDEST_RATIO, _WIDEST_RATIO), np.float32)
+
+        return mean_rates
+
     def incidence(
         self,
         origins: Origins,
@@ -192,13 +224,19 @@ class AndersenGill(ClassicalModel):
         found, encoding = super().incidence(origins, windows, paths, seed, asked), self.encoding
         deviations = self.fitted.get("deviations")
         is_coupled = encoding.states or any(term.no_event_yet for term in encoding.terms)
-        if self.landmarks or deviations is None or is_coupled or (asked and not asked.errors):
+        if deviations is None or is_coupled or (asked and not asked.errors):
+            return found
+        if self.landmarks and not self.offset:
             return found
         now = Paths.at(self, *origins)
         count = len(now) * len(encoding.types) * DRAWS // _CELLS_AT_ONCE + 1
         blocks = [now[rows] for rows in np.array_split(np.arange(len(now)), count)]
         errors = [[self._errors(block, w, deviations) for w in windows] for block in blocks]
-        return replace(found, error=np.concatenate(errors, 1).swapaxes(0, 1))
+        error = np.concatenate(errors, 1).swapaxes(0, 1)
+        # A landmark model takes its offset as known, so its own error may be too small.
+        return replace(
+            found, error=error if found.error is None else np.maximum(error, found.error)
+        )
 
     def _errors(self, now: Paths, window: float, deviations: Floats) -> Floats:
         """[rows, outcomes] by the delta method, from the draws of each type's cumulative hazard."""

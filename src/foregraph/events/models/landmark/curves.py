@@ -1,10 +1,12 @@
 """Risks, expected counts and waits from the hazards of a landmark ensemble."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from foregraph.arrays import Floats
 from foregraph.events.data.encoding import Encoding
-from foregraph.events.models.landmark.ensemble import Ensemble, Stepwise
+from foregraph.events.models.landmark.ensemble import BaseRates, Ensemble, Offset, Stepwise
 from foregraph.events.models.landmark.features import Features
 from foregraph.events.models.landmark.hazard import Rates, predict_hazard
 from foregraph.events.models.landmark.regression import by_row
@@ -36,16 +38,28 @@ def _while_surviving(
     return found
 
 
+class _Known(NamedTuple):
+    """What the hazards are told of some origins."""
+
+    features: Features
+    begun: Floats  # how long their clock has run
+    base_rates: BaseRates | None
+
+
 class _Curves:
     """Competing hazards at some origins, from a time `begun` on their clock.
 
     Results are [windows, origins].
     """
 
-    def __init__(self, stepwise: Stepwise, features: Features, begun: Floats) -> None:
+    def __init__(self, stepwise: Stepwise, known: _Known) -> None:
+        features, begun, base_rates = known
         self.edges, self.begun = stepwise["edges"], begun
         count = len(self.edges) - 1
         self.causes: list[Rates] = [predict_hazard(h, features, count) for h in stepwise["hazards"]]
+        if base_rates:
+            bases = (base_rates(slice(None), types, self.edges) for types in stepwise["causes"])
+            self.causes = [own.times(base) for own, base in zip(self.causes, bases, strict=True)]
         self.total: Floats = np.sum([cause.rates for cause in self.causes], 0)
 
     def _integral(self, rates: Floats, windows: Floats) -> Floats:
@@ -82,13 +96,14 @@ class _Curves:
         return np.asarray(edges[own] + (wanted - before[own]) / self.total[own])
 
 
-def _features(ensemble: Ensemble, encoding: Encoding, origins: Origins) -> tuple[Features, Floats]:
-    """And how long the hazards' clock has run at each origin."""
+def _known(
+    ensemble: Ensemble, encoding: Encoding, origins: Origins, offset: Offset | None
+) -> _Known:
     histories, sequence, time = origins
     start = histories.entry[sequence] if ensemble["from_entry"] else time
     vocabulary = ensemble["vocabulary"]
     features = Features.at(origins._replace(time=start), encoding.design(*origins), vocabulary)
-    return features, np.asarray(time - start, float)
+    return _Known(features, np.asarray(time - start, float), offset and offset(origins))
 
 
 def _parts(origins: Origins) -> list[slice]:
@@ -104,14 +119,16 @@ def landmark_incidence(
     origins: Origins,
     windows: Floats,
     asked: Asked | None = None,
+    offset: Offset | None = None,
 ) -> Incidence:
-    """What was not `asked` for may be NaN."""
+    """What was not `asked` for may be NaN. The `offset` is that of the fit."""
     found = np.full((3, encoding.slots, len(windows), len(origins.time)), np.nan)
     wanted = asked or Asked(range(encoding.slots), errors=True, counts=len(windows))
 
     def fill(part: slice) -> None:
         own = origins.select(part).alone()
-        _incidence(ensemble, encoding, own, windows, wanted, found[..., part])
+        known = _known(ensemble, encoding, own, offset)
+        _incidence(ensemble, encoding, own, known, windows, wanted, found[..., part])
 
     job_map(fill, _parts(origins))
     return Incidence(*found.transpose(0, 3, 2, 1))
@@ -121,12 +138,13 @@ def _incidence(
     ensemble: Ensemble,
     encoding: Encoding,
     origins: Origins,
+    known: _Known,
     windows: Floats,
     asked: Asked,
     found: Floats,
 ) -> None:
     """Fill in the fields of `Incidence`, each of which is [outcomes, windows, origins]."""
-    (features, begun), (risk, count, error) = _features(ensemble, encoding, origins), found
+    risk, count, error = found
     eligible, counted = encoding.eligible(*origins).T, windows[: asked.counts]
     # The risk of any event rests on those of all the types.
     reach = [
@@ -139,29 +157,29 @@ def _incidence(
         if asked.errors and column in asked.outcomes:
             error[column] = curves.error(causes, windows)
 
-    ending = _Curves(ensemble["terminal"], features, begun) if ensemble["terminal"] else None
+    ending = _Curves(ensemble["terminal"], known) if ensemble["terminal"] else None
     count[:, : asked.counts] = 0
     for column, name in enumerate(encoding.types, 1):
         if not reach[column]:
             continue
         stop_if_cancelled()
-        own = features.for_type(name)
+        own = known._replace(features=known.features.for_type(name))
         if ending and name in encoding.terminal:
             cause = encoding.terminal.index(name)
             record(column, ending, slice(cause, cause + 1))
         elif stepwise := ensemble["first"].get(name):
-            record(column, _Curves(stepwise, own, begun), slice(1))
+            record(column, _Curves(stepwise, own), slice(1))
         else:
             risk[column] = error[column] = 0
         risk[column] *= eligible[column - 1]
         if asked.counts and (stepwise := ensemble["recurring"].get(name)):
-            rates = _Curves(stepwise, own, begun).total
+            rates = _Curves(stepwise, own).total
             for place, window in enumerate(counted):
                 cuts = np.minimum(stepwise["edges"], window)
                 lived = ending.time_lived(cuts).T if ending else cuts
                 count[column, place] = by_row(rates * np.diff(lived))
     if reach[0]:
-        record(0, _Curves(_any_event(ensemble), features, begun), slice(None))
+        record(0, _Curves(_any_event(ensemble), known), slice(None))
         # The hazards were learnt apart, and the risk of any event must agree with its types'.
         each = risk[1:, : reach[0]]
         fatal = each[[encoding.types.index(name) for name in encoding.terminal]].sum(0)
@@ -177,13 +195,17 @@ def _any_event(ensemble: Ensemble) -> Stepwise:
 
 
 def landmark_waits(
-    ensemble: Ensemble, encoding: Encoding, origins: Origins, quantiles: Floats
+    ensemble: Ensemble,
+    encoding: Encoding,
+    origins: Origins,
+    quantiles: Floats,
+    offset: Offset | None = None,
 ) -> Floats:
     """[origins, quantiles] of the wait for an event; NaN past the longest follow-up fitted."""
 
     def waits_of(part: slice) -> Floats:
-        features = _features(ensemble, encoding, origins.select(part).alone())
-        return _Curves(_any_event(ensemble), *features).quantiles(quantiles)
+        known = _known(ensemble, encoding, origins.select(part).alone(), offset)
+        return _Curves(_any_event(ensemble), known).quantiles(quantiles)
 
     waits = np.vstack(job_map(waits_of, _parts(origins)))
     can_happen = encoding.eligible(*origins)[:, :-1].any(1, keepdims=True)

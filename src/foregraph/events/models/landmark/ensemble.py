@@ -7,13 +7,13 @@ allows for whatever tends to follow: more visits, other diagnoses, laboratory va
 from collections.abc import Callable
 from functools import partial, reduce
 from operator import call
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.data.encoding import Encoding
-from foregraph.events.data.histories import Histories
+from foregraph.events.data.histories import ANY_EVENT, Histories
 from foregraph.events.data.pooling import is_code
 from foregraph.events.models.landmark.basis import Terms
 from foregraph.events.models.landmark.features import (
@@ -29,6 +29,7 @@ from foregraph.events.models.landmark.hazard import (
 )
 from foregraph.events.models.landmark.landmarks import Landmarks, is_settled_at_entry
 from foregraph.events.models.landmark.regression import Counts
+from foregraph.events.process.incidence import Origins
 from foregraph.parallel import job_map
 from foregraph.run import log
 
@@ -44,11 +45,16 @@ _FEW_MAIN_TYPES = 6
 _ROWS_OF_ALL_TYPES, _FEWEST_ROWS, _ROWS_OF_MAIN_TYPES = 400_000, 4000, 500_000
 _MAIN_TYPES, _MANY_TYPES = 4, 20
 
+# Another model's mean rate of some types, for some rows of its origins, between some edges.
+BaseRates = Callable[[Ints | slice, list[str], Floats], Floats]
+Offset = Callable[[Origins], BaseRates]
+
 
 class Stepwise(TypedDict):
     """Hazards that step at the same times. Those of first events compete."""
 
     edges: Floats
+    causes: list[list[str]]  # the types of each hazard
     hazards: list[Hazard]
 
 
@@ -67,8 +73,10 @@ def fit_ensemble(
     seed: int,
     is_linear: bool = False,
     trees: int | None = None,
+    offset: Offset | None = None,
 ) -> Ensemble:
-    fitter, from_entry = _Fitter(histories, encoding, seed), is_settled_at_entry(histories)
+    """With an `offset`, each hazard is learnt as a multiple of another model's."""
+    fitter, from_entry = _Fitter(histories, encoding, seed, offset), is_settled_at_entry(histories)
     others = [name for name in encoding.types if name not in encoding.terminal and not from_entry]
     main = _main_types(histories, encoding, others)
     rows = int(np.clip(_ROWS_OF_ALL_TYPES / len(encoding.types), _FEWEST_ROWS, _ADDITIVE.rows))
@@ -108,15 +116,24 @@ def fit_ensemble(
     )
 
 
+class _Cause(NamedTuple):
+    types: list[str]
+    waits: Floats  # from each origin to the first of them
+    effort: Effort
+
+
 class _Fitter:
     """One landmark data set and its features, which all the hazards share."""
 
-    def __init__(self, histories: Histories, encoding: Encoding, seed: int) -> None:
+    def __init__(
+        self, histories: Histories, encoding: Encoding, seed: int, offset: Offset | None
+    ) -> None:
         self.histories, self.encoding, self.seed = histories, encoding, seed
         self.data = data = Landmarks.of(histories, np.random.default_rng(seed))
         self.vocabulary = learn_vocabulary(histories)
         self.features = Features.at(data.origins, encoding.design(*data.origins), self.vocabulary)
         self.everyone, self.eligible = np.ones(len(data), bool), encoding.eligible(*data.origins)
+        self.base_rates = offset and offset(data.origins)
         self.death = data.waits(np.flatnonzero(histories.is_terminal))
         # Unlike first events, recurrent ones go on for as long as follow-up does.
         self.late_edges = np.append(data.edges(data.followed)[4::3], np.inf)
@@ -124,43 +141,50 @@ class _Fitter:
     def first_among(self, causes: list[list[str]], effort: Effort) -> Stepwise | None:
         """The hazards of competing causes, each of which is the first of some types."""
         types, codes = self.histories.types, self.histories.events.type
-        chosen = (np.flatnonzero(np.isin(types, names)[codes]) for names in causes)
-        waits = [(self.data.waits(rows), effort) for rows in chosen]
-        return self._competing(None, self.everyone, waits) if causes else None
+        waits = (self.data.waits(np.flatnonzero(np.isin(types, names)[codes])) for names in causes)
+        found = [_Cause(names, own, effort) for names, own in zip(causes, waits, strict=True)]
+        return self._competing(None, self.everyone, found) if causes else None
 
     def first_of(self, name: str, own: Floats, effort: Effort, on_death: Effort) -> Stepwise | None:
         """The hazards of a type and of death before it; None if nobody was at risk of it."""
-        is_at_risk, causes = self.eligible[:, self.encoding.types.index(name)], [(own, effort)]
-        if self.encoding.terminal:
-            causes.append((np.where(self.death < own, self.death, np.inf), on_death))
+        is_at_risk = self.eligible[:, self.encoding.types.index(name)]
+        causes = [_Cause([name], own, effort)]
+        if terminal := self.encoding.terminal:
+            causes.append(
+                _Cause(terminal, np.where(self.death < own, self.death, np.inf), on_death)
+            )
         return self._competing(name, is_at_risk, causes) if is_at_risk.any() else None
 
     def rate_of(self, name: str, own: Floats, effort: Effort) -> Stepwise:
         edges = np.union1d(self.data.edges(own)[:-1:2], self.late_edges)
-        counted = partial(self.data.all_events, edges=edges, chosen=self.histories.rows_of(name))
-        return Stepwise(edges=edges, hazards=[self._fit(name, self.everyone, own, counted, effort)])
+        counted = partial(self.data.all_events, chosen=self.histories.rows_of(name))
+        hazard = self._fit(name, self.everyone, _Cause([name], own, effort), edges, counted)
+        return Stepwise(edges=edges, causes=[[name]], hazards=[hazard])
 
-    def _competing(
-        self, name: str | None, is_at_risk: Bools, causes: list[tuple[Floats, Effort]]
-    ) -> Stepwise:
-        first = reduce(np.minimum, [waits for waits, _ in causes])
+    def _competing(self, name: str | None, is_at_risk: Bools, causes: list[_Cause]) -> Stepwise:
+        first = reduce(np.minimum, [cause.waits for cause in causes])
         edges = self.data.edges(np.where(is_at_risk, first, np.inf))
-        counted = partial(self.data.first_events, edges=edges, rival=first)
+        counted = partial(self.data.first_events, rival=first)
         hazards = [
-            self._fit(name, is_at_risk, w, partial(counted, own=w), effort) for w, effort in causes
+            self._fit(name, is_at_risk, cause, edges, partial(counted, own=cause.waits))
+            for cause in causes
         ]
-        return Stepwise(edges=edges, hazards=hazards)
+        return Stepwise(edges=edges, causes=[cause.types for cause in causes], hazards=hazards)
 
     def _fit(
         self,
         name: str | None,
         is_at_risk: Bools,
-        waits: Floats,
-        counted: Callable[[Ints], Counts],
-        effort: Effort,
+        cause: _Cause,
+        edges: Floats,
+        counted: Callable[[Ints, Floats], Counts],
     ) -> Hazard:
+        types, waits, effort = cause
         rows, weight = _case_cohort(is_at_risk, waits < np.inf, effort.rows, self.seed)
-        counts = Counts(*((part * weight[:, None]).astype(np.float32) for part in counted(rows)))
+        events, exposure = counted(rows, edges)
+        if self.base_rates:
+            exposure = exposure * self.base_rates(rows, types, edges)
+        counts = Counts(*((x * weight[:, None]).astype(np.float32) for x in (events, exposure)))
         cluster = np.cumsum(np.diff(self.data.cluster[rows], prepend=-1) > 0) - 1
         features = self.features.select(rows, effort.screens_codes).for_type(name)
         return fit_hazard(Sample(features, counts, cluster), effort, self.seed)
@@ -173,7 +197,7 @@ def _main_types(histories: Histories, encoding: Encoding, others: list[str]) -> 
     ranked = sorted(others, key=lambda name: (is_code(name), -counts[name]))
     if len(others) > _MAIN_TYPES:
         ranked = [name for name in ranked if not is_code(name)]
-    return encoding.outcomes or ranked[:_MAIN_TYPES]
+    return [name for name in encoding.outcomes if name != ANY_EVENT] or ranked[:_MAIN_TYPES]
 
 
 def _case_cohort(is_at_risk: Bools, is_case: Bools, most: int, seed: int) -> tuple[Ints, Floats]:

@@ -50,7 +50,7 @@ def learn_vocabulary(histories: Histories) -> Vocabulary:
     for code, count in zip(codes, sequences, strict=True):
         for name in [] if code in histories.terminal else _lineage(code):
             counts[name] += count
-            members[name] += 1
+            members[name] += count > 0
     least, own = min(_LEAST_SEQUENCES, len(histories)), set(codes)
     names = [
         name

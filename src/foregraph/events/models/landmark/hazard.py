@@ -158,6 +158,9 @@ class Rates(NamedTuple):
     predictor: Predictor
     covariance: Floats
 
+    def times(self, factors: Floats) -> "Rates":
+        return Rates(*(rates * factors for rates in self[:3]), self.predictor, self.covariance)
+
     def variances(self, lengths: Sequence[Floats]) -> Floats:
         """[windows, origins]: of the cumulative hazard over each one's lengths of the intervals.
 
