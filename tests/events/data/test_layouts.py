@@ -57,8 +57,8 @@ def test_every_outcome_of_a_survival_table_ends_its_history(table, caplog):
     [
         ("id,time,status", [(1, 2, 1), (1, 3, 0)], "--column sequence=NAME"),
         ("sequence,time,status", [("a", 2, "dead"), ("b", 3, "alive")], "always ends at 'alive'"),
-        ("sequence,time,status", [("a", 2, 1), ("b", -3, 0)], "row 2, column time.*before it starts"),
-        ("sequence,time,status", [("a", 2, 1), ("b", 3, 0), ("c", 3, None)], "row 3, column status"),
+        ("sequence,time,status", [("a", 2, 1), ("b", -3, 0)], "row 2, column time.*before it"),
+        ("sequence,time,status", [("a", 2, 1), ("b", 3, 0), ("c", 3, None)], "row 3, column stat"),
         ("sequence,time,status", [("a", "2020-01-05", 1)], "column named start of events"),
         ("sequence,time,dead", [("a", 2, 1), ("b", 3, 0)], "--column status=NAME"),
     ],

@@ -206,7 +206,7 @@ class AndersenGill(ClassicalModel):
                 }
                 curve = memory | {"levels": self._levels(memory, own)}
                 hazards = [self._hazards(curve, waited, waited + edge, own)[0] for edge in edges]
-                total += (hazards * memory["weight"])[..., 0]
+                total += (np.array(hazards) * memory["weight"])[..., 0]
             ratios = np.diff(total.T) / np.diff(edges) / self._baseline[..., slots].sum(-1).mean()
             return np.asarray(np.clip(ratios, 1 / _WIDEST_RATIO, _WIDEST_RATIO), np.float32)
 

@@ -159,7 +159,8 @@ class Rates(NamedTuple):
     covariance: Floats
 
     def times(self, factors: Floats) -> "Rates":
-        return Rates(*(rates * factors for rates in self[:3]), self.predictor, self.covariance)
+        rates, by_regression, by_forest = (own * factors for own in self[:3])
+        return self._replace(rates=rates, by_regression=by_regression, by_forest=by_forest)
 
     def variances(self, lengths: Sequence[Floats]) -> Floats:
         """[windows, origins]: of the cumulative hazard over each one's lengths of the intervals.
