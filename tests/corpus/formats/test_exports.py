@@ -238,6 +238,19 @@ def test_bibtex_may_have_a_field_for_each_keyword(papers):
     assert papers(repeated).equals(papers(BIBTEX))
 
 
+def test_bibtex_macros_are_expanded_as_they_stand_at_each_entry(papers):
+    text = r"""@string{Topic = "gout"} @STRING{both = topic # {; uric acid}}
+@article{a, title = "On {"}" # TOPIC # { in C# } # "and F#", keywords = both, year = 2020,
+  month = mar}
+@string{topic = {zinc}}
+@article{b, title = topic, keywords = {topic}, year = "20" # 21}
+"""
+    assert papers(text).select("title", "source_keywords", "date").rows() == [
+        ('On "gout in C# and F#', "gout | uric acid", "2020-03"),
+        ("zinc", "topic", "2021"),
+    ]
+
+
 def test_a_book_has_its_title_under_another_tag(papers):
     text = "TY  - BOOK\nBT  - Metals\nER  - \nTY  - CHAP\nBT  - Metals\nTI  - Zinc\nER  - \n"
     assert papers(text)["title"].to_list() == ["Metals", "Zinc"]

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from bibtexparser.entrypoint import parse_string
@@ -13,6 +14,7 @@ from bibtexparser.model import (
     Entry,
     ImplicitComment,
     ParsingFailedBlock,
+    String,
 )
 from pylatexenc.latex2text import LatexNodes2Text
 
@@ -24,6 +26,7 @@ from foregraph.tables.content import MAX_RECORD_BYTES, text_blocks, too_long
 
 _START = re.compile(r"(?im)^[ \t\ufeff]*@(?!comment|string|preamble)\w+[ \t]*(?:[{(]|\Z)")
 _FIELD = re.compile(r'(?m)^[ \t,]*[\w-]+\s*=\s*[{"]')
+_DELIMITER = re.compile(r'(?<!\\)[{}"#]')
 _CONTINUATION = "continuation"
 _WANTED = set(BIBTEX.names)
 _VERBATIM = {*BIBTEX.doi, *BIBTEX.links}
@@ -49,7 +52,9 @@ def _whole_entries(path: Path, encoding: str | None) -> Iterator[str]:
 
 
 def _entries(path: Path, encoding: str | None) -> Iterator[Entry]:
+    """The entries, whose wanted fields have lost their delimiters and macros."""
     lines = count = 0
+    macros: dict[str, str] = {}
 
     def damaged(record: int, line: int) -> InputError:
         return InputError(
@@ -60,7 +65,12 @@ def _entries(path: Path, encoding: str | None) -> Iterator[Entry]:
     for text in _whole_entries(path, encoding):
         entries: list[Entry] = []
         for line, block in _blocks(text):
-            if isinstance(block, Entry) and block.entry_type == _CONTINUATION and entries:
+            for field in block.fields if isinstance(block, Entry) else ():
+                if field.key.lower() in _WANTED:
+                    field.value = _expanded(field.value, macros)
+            if isinstance(block, String):
+                macros[block.key.lower()] = _expanded(block.value, macros)
+            elif isinstance(block, Entry) and block.entry_type == _CONTINUATION and entries:
                 entries[-1].fields = [*entries[-1].fields, *block.fields]
             elif isinstance(block, Entry):
                 entries.append(block)
@@ -91,6 +101,23 @@ def _holds_fields(block: Block) -> bool:
     return isinstance(block, ImplicitComment) and bool(_FIELD.search(block.comment))
 
 
+def _expanded(value: str, macros: dict[str, str]) -> str:
+    """The pieces of a value, which # joins. The parser's own expansion knows only a lone macro.
+
+    A bare word that no @string has defined, such as a month or a year, stands for itself.
+    """
+    joints, depth, is_quoted = [-1], 0, False
+    for sign in _DELIMITER.finditer(value) if "#" in value else ():
+        depth += (sign[0] == "{") - (sign[0] == "}")
+        is_quoted ^= sign[0] == '"' and not depth
+        if sign[0] == "#" and not depth and not is_quoted:
+            joints.append(sign.start())
+    pieces = (value[start + 1 : end].strip() for start, end in pairwise([*joints, len(value)]))
+    return "".join(
+        p[1:-1] if p.startswith(("{", '"')) else macros.get(p.lower(), p) for p in pieces
+    )
+
+
 def _record(entry: Entry) -> dict[str, str]:
     record: dict[str, str] = {}
     for field in entry.fields:
@@ -103,8 +130,8 @@ def _record(entry: Entry) -> dict[str, str]:
 
 
 def _plain(value: str, is_verbatim: bool) -> str:
-    """A field's text, without its delimiters, line breaks and LaTeX."""
-    text = " ".join((value[1:-1] if value.startswith(("{", '"')) else value).split())
+    """A field's text, without line breaks and LaTeX."""
+    text = " ".join(value.split())
     # Converting is slow, and most fields have no command but an escaped sign.
     if is_verbatim or not re.search(r"\\[^&%_#$]", text):
         return re.sub(r"\\([&%_#$])|[{}]", r"\1", text)
