@@ -105,6 +105,8 @@ class StoredTable(Rows, Protocol):
 
     def of_papers(self, ids: pl.Series) -> pl.LazyFrame: ...
 
+    def filter(self, condition: pl.Expr) -> pl.DataFrame: ...
+
     @property
     def frame(self) -> pl.DataFrame: ...
 
@@ -131,6 +133,16 @@ def partitions_of(tables: Mapping[str, pl.DataFrame | StoredTable]) -> list[Part
     return [Partition(dict(zip(tables, rows, strict=True))) for rows in zip(*parts, strict=True)]
 
 
+def concepts_in(tables: Mapping[str, Rows]) -> pl.Series:
+    """The distinct ids of the concepts that some tables name."""
+    ids = (
+        table.lazy().select(id=end).unique()
+        for name, table in tables.items()
+        for end in CONCEPT_COLUMNS.get(name, ())
+    )
+    return pl.concat(ids).unique().collect(engine="streaming").to_series()
+
+
 class _TableField:
     """A field of `Corpus` that is a data frame to its readers, whether or not it is loaded yet."""
 
@@ -154,8 +166,8 @@ class Corpus:
     Dates are spelled 2021, 2021-03 or 2021-03-15, and a paper's may be null. A concept's `generic`
     is "true" or null. An edge table is a corpus that has only relations.
 
-    A large corpus loads a table when its attribute is first used. `rows`, `scan`, `partitions` and
-    `papers_with` load none.
+    A large corpus loads a table when its attribute is first used. `rows`, `rows_where`, `scan`,
+    `partitions` and `papers_with` load none.
 
     Attributes:
         vocabulary: what MeSH, an ontology or a list says of concepts, whether or not a paper has
@@ -220,6 +232,10 @@ class Corpus:
     def scan(self, name: str) -> pl.LazyFrame:
         """A table, of which Polars reads only the rows and columns that a query needs."""
         return self._table(name).lazy()
+
+    def rows_where(self, name: str, condition: pl.Expr) -> pl.DataFrame:
+        """The rows of a table that meet a condition, in the table's order."""
+        return self._table(name).filter(condition)
 
     def partitions(self) -> list[Partition]:
         """The corpus in parts that share no paper. One that is in memory is a single part."""

@@ -1,5 +1,6 @@
 """`corpus describe`: the analysis of Kim and Ning 2021, section 4.3, for any corpus."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -105,8 +106,9 @@ def describe(
             "concepts": degree[: len(dated.concepts)],
             "papers": degree[len(dated.concepts) :],
         }
-        concepts = _centrality(dated, graph[: len(dated.concepts), : len(dated.concepts)])
         sizes, paths = _components_and_paths(graph, np.random.default_rng(seed))
+        graph = graph[: len(dated.concepts), : len(dated.concepts)]  # which frees the whole
+        concepts = _centrality(dated, graph)
         formation = _formation(dated)
     edges = (len(dated.links), dated.mentions.nnz, len(dated.citations))
     counts: dict[str, int | float | None] = {
@@ -191,7 +193,10 @@ def _components_and_paths(
     graph: sp.csr_array, random: np.random.Generator
 ) -> tuple[Ints, pl.DataFrame]:
     # In a symmetric graph strong components are the components, and need no transposition.
-    _, labels = sp.csgraph.connected_components(graph, connection="strong")
+    # SciPy would copy the entries as float64, and never reads them.
+    pattern = copy(graph)
+    pattern.data = np.broadcast_to(1.0, graph.nnz)
+    _, labels = sp.csgraph.connected_components(pattern, connection="strong")
     sizes = np.bincount(labels)
     sources = random.permutation(np.flatnonzero(labels == sizes.argmax()))[:PATH_SOURCES]
     counts = distance_counts(graph, sources)
@@ -207,12 +212,13 @@ def _formation(dated: DatedCorpus) -> pl.DataFrame:
     # Papers dated by year alone would all fall in December.
     is_monthly = last - first < _MONTHLY_UP_TO_YEARS and by_year <= 0.02 * len(dated.records.day)
     unit = "datetime64[M]" if is_monthly else "datetime64[Y]"
-    periods = {k: d.astype("datetime64[D]").astype(unit) for k, d in days.items() if len(d)}
+    days = {kind: found for kind, found in days.items() if len(found)}
     frames = [pl.DataFrame(schema={"period": pl.String, "kind": pl.String, "edges": pl.Int64})]
-    if periods:
-        ordinals = np.array([p[[0, -1]] for p in periods.values()]).astype(np.int64)
-        span = np.arange(ordinals.min(), ordinals.max() + 1).astype(unit)
-        for kind, found in periods.items():
-            edges = np.bincount((found - span[0]).astype(np.int64), minlength=len(span))
+    if days:
+        ends = np.array([found[[0, -1]] for found in days.values()], "datetime64[D]").astype(unit)
+        span = np.arange(ends.min(), ends.max() + 1)
+        starts = span.astype("datetime64[D]").astype(np.int32)
+        for kind, found in days.items():
+            edges = np.diff(np.searchsorted(found, starts), append=len(found))
             frames.append(pl.DataFrame({"period": span.astype(str), "kind": kind, "edges": edges}))
     return pl.concat(frames)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from foregraph.corpus.corpus import Corpus
+from foregraph.corpus.corpus import CONCEPT_COLUMNS, Corpus, concepts_in
 from foregraph.corpus.formats.batch import FILLED, PUBMED, UMLS, Batch, is_pmid, keep, text_frame
 from foregraph.corpus.services.downloads import Downloads, downloading
 from foregraph.corpus.services.pubmed import PubMed
@@ -81,15 +81,16 @@ class _Gaps:
 
     def __init__(self, corpus: Corpus, vocabulary: Vocabulary) -> None:
         stamp = pl.coalesce(pl.col("^origin$"), pl.lit("")).alias("origin")
-        self._papers = corpus.papers.select("id", "date", "title", "abstract", stamp).unique("id")
+        length = pl.col("abstract").str.len_bytes()  # which only has to say whether there is one
+        papers = corpus.scan("papers").select("id", "date", "title", length, stamp)
+        self._papers = papers.collect(engine="streaming").unique("id")
         # A record that came from PubMed without an abstract has none there.
         asked = self._papers.filter(is_pmid("id"), pl.col("origin") != PUBMED)
         self._lacking = {
             column: set(asked.filter(pl.col(column).is_null())["id"])
             for column in ("date", "abstract")
         }
-        ends = corpus.relations.select("source", "target")
-        ids = pl.concat([corpus.concepts["id"], corpus.mentions["concept"], *ends]).unique()
+        ids = concepts_in({name: corpus.scan(name) for name in CONCEPT_COLUMNS})
         self._nameless = set(ids) - set(corpus.concepts.drop_nulls("name")["id"])
         self._nameless -= set(ids.filter(vocabulary.identify(ids).is_not_null()))
 

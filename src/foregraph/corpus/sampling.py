@@ -86,6 +86,9 @@ def sample(
         if size < 2:
             raise InputError(f"Keeping {keep:g} of {graph.shape[0]:,} nodes leaves no graph.")
         burnt = forest_fire(graph, size, burn, np.random.default_rng(seed))
+        within = (graph @ burnt.astype(np.float32))[burnt].astype(np.int32)
+        degrees = {"sample": within, "whole": np.diff(graph.indptr)}
+        del graph  # the largest array, which the sample's tables would come on top of
         concepts = dated.concepts.filter(burnt[: len(dated.concepts)])
         papers = dated.papers["id"].filter(burnt[len(dated.concepts) :])
         part = _induced(corpus, dated, papers, concepts["id"])
@@ -93,12 +96,11 @@ def sample(
     rows += [("papers", len(dated.papers), len(papers))]
     rows += [("concepts", len(dated.concepts), len(concepts))]
     rows += [
-        (name, len(corpus.tables[name]), len(part.tables[name]))
+        (name, corpus.rows(name), part.rows(name))
         for name in ("mentions", "citations", "relations")
     ]
     run.inputs = corpus.checksums
     run.summary = {name: kept for name, _, kept in rows} | {"dropped": dated.dropped}
-    degrees = {"sample": np.diff(graph[burnt][:, burnt].indptr), "whole": np.diff(graph.indptr)}
     return Sample(
         table=pl.DataFrame(rows, ["measure", "whole", "sample"], orient="row"),
         run=run,
@@ -113,14 +115,15 @@ def _induced(corpus: Corpus, dated: DatedCorpus, papers: pl.Series, concepts: pl
 
     listed = corpus.concepts.filter(among(concepts, "id"))
     unlisted = concepts.to_frame().join(listed, on="id", how="anti", maintain_order="left")
-    relations = corpus.relations.filter(among(concepts, "source", "target"))
+    relations = corpus.rows_where("relations", among(concepts, "source", "target"))
+    texts = corpus.rows_where("papers", among(papers, "id"))
     return replace(
         corpus,
         # With its lists of keywords, a later import would restore the concepts left out.
-        papers=corpus.papers.filter(among(papers, "id")).drop("source_keywords", strict=False),
-        mentions=corpus.mentions.filter(among(papers, "paper"), among(concepts, "concept")),
+        papers=texts.drop("source_keywords", strict=False),
+        mentions=corpus.rows_where("mentions", among(papers, "paper") & among(concepts, "concept")),
         concepts=pl.concat([listed, unlisted], how="diagonal"),
-        citations=corpus.citations.filter(among(papers, "source", "target")),
+        citations=corpus.rows_where("citations", among(papers, "source", "target")),
         relations=_with_times(relations, dated).with_columns(
             paper=pl.when(among(papers, "paper")).then("paper")
         ),

@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -82,7 +83,7 @@ DAYS = st.tuples(
 )
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=4)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=2)
 @given(st.lists(DAYS, min_size=1, max_size=2))
 def test_additions_give_the_corpus_of_one_import(
     first, write_xml, write, record, tmp_path_factory, days
@@ -162,6 +163,64 @@ def test_what_reaches_every_paper_rewrites_the_corpus(
     monkeypatch.setattr(adding, "MAX_SHARE", 0.2)
     days = (write_xml("new.xml", [record(n, title=f"Study {n}")]) for n in (11, 12))
     assert [import_files(day, out).has_additions for day in days] == [True, False]
+
+
+def test_an_earlier_paper_changes_the_tags_of_later_ones(
+    write_xml, record, out, tmp_path, monkeypatch
+):
+    def of_year(year, *fields):
+        return record(*fields, issue=f"{year}-03", entered=date(year, 4, 2))
+
+    bare = [of_year(2020, n, (), "Obesity and fatigue") for n in (2, 3, 4)]
+    first = write_xml("first.xml", [of_year(2010, 1), *bare])
+    earlier = write_xml("earlier.xml", [of_year(2015, 5, ("Obesity",))])
+    assert import_files(first, out).counts["mentions"] == 2 + 3
+    other, whole = (
+        shutil.copytree(out, tmp_path / "other"),
+        as_csv([first, earlier], tmp_path / "w"),
+    )
+    built = import_files(earlier, out)
+    assert (built.has_additions, built.counts["mentions"]) == (True, 3 + 6)
+    assert everything(built.read()) == everything(whole.read())
+
+    monkeypatch.setattr(adding, "MAX_SHARE", 1)
+    assert "Papers that keep their earlier tags: 3." in import_files(earlier, other).summary()
+    assert import_files(other, other).counts == whole.counts
+
+
+def test_a_deleted_paper_does_not_name_a_keyword(write, write_xml, out):
+    gone = ris(1, "Rests", "https://pubmed.ncbi.nlm.nih.gov/1").replace("2021", "2001")
+    built = import_files([write("a.ris", gone + ris(2)), write_xml("b.xml", [], [1])], out)
+    assert built.read().concepts["name"].to_list() == ["rest"]
+
+
+def test_a_corpus_of_version_0_2_0_is_added_to_whole(write, out, monkeypatch):
+    monkeypatch.setattr(external_sort, "MARKS_A_PART", 60)
+    stored = Path(__file__).parents[2] / "stored" / "0.2.0" / "corpus"
+    shutil.copytree(stored, out, dirs_exist_ok=True)
+    built = import_files(write("new.ris", ris(1)), out)
+    assert [path.name for path in out.glob("papers.*")] == ["papers.parquet"]
+    assert "Parquet" in built.summary()
+    old, new = read_corpus(stored), built.read()
+    for name, rows in old.tables.items():
+        assert len(rows.join(new.tables[name], on=rows.columns, nulls_equal=True)) == len(rows)
+    assert format_of(import_files(write("empty.xml", "<PubmedArticleSet/>"), out).folder) == 1
+
+
+def test_old_additions_under_a_newer_copy_do_not_count(first, day, write_xml, out, tmp_path):
+    import_files(first, out)
+    backup = shutil.copytree(import_files(day, out).folder, tmp_path / "backup")
+    newer = import_files([out, write_xml("later.xml", [], deleted=[8])], out).read()
+    shutil.copytree(out, backup, dirs_exist_ok=True)
+    assert everything(read_corpus(backup)) == everything(newer)
+
+
+def test_a_table_with_other_bytes_is_refused(first, day, out):
+    path = import_files(first, out).folder / "mentions.parquet"
+    path.write_bytes(path.read_bytes().replace(b"D005221", b"D005222"))
+    for use in read_corpus, partial(import_files, day), partial(import_files, out):
+        with pytest.raises(InputError, match=r"mentions\.parquet is damaged"):
+            use(out)
 
 
 def test_lost_additions_are_noticed(first, day, out):

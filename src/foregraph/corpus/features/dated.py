@@ -14,7 +14,7 @@ from foregraph.corpus.vocabulary.matching import NEEDS_MESH, lacks_mesh
 from foregraph.corpus.vocabulary.mesh import BRANCHES
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary, flat
 from foregraph.errors import InputError
-from foregraph.graph.adjacency import symmetric_adjacency
+from foregraph.graph.adjacency import simple_adjacency
 from foregraph.graph.cooccurrence import meetings
 from foregraph.parallel import cluster_map, thread_map
 
@@ -195,20 +195,21 @@ class DatedCorpus:
         return float(sizes @ self.papers["tagged"].to_numpy()[:known] / max(sizes.sum(), 1))
 
     def _edges_until(self, day: float, first_paper: int) -> tuple[Ints, Ints, Ints]:
-        """The ends and days of links, mentions and citations."""
+        """The ends (source > target) and days of links, mentions and citations."""
         links, cited = self.links.between(-np.inf, day), self.citations.between(-np.inf, day)
         paper, concept = self.mentions[: count_until(self.paper_day, day)].nonzero()
+        older, newer = np.sort([cited.source, cited.target], axis=0) + first_paper
         return (
-            np.concatenate([links.source, paper + first_paper, cited.source + first_paper]),
-            np.concatenate([links.target, concept, cited.target + first_paper]),
+            np.concatenate([links.source, paper + first_paper, newer], dtype=np.int32),
+            np.concatenate([links.target, concept, older], dtype=np.int32),
             np.concatenate([links.day, self.paper_day[paper], cited.day]),
         )
 
     def whole_graph(self, day: float = np.inf) -> sp.csr_array:
         """The adjacency of the concepts and then the papers known on a day, with every edge."""
         concepts = count_until(self.concept_day, day)
-        source, target, _ = self._edges_until(day, concepts)
-        return symmetric_adjacency(source, target, concepts + count_until(self.paper_day, day))
+        source, target = self._edges_until(day, concepts)[:2]
+        return simple_adjacency(source, target, concepts + count_until(self.paper_day, day))
 
     def dated_whole_graph(self, day: float) -> tuple[sp.csr_array, Ints]:
         """`whole_graph` with a row for every concept, known or not; and each entry's day."""

@@ -24,18 +24,18 @@ def degree_distribution(column: str, degrees: dict[str, Ints]) -> pl.DataFrame:
 
 def dated_graph(corpus: Corpus, links_from: str | None) -> DatedCorpus:
     """A clean corpus with at least one node. It need have no links yet."""
-    if links_from is None and not len(corpus.tables[corpus.links_from]):
+    if links_from is None and not corpus.rows(corpus.links_from):
         other = "mentions" if corpus.links_from == "relations" else "relations"
-        if not len(corpus.tables[other]):
+        if not corpus.rows(other):
             raise InputError(
-                f"The corpus has {len(corpus.papers):,} papers and no concepts, so it has no graph "
-                "yet. Tag them: foregraph corpus import CORPUS --tag --out DIR"
+                f"The corpus has {corpus.rows('papers'):,} papers and no concepts, so it has no "
+                "graph yet. Tag them: foregraph corpus import CORPUS --tag --out DIR"
             )
         corpus = replace(corpus, links_from=other)
     dated = date_corpus(corpus, links_from=links_from)
     if not len(dated.papers) + len(dated.concepts):
         raise InputError(
-            f"None of the corpus's {len(corpus.papers):,} papers has a date. Import another file "
-            "with their PMIDs, or run `foregraph corpus fill`."
+            f"None of the corpus's {corpus.rows('papers'):,} papers has a date. Import another "
+            "file with their PMIDs, or run `foregraph corpus fill`."
         )
     return dated

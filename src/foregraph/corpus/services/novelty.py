@@ -24,7 +24,8 @@ def count_elsewhere(corpus: Corpus, pairs: pl.DataFrame, as_of: date) -> pl.Seri
     among the first 9,999 are subtracted.
     """
     check_range("The number of pairs to check in PubMed", len(pairs), 0, MAX_PAIRS)
-    own = {pmid for column in corpus.papers.select(pl.col("^(id|pmid)$")) for pmid in column}
+    ids = corpus.scan("papers").select(pl.col("^(id|pmid)$")).collect()
+    own = {pmid for column in ids for pmid in column}
     period = Period("pdat", FIRST_DAY, as_of)
     with PubMed() as pubmed:
 

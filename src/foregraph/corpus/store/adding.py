@@ -7,18 +7,22 @@ from typing import Self
 
 import polars as pl
 
-from foregraph.corpus.corpus import CONCEPT_COLUMNS, PAPER_COLUMN, partitions_of
-from foregraph.corpus.formats.batch import TABLE, TAGGED, Batch, blank_table, optional
+from foregraph.corpus.corpus import PAPER_COLUMN, Tables, concepts_in, partitions_of
+from foregraph.corpus.formats.batch import TABLE, TAGGED, Batch, blank_table, optional, text_frame
 from foregraph.corpus.store.duplicates import aliases_after, renamed
-from foregraph.corpus.store.external_sort import Store
-from foregraph.corpus.store.folder import concept_batches
+from foregraph.corpus.store.external_sort import Store, merge_concepts
+from foregraph.corpus.store.folder import concept_batches, read_additions
 from foregraph.corpus.store.large import Additions, LargeTable, open_tables
 from foregraph.corpus.store.manifest import Manifest
 from foregraph.corpus.store.merging import Naming, Untouched, tally
+from foregraph.corpus.store.text_mentions import last_day
+from foregraph.corpus.vocabulary.finding import has_text
+from foregraph.corpus.vocabulary.tagging import ALWAYS
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 
 # Additions are folded in once they pass this share of the papers, or of all the tables' rows.
 MAX_SHARE = 0.05
+KEPT_TAGS = "papers that keep their earlier tags"
 
 
 def first_few(batches: Iterator[Batch], manifest: Manifest) -> tuple[list[Batch], bool]:
@@ -56,7 +60,8 @@ class Addition:
     ) -> Self | None:
         """None where the records reach too many papers, and the corpus must be written anew."""
         assert manifest.inventory is not None
-        counts, earlier = manifest.inventory.counts, Additions.read(folder) or Additions()
+        manifest.inventory.verify(folder)
+        counts, earlier = manifest.inventory.counts, read_additions(folder, manifest) or Additions()
         new = {name: _rows(batches, name) for name in PAPER_COLUMN}
         if any(batch.choices for batch in batches) or new["relations"]["paper"].has_nulls():
             return None
@@ -66,15 +71,24 @@ class Addition:
         )
         named = pl.concat([deleted, *(new[name][own] for name, own in PAPER_COLUMN.items())])
         aliases, touched = _touched(held, new, named.unique())
-        earlier = earlier.without(touched)
-        if len(earlier.replaced) > MAX_SHARE * manifest.rows["papers"]:
+        room = MAX_SHARE * manifest.rows["papers"]
+        if len(earlier.without(touched).replaced) > room:
             return None
 
         store = Store(scratch, aliases)
         for batch in concept_batches(folder):
             store.add(batch)
-        given, rest = store.concepts, open_tables(folder, earlier, counts)
-        rows = {name: table.of_papers(touched).collect() for name, table in held.items()}
+        given, rows, kept_tags = store.concepts, _of_papers(held, touched), counts.get(KEPT_TAGS, 0)
+        if manifest.tag and counts["papers tagged"] + counts["papers without concepts"]:
+            since = _first_change([rows, new], given, _rows(batches, "concepts"))
+            later = _to_tag_since(held, since).filter(~pl.col("id").is_in(touched.implode()))
+            # PubMed revises old records every day, which must not cost the tagging of millions.
+            if len(later) > room / 2:
+                kept_tags = max(kept_tags, len(later))
+            elif len(later):
+                rows = _of_papers(held, touched := pl.concat([touched, later["id"]]))
+        earlier = earlier.without(touched)
+        rest = open_tables(folder, earlier, counts)
         for batch in Batch(rows, continues=True), *batches:
             store.add(batch)
         listed = rest["papers"].lazy().select("date", optional("source_keywords"))
@@ -85,14 +99,14 @@ class Addition:
         if _renames(before, naming):
             return None
 
-        used = _concepts_in(rest)
+        used = concepts_in(rest)
         terms = given.filter(pl.col("id").is_in(used.implode()), origin=TAGGED)
         gone = tally(rows, manifest.keep_retracted)
         untouched = Untouched(
             partitions_of(rest),
             frozenset(used),
             terms.select("id", "name"),
-            {what: counts[what] - count for what, count in gone.items()},
+            {what: counts[what] - count for what, count in gone.items()} | {KEPT_TAGS: kept_tags},
         )
         return cls(store, naming, untouched, earlier)
 
@@ -100,6 +114,35 @@ class Addition:
 def _rows(batches: list[Batch], name: str) -> pl.DataFrame:
     frames = (batch.tables[name] for batch in batches if name in batch.tables)
     return pl.concat([blank_table(name), *frames], how="diagonal")
+
+
+def _of_papers(held: dict[str, LargeTable], ids: pl.Series) -> Tables:
+    return {name: table.of_papers(ids).collect() for name, table in held.items()}
+
+
+def _first_change(versions: list[Tables], concepts: pl.DataFrame, new: pl.DataFrame) -> int | None:
+    """The first day on which tagging knows something else, given old and new rows and concepts."""
+    merged = merge_concepts([concepts, new]).join(concepts, on="id")
+    if not merged["name"].equals(merged["name_right"]):
+        return ALWAYS
+    dated = ("papers", "date"), ("relations", "time")
+    days = pl.concat(
+        rows[name].select(day=last_day(end)) for rows in versions for name, end in dated
+    )
+    first: int | None = days.select(pl.min("day")).item()
+    return first
+
+
+def _to_tag_since(held: dict[str, LargeTable], day: int | None) -> pl.DataFrame:
+    """The `id` of each paper from a day on that came with text and without concepts."""
+    found = [text_frame([], "id")]
+    for part in () if day is None else partitions_of(held):
+        papers = part.scan("papers").filter(last_day("date") >= day)
+        if papers.select(pl.len()).collect().item():
+            indexed = part.scan("mentions").filter(pl.col("origin") != TAGGED).select(id="paper")
+            bare = papers.filter(has_text()).select("id").join(indexed, on="id", how="anti")
+            found.append(bare.collect())
+    return pl.concat(found)
 
 
 def _touched(
@@ -132,12 +175,3 @@ def _renames(before: Naming, after: Naming) -> bool:
         return [by_name["id"], standard["id"], naming.keywords.ids_of(before.keywords.spellings)]
 
     return not all(map(pl.Series.equals, meanings(before), meanings(after)))
-
-
-def _concepts_in(tables: dict[str, LargeTable]) -> pl.Series:
-    ids = (
-        table.lazy().select(id=end).unique()
-        for name, table in tables.items()
-        for end in CONCEPT_COLUMNS.get(name, ())
-    )
-    return pl.concat(ids).unique().collect(engine="streaming").to_series()

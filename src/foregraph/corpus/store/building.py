@@ -14,7 +14,7 @@ from foregraph.corpus.formats.batch import Batch
 from foregraph.corpus.services.mesh import cached_mesh
 from foregraph.corpus.services.service import ServiceError
 from foregraph.corpus.store import large
-from foregraph.corpus.store.adding import Addition, first_few
+from foregraph.corpus.store.adding import KEPT_TAGS, Addition, first_few
 from foregraph.corpus.store.external_sort import Store
 from foregraph.corpus.store.folder import (
     CORPUS_FILES,
@@ -49,6 +49,7 @@ _NOTES = {
         f"{{folder}}/{KEYWORDS_FILE} lists them. To overrule one, edit its concept there and run: "
         "foregraph corpus import {folder} --out {folder}"
     ),
+    KEPT_TAGS: "What was added is dated before them. Folding it in, as below, tags them anew.",
     "papers tagged": "They had no concepts, so these were sought in their text.",
     "terms found in text": "concepts.csv lists them. For MeSH or your own, add --vocabulary.",
     "papers without concepts": "They make no links. None came with them or was found in text.",
@@ -71,6 +72,7 @@ class Built:
         dropped: how many records were left out, by reason.
         vocabulary: its sources, each with how many concepts it has.
         advice: what the corpus lacks for a forecast by type, and the command that adds it.
+        is_large: whether the tables are Parquet, and not CSV.
         has_additions: whether the latest papers lie beside the tables, and not in them.
     """
 
@@ -80,6 +82,7 @@ class Built:
     run: RunRecord
     vocabulary: str = ""
     advice: str = ""
+    is_large: bool = False
     has_additions: bool = False
 
     @property
@@ -105,6 +108,8 @@ class Built:
                 "The latest changes lie beside the tables, where only foregraph reads them. To "
                 f"fold them in: foregraph corpus import {self.folder} --out {self.folder}"
             )
+        elif self.is_large:
+            lines.append(f"From {large.LARGE_PAPERS:,} papers on, the tables are Parquet, not CSV.")
         if self.dropped:
             lines += ["Left out:", *(f"{n:>10,}  {why}" for why, n in self.dropped.items())]
         return "\n".join([*lines, self.advice]).strip()
@@ -160,7 +165,7 @@ def build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) -
 def _build(batches: Iterator[Batch], out: Path, recipe: Recipe, run: RunRecord) -> Built:
     stored, version, earlier = read_manifest(out), fingerprint(out), load_vocabulary(out)
     recipe, record = _completed(recipe, stored, earlier), run_file(run)
-    outdated = {*CORPUS_FILES, KEYWORDS_FILE, *large.BASE_FILES, *large.ADDITION_FILES}
+    outdated = {*CORPUS_FILES, KEYWORDS_FILE, *large.LARGE_FILES}
 
     def check_unchanged() -> None:
         """Against what takes no lock, such as an editor."""
@@ -200,7 +205,8 @@ def _build(batches: Iterator[Batch], out: Path, recipe: Recipe, run: RunRecord) 
         record |= run_file(run)
     vocabulary = recipe.vocabulary
     advice = NEEDS_MESH.replace("CORPUS", str(out)) if lacks_mesh(concepts, vocabulary) else ""
-    return Built(out, counts, dropped, run, repr(vocabulary), advice, manifest.has_additions)
+    layout = manifest.inventory is not None, manifest.has_additions
+    return Built(out, counts, dropped, run, repr(vocabulary), advice, *layout)
 
 
 def _may_stand(folder: Path, stored: Manifest, recipe: Recipe, earlier: Vocabulary) -> bool:

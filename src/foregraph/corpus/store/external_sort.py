@@ -9,9 +9,10 @@ from pathlib import Path
 import polars as pl
 
 from foregraph.corpus.corpus import PAPER_COLUMN, Tables
-from foregraph.corpus.formats.batch import Batch, blank_table, origin_rank
+from foregraph.corpus.formats.batch import Batch, blank_table, optional, origin_rank
 from foregraph.corpus.formats.identifiers import SEPARATOR, all_items
 from foregraph.corpus.store.duplicates import find_aliases, renamed
+from foregraph.corpus.store.merge import is_undeleted
 
 # table: its columns of papers' ids, the first of which is the paper that a row belongs to
 _PAPER_COLUMNS = {
@@ -141,7 +142,7 @@ class Store:
 
     def _records(self) -> Iterator[pl.DataFrame]:
         """Every record of a paper so far. There is always one frame."""
-        yield self._blank["papers"]
+        yield self._blank["papers"].with_columns(_order=pl.lit(0, pl.Int32))
         yield from gathered(self._spool("papers").read())
 
     @cached_property
@@ -153,15 +154,16 @@ class Store:
         if "source_keywords" not in self._blank["papers"].columns:
             return pl.DataFrame(schema={"date": pl.String, "source_keywords": pl.String})
         paper = renamed(pl.col("id"), self._aliases)
-        listed = pl.concat(
-            frame.select(paper, pl.col("^source_keywords$")).drop_nulls()
-            for frame in self._records()
-            if "source_keywords" in frame.columns
-        )
+        deletions = [rows.with_columns(paper) for rows in self._spool("deleted").read()]
+        stands = is_undeleted("id", pl.concat(deletions)) if deletions else pl.lit(True)
+
+        def standing(column: str) -> Iterator[pl.DataFrame]:
+            for rows in self._records():
+                yield rows.with_columns(paper).filter(stands).select("id", optional(column))
+
+        listed = pl.concat(rows.drop_nulls() for rows in standing("source_keywords"))
         is_listed = pl.col("id").is_in(listed["id"].unique().implode())
-        dates = pl.concat(
-            frame.select(paper, "date").filter(is_listed) for frame in self._records()
-        )
+        dates = pl.concat(rows.filter(is_listed) for rows in standing("date"))
         earliest = dates.group_by("id").agg(pl.col("date").str.pad_end(10, "~").min())
         return (
             listed.group_by("id")

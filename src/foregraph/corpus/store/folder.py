@@ -25,7 +25,7 @@ from foregraph.corpus.formats.tabular import corpus_table
 from foregraph.corpus.store.keywords import stored_choices
 from foregraph.corpus.store.large import (
     ADDITION_FILES,
-    BASE_FILES,
+    LARGE_FILES,
     PARTITIONS,
     Additions,
     belongs_to,
@@ -50,7 +50,6 @@ from foregraph.tables.table import Table
 from foregraph.tables.write import write_csv
 
 CORPUS_FILES = (*(f"{name}.csv" for name in COLUMNS), MANIFEST, *VOCABULARY_FILES)
-_LARGE_FILES = (*BASE_FILES, *ADDITION_FILES)
 
 
 def read_corpus(source: Corpus | TableSource, options: TableOptions | None = None) -> Corpus:
@@ -91,7 +90,12 @@ def _table_file(folder: Path, name: str) -> Path | None:
 def intact_inventory(folder: Path, manifest: Manifest | None) -> Inventory | None:
     """The inventory of a large corpus whose tables are as it wrote them, and so need no check."""
     inventory = manifest.inventory if manifest else None
-    return inventory if inventory and not inventory.changed(folder, _LARGE_FILES) else None
+    return inventory if inventory and not inventory.changed(folder, LARGE_FILES) else None
+
+
+def read_additions(folder: Path, manifest: Manifest | None) -> Additions | None:
+    """A corpus that is copied over its older self leaves old additions, which no longer count."""
+    return Additions.read(folder) if manifest is None or manifest.has_additions else None
 
 
 def check_whole(folder: Path, *, has_vocabulary: bool = False) -> None:
@@ -170,8 +174,9 @@ def concept_batches(folder: Path, options: TableOptions | None = None) -> Iterat
 def folder_batches(folder: Path, options: TableOptions | None = None) -> Iterator[Batch]:
     """A corpus folder's tables. Together they are one record of each paper."""
     yield from concept_batches(folder, options)
-    additions = Additions.read(folder) or Additions()
-    if inventory := intact_inventory(folder, read_manifest(folder)):
+    additions = read_additions(folder, manifest := read_manifest(folder)) or Additions()
+    if inventory := intact_inventory(folder, manifest):
+        inventory.verify(folder)
         for partition in partitions_of(open_tables(folder, additions, inventory.counts)):
             yield Batch(partition.read(), continues=True)
         return
@@ -196,7 +201,7 @@ def _read_folder(folder: Path, options: TableOptions | None) -> Corpus:
             f"{folder} has no {missing[0]} table. A corpus folder holds papers.csv (id, date) and "
             "mentions.csv (paper, concept); for an edge table, give the file itself."
         )
-    additions, vocabulary = Additions.read(folder), load_vocabulary(folder).table
+    additions, vocabulary = read_additions(folder, manifest), load_vocabulary(folder).table
     fields: dict[str, Any] = {"vocabulary": vocabulary}
     if manifest and (inventory := intact_inventory(folder, manifest)):
         corpus = Corpus(links_from=manifest.links_from)
@@ -218,12 +223,13 @@ def _read_folder(folder: Path, options: TableOptions | None) -> Corpus:
 def _on_demand(
     folder: Path, inventory: Inventory, additions: Additions, options: TableOptions | None
 ) -> dict[str, Any]:
-    """The tables and checksums of a large corpus, of which only the concepts are read."""
+    """The tables and checksums of a large corpus, of which only the concepts are loaded."""
+    inventory.verify(folder)
     source = table_files(folder).get("concepts", empty_table("concepts"))
     table = read_table(source, *sought("concepts"), options=options, allow_empty=True)
     concepts = validated("concepts", table)
     variants = variant_ids([concepts["id"]])
-    sums = {str(folder / n): sum_ for n, sum_ in inventory.checksums.items() if n in _LARGE_FILES}
+    sums = {str(folder / n): sum_ for n, sum_ in inventory.checksums.items() if n in LARGE_FILES}
     return open_tables(folder, additions, inventory.counts, variants) | {
         "concepts": concepts.with_columns(concepts["id"].replace(variants)),
         "checksums": sums | table.checksums,

@@ -26,6 +26,7 @@ PARTITIONS, REPLACED = "partitions.parquet", "replaced.parquet"
 TABLE_FILES = {name: f"{name}.parquet" for name in PAPER_COLUMN}
 _ADDED = {name: f"added-{name}.parquet" for name in PAPER_COLUMN}
 BASE_FILES, ADDITION_FILES = (*TABLE_FILES.values(), PARTITIONS), (*_ADDED.values(), REPLACED)
+LARGE_FILES = (*BASE_FILES, *ADDITION_FILES)
 
 
 def belongs_to(name: str, papers: pl.Series) -> pl.Expr:
@@ -54,6 +55,8 @@ class Additions:
             ) from error
 
     def write(self, folder: Path) -> None:
+        if not len(self.replaced):  # which lists new papers too
+            return
         for name, rows in self.tables.items():
             write_parquet(rows, folder / _ADDED[name])
         write_parquet(self.replaced.to_frame("id"), folder / REPLACED)
@@ -185,10 +188,13 @@ class LargeTable:
             for piece, some in [*wanted, (pieces[-1], ids)]
         )
 
+    def filter(self, condition: pl.Expr) -> pl.DataFrame:
+        rows = self.lazy().filter(condition).collect(engine="streaming")
+        return _in_order(self.file.name, [rows]) if len(self.added) else rows
+
     @cached_property
     def frame(self) -> pl.DataFrame:
-        rows = self.lazy().collect()
-        return _in_order(self.file.name, [rows]) if len(self.added) else rows
+        return self.filter(pl.lit(True))
 
 
 def open_tables(

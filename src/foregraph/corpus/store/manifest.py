@@ -8,9 +8,9 @@ from datetime import date
 from pathlib import Path
 
 from foregraph.corpus.corpus import COLUMNS, MAX_CONCEPTS
-from foregraph.corpus.store.large import REPLACED
+from foregraph.corpus.store.large import LARGE_FILES, REPLACED
 from foregraph.errors import InputError
-from foregraph.files import RUN_FILE, recover
+from foregraph.files import RUN_FILE, checksum, recover
 
 # Whatever knows only the first would read the tables and miss the additions beside them.
 PLAIN_FORMAT, FORMAT_WITH_ADDITIONS = 1, 2
@@ -42,12 +42,21 @@ class Inventory:
     awaits_tags: bool
 
     def changed(self, folder: Path, names: Iterable[str]) -> list[str]:
-        """Those of these files that have come, gone or changed their size."""
+        """Those of these files that were written, and have since gone or changed their size."""
 
-        def size(path: Path) -> int | None:
-            return path.stat().st_size if path.exists() else None
+        def size(name: str) -> int | None:
+            return (folder / name).stat().st_size if (folder / name).exists() else None
 
-        return [name for name in names if size(folder / name) != self.sizes.get(name)]
+        return [name for name in names if name in self.sizes and size(name) != self.sizes[name]]
+
+    def verify(self, folder: Path) -> None:
+        """Refuse files that have their old size and other bytes, which Parquet may not notice."""
+        for name in filter(self.sizes.__contains__, LARGE_FILES):
+            if checksum(folder / name) != self.checksums[name]:
+                raise InputError(
+                    f"{folder / name} is damaged: it is not the file that foregraph wrote. Restore "
+                    "it from a copy, or import the corpus's files into a new folder."
+                )
 
 
 @dataclass(frozen=True)

@@ -108,12 +108,17 @@ def _order_of(column: str, records: pl.DataFrame) -> pl.Expr:
     )
 
 
+def is_undeleted(owner: str, deletions: pl.DataFrame) -> pl.Expr:
+    """Whether a row came after any deletion of the paper in a column."""
+    latest = deletions.group_by("id").agg(pl.col("_order").max())
+    return pl.col("_order") > _order_of(owner, latest).fill_null(-1)
+
+
 def _without_deleted(part: Tables, dropped: Counter[str]) -> Tables:
     if not len(part["deleted"]):
         return part
-    deleted = part["deleted"].group_by("id").agg(pl.col("_order").max())
     tables = {
-        name: part[name].filter(pl.col("_order") > _order_of(owner, deleted).fill_null(-1))
+        name: part[name].filter(is_undeleted(owner, part["deleted"]))
         for name, owner in PAPER_COLUMN.items()
     }
     dropped["records deleted by an update file"] += len(part["papers"]) - len(tables["papers"])

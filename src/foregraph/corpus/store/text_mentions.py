@@ -55,7 +55,7 @@ class Texts:
         )
         seen = [self._since, tables["mentions"].select(id="concept", since=dated)]
         if len(related):
-            related = related.with_columns(since=pl.min_horizontal(_day("time"), dated))
+            related = related.with_columns(since=pl.min_horizontal(last_day("time"), dated))
             seen += [related.select(id=end, since="since") for end in ("source", "target")]
         self._since = pl.concat(seen).group_by("id").min()
         counts = pl.len().alias("papers"), pl.sum("indexed", "to_tag")
@@ -150,7 +150,7 @@ class Texts:
                 held = []
 
 
-def _day(column: str) -> pl.Expr:
+def last_day(column: str) -> pl.Expr:
     """The last day of a date that is spelled 2021, 2021-03 or 2021-03-15."""
     text = pl.col(column)
     start = (text + "-12-01").str.slice(0, 7) + "-01"
@@ -162,7 +162,7 @@ def _day(column: str) -> pl.Expr:
 def _dated(tables: Tables) -> pl.DataFrame:
     indexed = is_among("id", tables["mentions"]["paper"])
     return tables["papers"].select(
-        "id", "title", "abstract", day=_day("date"), indexed=indexed, to_tag=_TO_TAG & ~indexed
+        "id", "title", "abstract", day=last_day("date"), indexed=indexed, to_tag=_TO_TAG & ~indexed
     )
 
 
