@@ -9,14 +9,24 @@ from pathlib import Path
 import polars as pl
 
 from foregraph.corpus.corpus import CONCEPT_COLUMNS, Corpus, concepts_in
-from foregraph.corpus.formats.batch import FILLED, PUBMED, UMLS, Batch, is_pmid, keep, text_frame
+from foregraph.corpus.formats.batch import (
+    CUI,
+    FILLED,
+    PUBMED,
+    UMLS,
+    Batch,
+    is_pmid,
+    keep,
+    optional,
+    text_frame,
+)
 from foregraph.corpus.services.downloads import Downloads, downloading
 from foregraph.corpus.services.pubmed import PubMed
 from foregraph.corpus.services.umls import Umls
 from foregraph.corpus.store.building import Built, Recipe, build
 from foregraph.corpus.store.folder import check_corpus_output, folder_batches, read_corpus
 from foregraph.corpus.store.manifest import Manifest, read_manifest
-from foregraph.corpus.store.merge import is_same_paper
+from foregraph.corpus.store.precedence import is_same_paper
 from foregraph.corpus.store.sources import Paths, gather, read_files
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 from foregraph.errors import InputError
@@ -80,7 +90,7 @@ class _Gaps:
     """What a corpus still lacks."""
 
     def __init__(self, corpus: Corpus, vocabulary: Vocabulary) -> None:
-        stamp = pl.coalesce(pl.col("^origin$"), pl.lit("")).alias("origin")
+        stamp = optional("origin").fill_null("")
         length = pl.col("abstract").str.len_bytes()  # which only has to say whether there is one
         papers = corpus.scan("papers").select("id", "date", "title", length, stamp)
         self._papers = papers.collect(engine="streaming").unique("id")
@@ -99,7 +109,7 @@ class _Gaps:
 
     def cuis(self) -> list[str]:
         ids = pl.Series(sorted(self._nameless), dtype=pl.String)
-        return ids.filter(ids.str.contains(r"^C\d{7}$")).to_list()
+        return ids.filter(ids.str.contains(CUI)).to_list()
 
     def filled_by(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Of each batch, only what it says about the corpus's own papers and concepts."""

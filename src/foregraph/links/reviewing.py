@@ -105,7 +105,7 @@ def review(
         table, support = _outcomes(rows, columns, pairs, latest, origin)
         # Papers that were indexed late, or added since, may predate the forecast.
         links = history.corpus.links.between(-np.inf, origin)
-        was_linked = pairs.isin(Pairs(links.source, links.target))
+        was_linked = pairs.isin(Pairs.of_edges(links))
         was_linked |= table[columns[0]].is_null().to_numpy()
         is_scored = ~was_linked & (pairs.u != pairs.v)
         linked = int(is_scored[list(support)].sum())
@@ -183,7 +183,7 @@ def _outcomes(
     rows: Table, columns: list[str], pairs: Pairs, latest: History, origin: int
 ) -> tuple[pl.DataFrame, dict[int, Support]]:
     links = latest.corpus.links
-    places = np.flatnonzero(pairs.isin(Pairs(links.source, links.target)))
+    places = np.flatnonzero(pairs.isin(Pairs.of_edges(links)))
     linked = np.c_[pairs.u, pairs.v][places].tolist()
     cited = EvidenceFinder(latest.present).first_records(linked, _PAPERS_CITED)
     support = dict(zip(places.tolist(), cited, strict=True))
@@ -201,7 +201,7 @@ def _outcomes(
     table = table.drop("place").with_columns(pl.col("papers").fill_null(0))
     if latest.min_papers > 1:
         taken = latest.new_links(origin, origin, latest.origin)
-        days, keys = pl.Series(taken.day).cast(pl.Date), Pairs(taken.source, taken.target).keys
+        days, keys = pl.Series(taken.day).cast(pl.Date), Pairs.of_edges(taken).keys
         on = pl.Series(pairs.keys).replace_strict(keys, days, default=None, return_dtype=pl.Date)
         table = table.with_columns(taken_up_on=on)
     return table, support
@@ -219,7 +219,7 @@ def _against_prediction(
     until, days = min(now, max(ends)), sorted(ends)
     chances = _chance_by(table.select(ends[day] for day in days).to_numpy(), [origin, *days], until)
     links = latest.new_links(origin, origin, until)
-    hits = pairs.isin(Pairs(links.source, links.target))
+    hits = pairs.isin(Pairs.of_edges(links))
     kind = "links" if latest.min_papers == 1 else f"links of {latest.min_papers} papers"
     sentence = f"Up to {iso(until)}, {chances.sum():,.1f} {kind} were predicted"
     sentence += f" and {hits.sum():,} made"

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from foregraph.corpus.formats.keywords import keyword_lists, spelling_key, without_acronym
+from foregraph.corpus.formats.keywords import keyword_key, keyword_lists, without_acronym
 
 # Each line is one concept.
 SPELLINGS = """
@@ -50,7 +50,7 @@ SPELLINGS = """
 def test_spellings_are_one_concept_only_if_they_should_be():
     groups = [line.strip().split("; ") for line in SPELLINGS.strip().splitlines()]
     frame = pl.DataFrame({"keyword": [keyword for group in groups for keyword in group]})
-    found = frame.group_by(key=spelling_key(pl.col("keyword")), maintain_order=True).agg("keyword")
+    found = frame.group_by(key=keyword_key(pl.col("keyword")), maintain_order=True).agg("keyword")
     assert found["keyword"].to_list() == groups
 
 

@@ -12,12 +12,12 @@ from foregraph.corpus.features.papers import (
     Cleaner,
     CleanPapers,
     Rules,
-    among,
     clean_papers,
     places,
     with_columns,
     with_days,
 )
+from foregraph.corpus.formats.batch import is_among
 from foregraph.corpus.vocabulary.matching import described
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary
 from foregraph.errors import InputError, check_choice
@@ -45,8 +45,10 @@ def _clean_relations(
     """Relations, dated by their time, else their paper, else the first paper with both concepts."""
     columns, papers = ("source", "target", "paper", "time", "count"), found.papers
     relations = with_days(corpus.scan("relations").select(columns).collect(), "time")
-    relations = relations.filter(~(pl.col("day") > last_day).fill_null(among("paper", found.later)))
-    stands = ~among("paper", found.retracted["id"])
+    relations = relations.filter(
+        ~(pl.col("day") > last_day).fill_null(is_among("paper", found.later))
+    )
+    stands = ~is_among("paper", found.retracted["id"])
     relations = clean.keep(relations, stands, "relations in retracted papers")
     relations = clean.keep(relations, pl.col("source") != pl.col("target"), "self-loops")
     relations = relations.with_columns(weight=pl.col("count").cast(pl.Float32).fill_null(1))
@@ -94,7 +96,9 @@ def _clean_citations(corpus: Corpus, clean: Cleaner, found: CleanPapers) -> Edge
         return Edges(*np.empty((3, 0), np.int32))
     papers = found.papers
     index = papers.lazy().select("id", number=pl.int_range(pl.len(), dtype=pl.Int32))
-    rows = corpus.scan("citations").select("source", "target").filter(~among("source", found.later))
+    rows = (
+        corpus.scan("citations").select("source", "target").filter(~is_among("source", found.later))
+    )
     # Streamed, so that only the numbers are ever held.
     for end in ("source", "target"):
         rows = rows.join(index, left_on=end, right_on="id", how="left")

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Ints
 from foregraph.corpus.corpus import Corpus, Partition, is_retracted
-from foregraph.corpus.formats.batch import TAGGED
+from foregraph.corpus.formats.batch import TAGGED, is_among, keep, optional
 from foregraph.parallel import cluster_map, thread_map
 from foregraph.run import log
 from foregraph.tables.dates import parse_dates
@@ -28,9 +28,7 @@ class Cleaner:
         self.dropped: Counter[str] = Counter()
 
     def keep(self, frame: pl.DataFrame, condition: pl.Expr | pl.Series, rule: str) -> pl.DataFrame:
-        kept = frame.filter(condition)
-        self.count(rule, len(frame) - len(kept))
-        return kept
+        return keep(frame, condition, self.dropped, rule)
 
     def count(self, rule: str, rows: int) -> None:
         self.dropped[rule] += rows
@@ -51,10 +49,6 @@ def places(ids: pl.Series, index: pl.Series) -> pl.Series:
     """Each id's place in `index`; null for an unknown id."""
     rows = pl.int_range(len(index), dtype=pl.Int32, eager=True)
     return ids.replace_strict(index, rows, default=None, return_dtype=pl.Int32)
-
-
-def among(column: str, ids: pl.Series) -> pl.Expr:
-    return pl.col(column).is_in(ids.implode()).fill_null(False)
 
 
 @dataclass(frozen=True)
@@ -125,16 +119,16 @@ def _clean(rules: Rules, partition: Partition) -> CleanPapers:
     papers = clean.keep(papers, pl.col("day").is_not_null(), "papers without a date")
     later = papers.filter(pl.col("day") > rules.last_day)["id"]
     papers = papers.filter(pl.col("day") <= rules.last_day)
-    papers = clean.keep(papers, ~among("id", retracted["id"]), "retracted papers")
+    papers = clean.keep(papers, ~is_among("id", retracted["id"]), "retracted papers")
     if rules.require_text:
         has_text = pl.coalesce("title", "abstract").is_not_null()
         papers = clean.keep(papers, has_text, "papers without text")
 
-    is_tag = pl.coalesce(pl.col("^origin$"), pl.lit("")) == TAGGED
+    is_tag = optional("origin").eq_missing(TAGGED)
     rows = partition.scan("mentions").select("paper", "concept", is_tag=is_tag).collect()
     rows = rows.with_columns(number=places(rows["paper"], papers["id"]))
-    others = rows.filter(pl.col("number").is_null(), ~among("paper", later))
-    others = clean.keep(others, among("paper", every["id"]), "mentions of unknown papers")
+    others = rows.filter(pl.col("number").is_null(), ~is_among("paper", later))
+    others = clean.keep(others, is_among("paper", every["id"]), "mentions of unknown papers")
     clean.count("mentions of dropped papers", len(others))
     rows = rows.drop_nulls("number")
     ids = rows["concept"].unique()
@@ -164,7 +158,7 @@ def _clean(rules: Rules, partition: Partition) -> CleanPapers:
         concepts,
         later,
         retracted,
-        others.filter(among("paper", retracted["id"])).select("paper", "concept"),
+        others.filter(is_among("paper", retracted["id"])).select("paper", "concept"),
         (int(sizes.max()), papers["id"][int(sizes.argmax())]) if len(papers) else (0, ""),
         clean.dropped,
     )

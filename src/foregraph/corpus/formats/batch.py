@@ -76,7 +76,9 @@ def text_frame(rows: Iterable[Sequence[str | None]], *columns: str) -> pl.DataFr
     return frame.select(pl.all().str.strip_chars().replace("", None))
 
 
-def keep(frame: pl.DataFrame, condition: pl.Expr, dropped: Counter[str], why: str) -> pl.DataFrame:
+def keep(
+    frame: pl.DataFrame, condition: pl.Expr | pl.Series, dropped: Counter[str], why: str
+) -> pl.DataFrame:
     """The rows that meet a condition; the others are counted."""
     kept = frame.filter(condition)
     dropped[why] += len(frame) - len(kept)
@@ -85,7 +87,7 @@ def keep(frame: pl.DataFrame, condition: pl.Expr, dropped: Counter[str], why: st
 
 def is_among(column: str, ids: pl.Series) -> pl.Expr:
     """Whether a column has one of some ids. It is quickest where their repeats stand together."""
-    return pl.col(column).is_in(ids.filter(ids.ne_missing(ids.shift())).implode())
+    return pl.col(column).is_in(ids.filter(ids.ne_missing(ids.shift())).implode()).fill_null(False)
 
 
 def optional(column: str) -> pl.Expr:

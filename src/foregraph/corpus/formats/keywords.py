@@ -170,7 +170,7 @@ def without_acronym(keyword: str) -> str:
     return found[1] if re.match(".*?".join(letters), found[1], re.IGNORECASE) else keyword
 
 
-def spelling_key(keyword: pl.Expr) -> pl.Expr:
+def keyword_key(keyword: pl.Expr) -> pl.Expr:
     """What is left of a keyword without its case, plurals, accents, hyphens and spaces.
 
     It depends on nothing but the spelling, so no other paper can change a keyword's concept.

@@ -18,8 +18,8 @@ from foregraph.corpus.store.adding import KEPT_TAGS, Addition, first_few
 from foregraph.corpus.store.external_sort import Store
 from foregraph.corpus.store.folder import (
     CORPUS_FILES,
+    check_complete,
     check_corpus_output,
-    check_whole,
     fingerprint,
     folder_batches,
     intact_inventory,
@@ -143,7 +143,7 @@ class Recipe:
     def with_memory_of(self, source: Path) -> Self:
         """Take on the queries and the vocabulary of a corpus whose records are coming in."""
         if not self.accept_edits:
-            check_whole(source)
+            check_complete(source)
         stored = read_manifest(source) or Manifest("mentions")
         # Of two fetches of a query the earlier stands, so that the next update misses nothing.
         fetches = sorted(
@@ -158,7 +158,7 @@ def build(batches: Iterable[Batch], out: Path, recipe: Recipe, run: RunRecord) -
     with locked(out):
         check_corpus_output(out)
         if not recipe.accept_edits:
-            check_whole(out, has_vocabulary=bool(recipe.vocabulary))
+            check_complete(out, has_vocabulary=bool(recipe.vocabulary))
         return _build(iter(batches), out, recipe, run)
 
 

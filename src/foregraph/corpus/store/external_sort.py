@@ -12,7 +12,7 @@ from foregraph.corpus.corpus import PAPER_COLUMN, Tables
 from foregraph.corpus.formats.batch import Batch, blank_table, optional, origin_rank
 from foregraph.corpus.formats.identifiers import SEPARATOR, all_items
 from foregraph.corpus.store.duplicates import find_aliases, renamed
-from foregraph.corpus.store.merge import is_undeleted
+from foregraph.corpus.store.precedence import is_undeleted
 
 # table: its columns of papers' ids, the first of which is the paper that a row belongs to
 _PAPER_COLUMNS = {

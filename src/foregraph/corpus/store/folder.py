@@ -98,7 +98,7 @@ def read_additions(folder: Path, manifest: Manifest | None) -> Additions | None:
     return Additions.read(folder) if manifest is None or manifest.has_additions else None
 
 
-def check_whole(folder: Path, *, has_vocabulary: bool = False) -> None:
+def check_complete(folder: Path, *, has_vocabulary: bool = False) -> None:
     """Refuse to build on a corpus that has lost rows, since tags would fill the gap unseen.
 
     Args:

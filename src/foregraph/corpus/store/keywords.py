@@ -16,7 +16,7 @@ from foregraph.corpus.formats.batch import (
     text_frame,
 )
 from foregraph.corpus.formats.identifiers import SEPARATOR
-from foregraph.corpus.formats.keywords import spelling_key, without_acronym
+from foregraph.corpus.formats.keywords import keyword_key, without_acronym
 from foregraph.corpus.formats.tabular import KEYWORD_COLUMNS, keyword_choices
 from foregraph.corpus.vocabulary.spelling import BY_SPELLING
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary
@@ -44,7 +44,7 @@ def stored_choices(folder: Path) -> Iterator[Batch]:
 def generic_mark() -> pl.Expr:
     """`generic` by `id`. Terms share it, or a later paper's keyword would hide an earlier term."""
     tags = pl.Series("tag", [tag.strip() for tag in _CHECK_TAGS.split(";")]).to_frame()
-    ids = tags.select(BY_SPELLING + spelling_key(pl.col("tag"))).to_series()
+    ids = tags.select(BY_SPELLING + keyword_key(pl.col("tag"))).to_series()
     return pl.when(pl.col("id").is_in(ids.implode())).then(pl.lit("true"))
 
 
@@ -142,10 +142,10 @@ def _suggested(uses: pl.DataFrame, concepts: pl.DataFrame, vocabulary: Vocabular
     """With the `id` and the name (`suggested`) of each spelling's concept."""
     bracketed = uses["keyword"].filter(uses["keyword"].str.ends_with(")"))
     plain = pl.col("keyword").replace({text: without_acronym(text) for text in bracketed})
-    rows = uses.with_columns(plain=plain).with_columns(key=spelling_key(pl.col("plain")))
+    rows = uses.with_columns(plain=plain).with_columns(key=keyword_key(pl.col("plain")))
     listed = vocabulary.resolve(rows["plain"], any_order=False)
     others = concepts.filter(pl.col("origin").is_in([PUBMED, MEDLINE, TABLE])).drop_nulls("name")
-    others = others.sort(origin_rank(), "id").select("id", "name", key=spelling_key(pl.col("name")))
+    others = others.sort(origin_rank(), "id").select("id", "name", key=keyword_key(pl.col("name")))
     rows = rows.with_columns(listed=listed).join(
         others.unique("key", keep="first"), on="key", how="left", maintain_order="left"
     )
@@ -164,7 +164,7 @@ def _suggested(uses: pl.DataFrame, concepts: pl.DataFrame, vocabulary: Vocabular
 
 def _by_key(rows: pl.DataFrame, vocabulary: Vocabulary) -> pl.Series:
     """The one concept of the vocabulary, if any, that has a name with each row's key."""
-    key, priority = spelling_key(pl.col("name")), pl.col("priority")
+    key, priority = keyword_key(pl.col("name")), pl.col("priority")
     keyed = vocabulary.names.select(priority, key=key, id=pl.coalesce("mesh", "id"))
     keyed = keyed.filter(priority == priority.min().over("key")).unique().unique("key", keep="none")
     return rows.select("key").join(keyed, on="key", how="left", maintain_order="left")["id"]

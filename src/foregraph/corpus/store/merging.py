@@ -17,7 +17,7 @@ from foregraph.corpus.store.concepts import (
 )
 from foregraph.corpus.store.external_sort import Parts, Store, merge_concepts
 from foregraph.corpus.store.keywords import Keywords, generic_mark
-from foregraph.corpus.store.merge import merge
+from foregraph.corpus.store.precedence import merge
 from foregraph.corpus.store.text_mentions import Texts
 from foregraph.corpus.vocabulary.finding import has_text
 from foregraph.corpus.vocabulary.vocabulary import Vocabulary

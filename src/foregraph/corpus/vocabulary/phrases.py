@@ -8,7 +8,7 @@ from functools import cache
 
 import polars as pl
 
-from foregraph.corpus.formats.keywords import spelling_key
+from foregraph.corpus.formats.keywords import keyword_key
 from foregraph.corpus.vocabulary import english
 from foregraph.corpus.vocabulary.abbreviations import definitions
 
@@ -41,7 +41,7 @@ def key_of(phrases: pl.Series) -> pl.Series:
     phrases = phrases.str.to_lowercase().zip_with(is_symbol, phrases)
     parts = phrases.str.replace_all(r"['’]s\b", "").str.extract_all(r"[^\s-]+")
     distinct = parts.explode().drop_nulls().unique()
-    keys = pl.select(spelling_key(pl.lit(distinct))).to_series()
+    keys = pl.select(keyword_key(pl.lit(distinct))).to_series()
     for british, american in english.AMERICAN.items():
         keys = keys.str.replace(british, american)
     return parts.list.eval(pl.element().replace(distinct, keys)).list.join(" ").fill_null("")

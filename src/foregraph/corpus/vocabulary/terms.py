@@ -10,7 +10,7 @@ import math
 import polars as pl
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
-from foregraph.corpus.formats.keywords import spelling_key
+from foregraph.corpus.formats.keywords import keyword_key
 from foregraph.corpus.vocabulary import english, phrases
 from foregraph.corpus.vocabulary.spelling import BY_SPELLING
 
@@ -151,7 +151,7 @@ def _chosen(counts: pl.DataFrame, papers: int) -> pl.DataFrame:
     # Stop words cut "Food and Drug Administration", whose last part would seem the commoner.
     is_cut = words.list.eval(word.is_in(english.STOP_WORDS)).list.any()
     size = pl.when(is_cut).then(papers).when(_IS_PHRASE).then("papers").otherwise(0)
-    return terms.select("key", id=BY_SPELLING + spelling_key(pl.col("key")), size=size)
+    return terms.select("key", id=BY_SPELLING + keyword_key(pl.col("key")), size=size)
 
 
 def _is_term(least: int) -> pl.Expr:

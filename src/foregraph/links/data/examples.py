@@ -154,13 +154,13 @@ def window_examples(
     ends = [schedule.tick.shift(day, lead) for lead in schedule.leads]
     new, made = history.new_links(day, day, ends[-1]), history.at(ends[-1]).links
     negatives = _unlinked(
-        history.at(day).size, Pairs(made.source, made.target), min(len(new), count // 2), rng
+        history.at(day).size, Pairs.of_edges(made), min(len(new), count // 2), rng
     )
     chosen = rng.permutation(len(new))[: len(negatives)]
     # A link dated by its period's end was made, on average, half a period earlier.
     wait = (new.day[chosen] - day - history.unit.length / 2) / DAYS_PER_YEAR
     return Examples(
-        Pairs(new.source, new.target)[chosen] + negatives,
+        Pairs.of_edges(new)[chosen] + negatives,
         np.full(2 * len(chosen), day),
         np.r_[np.searchsorted(ends, new.day[chosen]), np.full(len(chosen), schedule.never)],
         np.r_[wait, np.full(len(chosen), np.nan)],
@@ -222,7 +222,7 @@ def paper_protocol(
     bounds = [tick.shift(history.origin, -back) for back in np.cumsum([0, *spans]).tolist()]
     recent = links.between(bounds[-1], history.origin)
     negatives = _unlinked(
-        history.present.size, Pairs(links.source, links.target), min(len(recent), samples // 2), rng
+        history.present.size, Pairs.of_edges(links), min(len(recent), samples // 2), rng
     )
     chosen = rng.permutation(len(recent))[: len(negatives)]
     ticks = np.array(
@@ -233,7 +233,7 @@ def paper_protocol(
     looked_back = np.array(schedule.leads)[lead]
     wait = looked_back[0] * tick.length / DAYS_PER_YEAR
     positives = Examples(
-        Pairs(recent.source, recent.target)[chosen], ticks[formed + looked_back[0]], lead[0], wait
+        Pairs.of_edges(recent)[chosen], ticks[formed + looked_back[0]], lead[0], wait
     )
     never = replace(
         positives,

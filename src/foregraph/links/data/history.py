@@ -188,7 +188,7 @@ class History:
         """The pairs of a past snapshot that linked in the step `period` (from 0) after it."""
         start = steps_back - period
         links = self.new_links(self.day(steps_back), self.day(start), self.day(start - 1))
-        return Pairs(links.source, links.target)
+        return Pairs.of_edges(links)
 
     @cached_property
     def training_period(self) -> tuple[int, int, int]:
@@ -223,7 +223,7 @@ def _taken_up(corpus: DatedCorpus, papers: int) -> tuple[Edges, Ints]:
     source, target, last = meetings(
         records.concepts, np.where(records.paper < 0, records.weight, 1), least=papers
     )
-    every = Pairs(corpus.links.source, corpus.links.target).keys
+    every = Pairs.of_edges(corpus.links).keys
     order = np.argsort(every)
     places = order[np.searchsorted(every, Pairs(source, target).keys, sorter=order)]
     return Edges(source, target, records.day[last]), corpus.links.day[places]

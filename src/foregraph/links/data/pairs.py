@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foregraph.arrays import Bools, Ints
+from foregraph.corpus.features.dated import Edges
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Pairs:
     def of(cls, first: Ints, second: Ints) -> "Pairs":
         ends = np.maximum(first, second), np.minimum(first, second)
         return cls(*(end.astype(np.int32) for end in ends))
+
+    @classmethod
+    def of_edges(cls, links: Edges) -> "Pairs":
+        return cls(links.source, links.target)
 
     @classmethod
     def from_keys(cls, keys: Ints) -> "Pairs":

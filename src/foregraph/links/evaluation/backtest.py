@@ -163,7 +163,7 @@ def run_backtest(
     ends = oriented(ranking.pairs, candidates)
     table = link_table(earlier, predictor, ends, ranking.hazards, {horizon: steps}, query.sort)
     links = history.new_links(earlier.origin, earlier.origin, until)
-    made = Pairs(links.source, links.target)
+    made = Pairs.of_edges(links)
     made = made[made.join(candidates.first, candidates.second)]
     truth = made[candidates.holds(made)]
     linked = Pairs.of(table["u"].to_numpy(), table["v"].to_numpy()).isin(truth)

@@ -106,7 +106,7 @@ def with_linked_since(table: pl.DataFrame, history: History) -> pl.DataFrame:
     """A given pair that is already linked gets its date and no probability, and goes last."""
     links = history.corpus.links
     given = Pairs.of(table["u"].to_numpy(), table["v"].to_numpy())
-    every = Pairs(links.source, links.target)
+    every = Pairs.of_edges(links)
     rows = np.flatnonzero(np.isin(every.u, given.u, kind="table"))
     rows = rows[every[rows].isin(given)]
     days = pl.Series(links.day[rows]).cast(pl.Date)

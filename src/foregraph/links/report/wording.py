@@ -3,7 +3,7 @@
 import polars as pl
 
 from foregraph.corpus.features.dated import count_until
-from foregraph.corpus.formats.batch import KEYWORD
+from foregraph.corpus.formats.batch import KEYWORD, optional
 from foregraph.corpus.store.keywords import KEYWORDS_FILE
 from foregraph.links.data.history import History
 from foregraph.links.ranking import filters
@@ -56,7 +56,7 @@ def expected_links(rate: Rate, horizons: dict[str, float]) -> str:
 
 def _lookalikes(concepts: pl.DataFrame) -> list[str]:
     """Keywords become concepts anew at each import, so only their own file can merge them."""
-    is_keyword = pl.coalesce(pl.col("^origin$"), pl.lit("")) == KEYWORD
+    is_keyword = optional("origin").eq_missing(KEYWORD)
     has_keyword = is_keyword.any().over(spelling_key(concepts["name"]))
     merge = f"give them one concept in the corpus's {KEYWORDS_FILE}, and import it again"
     return [
