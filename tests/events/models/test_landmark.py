@@ -11,6 +11,7 @@ from foregraph import InputError, events
 from foregraph.events.data.encoding import Encoding
 from foregraph.events.models.landmark.curves import landmark_incidence, landmark_waits
 from foregraph.events.models.landmark.ensemble import fit_ensemble
+from foregraph.events.models.landmark.landmarks import Landmarks
 from foregraph.events.models.landmark.regression import Predictor
 from foregraph.events.process.incidence import Origins
 
@@ -129,6 +130,15 @@ def test_the_default_agrees_with_the_true_model_of_the_clinic(read_clinic):
     np.testing.assert_allclose(found.risk.mean(0), true.risk.mean(0), rtol=0.12)
     np.testing.assert_allclose(found.count.mean(0), true.count.mean(0), rtol=0.12)
     assert abs(found.risk - true.risk).mean() < 0.025
+
+
+def test_the_first_weeks_of_a_long_follow_up_have_their_share_of_origins():
+    rows = pl.DataFrame({"sequence": range(500), "time": np.linspace(1000, 1900, 500)})
+    time = Landmarks.of(
+        events.read_histories(rows, end=2000), np.random.default_rng(0)
+    ).origins.time
+    # An even grid would put 3% of the origins after entry in the first 60 days.
+    assert np.mean(time[time > 1] < 60) > 0.07
 
 
 def test_a_rare_category_has_a_usable_interval():
