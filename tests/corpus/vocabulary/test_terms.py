@@ -18,7 +18,7 @@ PAPERS = [
 def test_terms_are_phrases_and_long_forms_and_not_boilerplate():
     rows = [(str(n), title, f"{BOILERPLATE} {text}") for n, (title, text) in enumerate(PAPERS)]
     papers, finder = pl.DataFrame(rows, ["id", "title", "abstract"], orient="row"), TermFinder()
-    finder.learn(papers)
+    finder.learn(finder.read(papers))
     names = finder.settle()
     assert set(names.values()) == {
         "volume rendering",
@@ -26,7 +26,7 @@ def test_terms_are_phrases_and_long_forms_and_not_boilerplate():
         "isosurfaces",
         "magnetic resonance imaging",
     }
-    found = finder.tag(papers).filter(paper="3")["concept"].replace_strict(names)
+    found = finder.tag(finder.read(papers)).filter(paper="3")["concept"].replace_strict(names)
     assert found.to_list() == ["direct volume rendering", "magnetic resonance imaging"]
 
 

@@ -1,7 +1,7 @@
 """Lists of keywords as databases and people write them, and which spellings are one keyword."""
 
 import re
-from itertools import filterfalse, groupby
+from itertools import groupby
 from operator import itemgetter
 
 import polars as pl
@@ -65,7 +65,9 @@ def keyword_lists(
     found = [rows.clear().with_columns(keyword=pl.lit("", pl.String), is_shouted=False)]
     for field in fields:
         keyword = pl.col("keyword")
-        items = _split(field, min_commas).with_columns(_cleaned(keyword))
+        items = _split(field, min_commas)
+        distinct = items.select(keyword.unique()).with_columns(clean=_cleaned(keyword))
+        items = items.with_columns(keyword.replace(*distinct))
         in_capitals = ~keyword.str.contains(r"\p{Ll}")
         is_habit = (in_capitals & keyword.str.contains(r"\p{Lu}{7}")).any().over("row")
         items = items.filter(keyword.str.contains(r"\p{L}"), ~keyword.is_in(["N/A", "n/a", "nan"]))
@@ -134,18 +136,24 @@ class _Usage:
     """How a paper's title and abstract write their words."""
 
     def __init__(self, text: str) -> None:
-        self._words: set[str] = set() if text.isupper() else set(_WORD.findall(text))
-        acronyms = filter(_has_inner_capital, filterfalse(str.islower, self._words))
-        self._acronyms = {word.lower(): word for word in sorted(acronyms)}
+        self._text = "" if text.isupper() else text
+        self._lower = self._text.replace("İ", "I").lower()  # whose own lower case is two letters
 
-    def _is_ordinary(self, lower: str) -> bool:
-        return not self._words.isdisjoint((lower, lower + "s", lower.capitalize()))
+    def _spellings(self, lower: str) -> tuple[set[str], str | None, bool]:
+        """The words that begin with one, its spelling as an acronym, and whether it is ordinary."""
+        words, at = set(), -1
+        while (at := self._lower.find(lower, at + 1)) >= 0:
+            if not self._text[at - 1 : at].isalnum() and (word := _WORD.match(self._text, at)):
+                words.add(word[0])
+        acronyms = (word for word in words if word.lower() == lower and _has_inner_capital(word))
+        is_ordinary = not words.isdisjoint((lower, lower + "s", lower.capitalize()))
+        return words, max(acronyms, default=None), is_ordinary
 
     def as_acronym(self, found: re.Match[str]) -> str:
         """PTSD for Ptsd and fMRI for FMRI, if the text has only those. cAMP is left as it is."""
         word = found[0]
-        acronym = self._acronyms.get(word.lower())
-        if acronym is None or word in self._words or self._is_ordinary(word.lower()):
+        words, acronym, is_ordinary = self._spellings(word.lower())
+        if acronym is None or word in words or is_ordinary:
             return word
         is_deliberate = _has_inner_capital(word) and not word.isupper()
         return word if is_deliberate and word[1:] != acronym[1:] else acronym
@@ -154,11 +162,12 @@ class _Usage:
         """A word that the text lacks keeps its capitals unless it looks like an ordinary one."""
         word = found[0]
         lower = word.lower()
-        if lower in self._acronyms or not word.isalpha():
-            return self._acronyms.get(lower, word)
+        _, acronym, is_ordinary = self._spellings(lower)
+        if acronym or not word.isalpha():
+            return acronym or word
         has_vowel = not set("aeiouy").isdisjoint(lower)
         is_spoken = has_vowel if len(word) > 3 else lower in _SHORT_WORDS.split()
-        return lower if is_spoken or self._is_ordinary(lower) else word
+        return lower if is_spoken or is_ordinary else word
 
 
 def without_acronym(keyword: str) -> str:

@@ -17,8 +17,10 @@ from foregraph.corpus.formats.identifiers import (
 )
 from foregraph.corpus.store.same_paper import Record, clusters
 
-# Each call reads all the records of papers again, some thousands at a time.
-Records = Callable[[], Iterator[pl.DataFrame]]
+# Each call reads all the records of papers again, some thousands at a time, with at least the
+# columns that a pattern names.
+Records = Callable[[str], Iterator[pl.DataFrame]]
+_ID_COLUMNS = "^(id|origin|pmid|doi|other_ids|cord_uid)$"
 
 # A paper goes by the first of these kinds of id that it has.
 _PMID, _OWN, _DOI, _DATABASE, _TEXT = range(5)
@@ -32,12 +34,12 @@ def find_aliases(records: Records) -> pl.DataFrame:
     The commonest kind of record that cannot be a duplicate of its own kind is held in memory only
     where it may be the same as one of the others.
     """
-    is_settled = _settled(records())
+    is_settled = _settled(records(_ID_COLUMNS))
     if is_settled is None:
         return _NO_ALIASES
     shared = _by_shared_ids(records)
     matched = _by_doi_and_title(
-        lambda: (_described(frame, shared) for frame in records()), is_settled
+        lambda: (_described(frame, shared) for frame in records("*")), is_settled
     )
     chained = shared.with_columns(renamed(pl.col("paper"), matched))
     return (
@@ -55,7 +57,7 @@ def aliases_after(
     Those are the papers that any chain of ids, DOIs and titles leads to from the new records or
     the `named` ids, and those that have a `cited` id among their others.
     """
-    known = held.lazy().select(pl.col("^(id|origin|pmid|doi|other_ids|cord_uid)$"))
+    known = held.lazy().select(_ID_COLUMNS)
     if _settled(chain([new], known.collect_batches())) is None:
         return _NO_ALIASES, named.clear()
     keys = _all_keys(held.lazy()).collect(engine="streaming")
@@ -70,7 +72,7 @@ def aliases_after(
     related = pl.concat([related, keys.filter(is_other_id)["paper"]])
     ids = held.lazy().select("id").filter(pl.col("id").hash().is_in(related.implode())).collect()
     records = held.of_papers(ids["id"]).collect()
-    return find_aliases(lambda: iter([records, new])), records["id"]
+    return find_aliases(lambda _: iter([records, new])), records["id"]
 
 
 def _all_keys(records: pl.LazyFrame) -> pl.LazyFrame:
@@ -135,12 +137,16 @@ def _title_key() -> pl.Expr:
 
 def _by_shared_ids(records: Records) -> pl.DataFrame:
     """Join the ids that any one record has together."""
-    pairs = (frame.select("id", other=_all_ids()).explode("other") for frame in records())
+    pairs = (
+        frame.select("id", other=_all_ids()).explode("other") for frame in records(_ID_COLUMNS)
+    )
     links = pl.concat(frame.filter(pl.col("id") != pl.col("other")) for frame in pairs)
     if not len(links):
         return _NO_ALIASES
     involved = pl.col("id").is_in(pl.concat(links).unique().implode())
-    kinds = pl.concat(frame.filter(involved).select("id", _kind()) for frame in records())
+    kinds = pl.concat(
+        frame.filter(involved).select("id", _kind()) for frame in records(_ID_COLUMNS)
+    )
     best = kinds.sort("kind", "id").unique("id", keep="first", maintain_order=True)
     best = best.with_row_index("label")
     links = pl.concat([links, links.select("id", other="id")]).unique().join(best, on="id")

@@ -40,11 +40,11 @@ class _Spool:
         with self._path.open("ab") as file:
             file.writelines([len(packed.getbuffer()).to_bytes(8), packed.getbuffer()])
 
-    def read(self) -> Iterator[pl.DataFrame]:
+    def read(self, columns: str = "*") -> Iterator[pl.DataFrame]:
         if self._path.exists():
             with self._path.open("rb") as file:
                 while size := int.from_bytes(file.read(8)):
-                    yield pl.read_parquet(file.read(size))
+                    yield pl.scan_parquet(file.read(size)).select(columns).collect()
 
     def drain(self) -> Iterator[pl.DataFrame]:
         yield from self.read()
@@ -140,10 +140,10 @@ class Store:
     def concepts(self) -> pl.DataFrame:
         return merge_concepts(self._concepts)
 
-    def _records(self) -> Iterator[pl.DataFrame]:
+    def _records(self, columns: str = "*") -> Iterator[pl.DataFrame]:
         """Every record of a paper so far. There is always one frame."""
-        yield self._blank["papers"].with_columns(_order=pl.lit(0, pl.Int32))
-        yield from gathered(self._spool("papers").read())
+        yield self._blank["papers"].with_columns(_order=pl.lit(0, pl.Int32)).select(columns)
+        yield from gathered(self._spool("papers").read(columns))
 
     @cached_property
     def _aliases(self) -> pl.DataFrame:
@@ -158,7 +158,7 @@ class Store:
         stands = is_undeleted("id", pl.concat(deletions)) if deletions else pl.lit(True)
 
         def standing(column: str) -> Iterator[pl.DataFrame]:
-            for rows in self._records():
+            for rows in self._records(f"^(id|_order|{column})$"):
                 yield rows.with_columns(paper).filter(stands).select("id", optional(column))
 
         listed = pl.concat(rows.drop_nulls() for rows in standing("source_keywords"))

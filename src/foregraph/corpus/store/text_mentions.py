@@ -114,12 +114,21 @@ class Texts:
             log.info(f"Finding concepts in text: {done:,} of {days['papers'][-1]:,} papers")
             if by_terms:
                 for papers in self._between(terms_until, terms_until := start + 1, pl.lit(True)):
-                    finder.learn(papers)
+                    finder.learn(finder.read(papers))
                 # A keyword that came first has named its concept already.
                 taken = set(own.filter(pl.col("since") <= start)["id"])
                 named = {key: name for key, name in finder.settle().items() if key not in taken}
                 self._terms = named | self._terms
-                yield from map(finder.tag, self._between(start, end, _TO_TAG))
+                for papers in self._between(start, start + 1, _TO_TAG):
+                    yield finder.tag(finder.read(papers))
+                # A later period learns from the rest, which need not be read again for that.
+                is_learnt = start < all_until
+                for papers in self._between(start + 1, end, _TO_TAG | is_learnt):
+                    tags = finder.tag(reading := finder.read(papers))
+                    yield tags.filter(is_among("paper", papers.filter(_TO_TAG)["id"]))
+                    if is_learnt:
+                        finder.learn(reading)
+                terms_until = end
             else:
                 for papers in self._between(names_until, names_until := start + 1, _IS_EXAMPLE):
                     tagger.learn(papers)

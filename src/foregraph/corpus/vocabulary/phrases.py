@@ -90,10 +90,23 @@ class Tokenizer:
         meant = meant.join(own, on=["row", "short"], how="left").join(usual, on="short", how="left")
         at, long = meant.select("at", pl.coalesce("long", "long_right", "word")).sort("at")
         tokens = tokens.with_columns(tokens["word"].scatter(at, long))
-        new = tokens.select(pl.col("word").unique()).join(self._words, on="word", how="anti")
-        if len(new):
-            self._words = pl.concat([self._words, _classified(new["word"])], rechunk=True)
-        return tokens.join(self._words, on="word", maintain_order="left")
+        numbers = self._numbers(tokens["word"])
+        return self._words[numbers].with_columns(tokens["row"])
+
+    def _numbers(self, words: pl.Series) -> pl.Series:
+        """Each word's row among those remembered, which now include it."""
+        numbers = _places(words, self._words["word"])
+        if len(missing := numbers.is_null().arg_true()):
+            unknown = words.gather(missing)
+            new = unknown.unique()
+            numbers = numbers.scatter(missing, _places(unknown, new) + len(self._words))
+            self._words = pl.concat([self._words, _classified(new)], rechunk=True)
+        return numbers
+
+
+def _places(words: pl.Series, index: pl.Series) -> pl.Series:
+    rows = pl.int_range(len(index), dtype=pl.UInt32, eager=True)
+    return words.replace_strict(index, rows, default=None, return_dtype=pl.UInt32)
 
 
 def _classified(words: pl.Series) -> pl.DataFrame:
@@ -123,10 +136,10 @@ def _classified(words: pl.Series) -> pl.DataFrame:
     )
 
 
-def keyed_texts(tokens: pl.DataFrame) -> pl.Series:
+def keyed_texts(tokens: pl.DataFrame) -> list[str]:
     """Each text as the keys of its words, with a space on both sides of each."""
     joined = tokens.group_by("row", maintain_order=True).agg(pl.col("key").str.join(" "))
-    return " " + joined["key"] + " "
+    return (" " + joined["key"] + " ").to_list()
 
 
 def word_counts(tokens: pl.DataFrame) -> pl.DataFrame:
@@ -137,9 +150,8 @@ def word_counts(tokens: pl.DataFrame) -> pl.DataFrame:
     return parts.group_by("row", "key").agg(uses=pl.len(), titles=pl.col("titles").any())
 
 
-def phrase_counts(tokens: pl.DataFrame, sought: pl.DataFrame) -> pl.DataFrame:
-    """What `word_counts` gives, for the phrases (`row`, `key`) that are sought."""
-    texts = keyed_texts(tokens).to_list()
+def phrase_counts(texts: list[str], sought: pl.DataFrame) -> pl.DataFrame:
+    """What `word_counts` gives, for the phrases (`row`, `key`) sought in `keyed_texts`."""
     ends = [text.find(_TITLE_END) for text in texts]
     pairs = list(zip(sought["row"].to_list(), (" " + sought["key"] + " ").to_list(), strict=True))
     return sought.select(
@@ -166,27 +178,39 @@ def free_phrases(tokens: pl.DataFrame) -> pl.DataFrame:
         is_filler=pl.col("is_filler") | is_light,
     )
     is_first = is_stop.shift(fill_value=True) | (pl.col("row") != pl.col("row").shift())
-    runs = (
-        tokens.with_columns(
-            run=is_first.cum_sum(),
-            is_predicate=pl.col("is_before_predicate").shift(fill_value=False),
-            is_modifier=pl.col("is_filler").shift(-1, fill_value=False),
-        )
-        .filter(~is_stop)
-        .group_by("run", maintain_order=True)
-        .agg(
-            pl.col("row", "is_predicate").first(),
-            pl.col("is_modifier").last(),
-            pl.col("is_common").all(),
-            pl.col("key").str.join(" "),
-            spelling=word.str.join(" "),
-            words=pl.len(),
-        )
-    )
+    words = tokens.select(
+        *("row", "key", "word"),
+        is_first=is_first,
+        is_predicate=pl.col("is_before_predicate").shift(fill_value=False),
+        is_modifier=pl.col("is_filler").shift(-1, fill_value=False),
+        is_rare=~pl.col("is_common"),
+    ).filter(~tokens["is_stop"])
+    runs = _runs(words)
     # One word is an adjective in "geometric approach", and "long-acting", but not "beta-blockers".
     is_compound = pl.col("spelling").str.contains(r"^\p{L}\p{Ll}*(-\p{Ll}+)+$") & ~pl.col(
         "spelling"
     ).str.ends_with("s")
     is_adjunct = (pl.col("is_modifier") | is_compound) & (pl.col("words") == 1)
-    is_name = ~(pl.col("is_common") | pl.col("is_predicate") | is_adjunct)
-    return runs.filter(is_name, pl.col("words") <= MAX_WORDS).select("row", "key", "spelling")
+    is_name = ~(pl.col("is_predicate") | is_adjunct)
+    return runs.filter(is_name).select("row", "key", "spelling")
+
+
+def _runs(words: pl.DataFrame) -> pl.DataFrame:
+    """The runs that are short enough and have a rare word. Grouping so many would be slow."""
+    start, size = pl.col("start"), pl.col("size")
+    runs = words["is_first"].arg_true().to_frame("start")
+    runs = runs.with_columns(size=start.shift(-1, fill_value=len(words)) - start)
+    runs = runs.filter(size <= MAX_WORDS)
+    places = runs.select(pl.when(size > n).then(start + n).alias(str(n)) for n in range(MAX_WORDS))
+
+    def each(column: str) -> list[pl.Series]:
+        return [words[column].gather(place) for place in places]
+
+    kept = pl.select(pl.any_horizontal(each("is_rare"))).to_series()
+    runs, places = runs.filter(kept), places.filter(kept)
+    return words.select("row", "is_predicate")[runs["start"]].with_columns(
+        is_modifier=words["is_modifier"].gather(runs["start"] + runs["size"] - 1),
+        key=pl.concat_str(each("key"), separator=" ", ignore_nulls=True),
+        spelling=pl.concat_str(each("word"), separator=" ", ignore_nulls=True),
+        words=runs["size"],
+    )

@@ -6,6 +6,7 @@ repeat it. Boilerplate is as frequent as any term, but a paper says it once (Chu
 """
 
 import math
+from typing import NamedTuple
 
 import polars as pl
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
@@ -34,6 +35,15 @@ _HASH = pl.col("key").hash().alias("hash")
 _IS_PHRASE = pl.col("key").str.contains(" ", literal=True)
 
 
+class Reading(NamedTuple):
+    """Some papers as words. It serves both to tag them and to learn, until the next `settle`."""
+
+    papers: pl.DataFrame
+    defined: pl.DataFrame
+    tokens: pl.DataFrame
+    keyed_texts: list[str]
+
+
 class TermFinder:
     """Learns terms from papers, and finds them in others. It knows only those that it is given."""
 
@@ -51,14 +61,19 @@ class TermFinder:
         self._sizes: list[int] = []  # the papers in which each phrase stands alone; 0 for a word
         self._automaton = AhoCorasick([])
 
-    def learn(self, papers: pl.DataFrame) -> None:
-        """Count the phrases of some papers (title, abstract). They take effect at `settle`."""
+    def read(self, papers: pl.DataFrame) -> Reading:
+        """Cut some papers (id, title, abstract) into words."""
         texts = phrases.texts_of(papers)
         own = phrases.defined_in(texts)
         tokens = self._tokenizer.tokens(texts, own.filter(~_IS_SYMBOL), self._usual)
+        return Reading(papers, own, tokens, phrases.keyed_texts(tokens))
+
+    def learn(self, reading: Reading) -> None:
+        """Count the phrases of some papers. They take effect at `settle`."""
+        papers, own, tokens, texts = reading
         found = phrases.free_phrases(tokens).group_by("row", "key")
         free = found.agg(pl.col("spelling").last(), alone=pl.len(), papers=1)
-        uses = [phrases.word_counts(tokens), phrases.phrase_counts(tokens, free.filter(_IS_PHRASE))]
+        uses = [phrases.word_counts(tokens), phrases.phrase_counts(texts, free.filter(_IS_PHRASE))]
         counts = pl.concat(uses).join(free, on=["row", "key"], how="left")
         counts = counts.with_columns(seen=1, prominent=pl.col("titles") | (pl.col("uses") > 1))
         self._counts.append(_summed(counts.select(_HASH, pl.col(_COUNTS).cast(pl.UInt32))))
@@ -102,14 +117,10 @@ class TermFinder:
         )
         return dict(terms.select("id", "spelling").reverse().iter_rows())
 
-    def tag(self, papers: pl.DataFrame) -> pl.DataFrame:
-        """Mentions (paper, concept) of the terms in some papers (id, title, abstract)."""
-        texts = phrases.texts_of(papers)
-        tokens = self._tokenizer.tokens(
-            texts, phrases.defined_in(texts).filter(~_IS_SYMBOL), self._usual
-        )
-        found = [self._terms_in(text) for text in phrases.keyed_texts(tokens)]
-        mentions = papers.select(paper="id", term=pl.Series(found, dtype=pl.List(pl.UInt32)))
+    def tag(self, reading: Reading) -> pl.DataFrame:
+        """Mentions (paper, concept) of the terms in some papers."""
+        found = pl.Series(list(map(self._terms_in, reading.keyed_texts)), dtype=pl.List(pl.UInt32))
+        mentions = reading.papers.select(paper="id", term=found)
         paper, term = mentions.explode("term").drop_nulls()
         return pl.DataFrame([paper, self._ids.gather(term).alias("concept")]).unique(
             maintain_order=True
