@@ -184,7 +184,7 @@ def forecast(
     if changes and not encoding.followed:
         raise InputError(NO_FOLLOW_UP)
     with run.stage("Reading the histories"):
-        source = read_for_model(encoding, events, subjects, True, **reading)
+        source = read_for_model(encoding, events, subjects, may_be_new=True, **reading)
     source.record(run, model=fitted.name, within=within, as_of=as_of, paths=paths)
     run.settings |= {"outcomes": named, "what_if": changes, "explain": explain}
     if encoding.followed and not source.histories.followed:

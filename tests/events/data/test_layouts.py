@@ -68,6 +68,14 @@ def test_a_doubtful_survival_table_is_refused(header, rows, message, table):
         events.Poisson().fit(events.read_histories(table(header, *rows)))
 
 
+def test_a_status_that_is_not_used_is_named(table, caplog):
+    eyes = table("sequence,time,status", ("a", 2, 0), ("a", 5, 1), ("b", 3, 1), ("b", 4, 1))
+    events.read_histories(eyes, end=9)
+    assert not caplog.text
+    events.read_histories(eyes)
+    assert "each is an event, even where status is 0" in caplog.text
+
+
 def test_new_patients_need_only_their_covariates(cohort):
     subjects = cohort.select("sequence", "age", end="time", died="status")
     visits = cohort.select("sequence", time=pl.col("time") / 2, type=pl.lit("visit"))

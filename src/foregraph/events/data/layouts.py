@@ -10,6 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from foregraph.errors import InputError
+from foregraph.events.data.columns import as_flags
 from foregraph.events.data.easytpp import SUFFIXES, read_easytpp
 from foregraph.files import is_path
 from foregraph.tables.header import MissingColumnError
@@ -59,6 +60,17 @@ def layout_of(table: Table, named: list[str], may_be_survival: bool) -> Layout:
             "--column time=NAME"
         )
     return Layout("time")
+
+
+def unused_status_notes(table: Table, named: list[str]) -> list[str]:
+    """For a table with no follow-up, which may hold the survival times of eyes or of litters."""
+    return [
+        f"{table.name} has several rows a sequence, so each is an event, even where {column} is 0. "
+        "If that marks censoring, give each row a sequence of its own, or use start-stop rows."
+        for column in status_columns(table, named)
+        if (happened := as_flags(table, column)) is not None and 0 < happened.mean() < 1
+        if not table.frame["sequence"].is_unique().all()
+    ]
 
 
 def lists_patients(table: Table) -> bool:

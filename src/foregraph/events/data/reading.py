@@ -21,6 +21,7 @@ from foregraph.events.data.layouts import (
     lists_patients,
     no_events,
     read_events,
+    unused_status_notes,
 )
 from foregraph.events.data.meds import Meds, is_meds, meds_options
 from foregraph.events.data.pooling import DEFAULT_TYPES, STAR, standing_rows, without_repeats
@@ -139,7 +140,7 @@ def read_recorded(
         as_unique(roll_up),
         max_types,
     )
-    source = _read(events, subjects, roles, None, fold_column, False, **reading)
+    source = _read(events, subjects, roles, None, fold_column, **reading)
     values = {name: own.value for name, own in source.histories.covariates.items()}
     histories = replace(source.histories, reference=checked_reference(reference, values))
     return replace(
@@ -151,8 +152,8 @@ def read_for_model(
     fitted: Encoding,
     events: TableSource | None,
     subjects: TableSource | None,
+    *,
     may_be_new: bool = False,
-    /,
     **reading: Unpack[Reading],
 ) -> Source:
     """Data for a fitted model, which names the columns and the unit of time.
@@ -162,7 +163,7 @@ def read_for_model(
     for name in reading:
         check_choice("A keyword", name, list(Reading.__annotations__))
     roles = Roles(list(fitted.levels), fitted.terminal, [term.covariate for term in fitted.marks])
-    recorded = _read(events, subjects, roles, fitted, None, may_be_new, **reading)
+    recorded = _read(events, subjects, roles, fitted, None, may_be_new=may_be_new, **reading)
     source = with_fitted_roles(recorded, fitted)
     source.warn()
     return source
@@ -174,8 +175,8 @@ def _read(
     roles: Roles,
     fitted: Encoding | None,
     fold_column: str | None,
-    may_be_new: bool,
     *,
+    may_be_new: bool = False,
     end: Moment | None = None,
     time_unit: str | None = None,
     options: TableOptions | None = None,
@@ -215,6 +216,7 @@ def _read(
     tables = EventTables(table, subject_table, _timescale(*dated, time_unit, fitted), layout)
     if not layout.status:
         tables.refuse_censored_rows([*covariates, *marks], _LEAST_CENSORED_ROWS if fitted else 1)
+        notes += [] if has_end else unused_status_notes(table, [*covariates, *marks])
     if layout.is_survival:
         terminal = [name for name in terminal if name != layout.status]
     spans, kinds = tables.spans(end, bool(meds)), _kinds(tables, fitted)
