@@ -6,16 +6,24 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from functools import partial
 
 import distributed
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import foregraph
 from foregraph import events, links, nodes, parallel
-from foregraph.corpus import write_corpus
+from foregraph.corpus import import_files, write_corpus
+from foregraph.corpus.features import papers
+from foregraph.corpus.store import external_sort, large
+from foregraph.corpus.vocabulary.finding import NameFinder
+from foregraph.graph import cooccurrence
+from foregraph.links.data.history import Limits, read_history
+from foregraph.links.ranking.sampling import neighbours
 
 LOOPBACK = [
     "--host",
@@ -93,6 +101,36 @@ def test_a_forecast_is_the_same(cluster, literature, model):
         there = links.forecast(literature, model=model, top=300)
     assert_frame_equal(here.table, there.table, check_exact=True)
     assert here.backtest.to_plain() == there.backtest.to_plain()
+
+
+def test_a_large_corpus_is_cleaned_and_counted_on_the_workers(
+    cluster, literature, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(large, "LARGE_PAPERS", 3)
+    monkeypatch.setattr(external_sort, "_PAPERS_A_MARK", 200)
+    monkeypatch.setattr(external_sort, "MARKS_A_PART", 1)
+    monkeypatch.setattr(cooccurrence, "_ENTRIES_A_BLOCK", 3000)
+    files = sorted(write_corpus(literature, tmp_path / "tables").glob("*.csv"))
+    import_files(files, tmp_path / "corpus")
+
+    def counted():
+        history = replace(read_history(tmp_path / "corpus"), limits=Limits(entries=2000))
+        corpus = history.corpus
+        assert len(corpus.partitions) > 3
+        assert "abstract" not in corpus.papers.columns
+        # Features are made on threads, which must reach the cluster too.
+        named, found = parallel.thread_map(
+            lambda job: job(), [lambda: corpus.named.toarray(), lambda: neighbours(history.present)]
+        )
+        return corpus.papers.rows(), corpus.mentions.toarray(), vars(corpus.links), named, found
+
+    here = counted()
+    # The workers are other processes, which keep their own.
+    for module, name in ((papers, "_clean"), (cooccurrence, "_sum_rows"), (cooccurrence, "_meet")):
+        monkeypatch.delattr(module, name)
+    monkeypatch.delattr(NameFinder, "__call__")
+    with foregraph.cluster(cluster.address):
+        np.testing.assert_equal(counted(), here)
 
 
 def both_ways(command, cluster, folder, *arguments):

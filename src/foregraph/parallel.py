@@ -77,8 +77,9 @@ def one_blas_thread() -> Iterator[None]:
 @contextmanager
 def thread_pool() -> Iterator[Executor]:
     """A thread a core. Starting them takes a millisecond, so a tight loop keeps one pool."""
-    # BLAS would start threads of its own under each of these.
-    with one_blas_thread(), ThreadPoolExecutor(cores()) as pool:
+    # Each may send work to the caller's cluster. BLAS would start threads of its own under each.
+    pool = ThreadPoolExecutor(cores(), initializer=_client.set, initargs=(_client.get(),))
+    with one_blas_thread(), pool:
         yield pool
 
 

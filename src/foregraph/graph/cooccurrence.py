@@ -57,6 +57,8 @@ class _Share(NamedTuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker is sent only the groups that its nodes are in."""
+        if self.numbers is not None:  # a scheduler pickles it again, to pass it on
+            return _Share, tuple(self)
         used, node_groups = np.unique(self.node_groups, return_inverse=True)
         starts, sizes = self.group_starts[used], np.diff(self.group_starts)[used]
         ends = np.r_[0, sizes.cumsum()].astype(np.uint32)
@@ -81,14 +83,16 @@ def _by_rows(work: Callable[[_Share], T], groups: sp.csr_array, weights: Floats)
     starts = by_node.indptr.astype(np.int64)
     del by_node
     room = np.r_[0, _row_bounds(starts, node_groups, np.diff(group_starts)).clip(0, size).cumsum()]
-    cuts = np.searchsorted(room, np.arange(0, room[-1], max(_ENTRIES_A_BLOCK, 4 * size)))
+    # Counting a node's groups too bounds what a worker is sent, but for the groups of one hub.
+    cost = room + starts
+    cuts = np.unique(np.searchsorted(cost, np.arange(0, cost[-1], max(_ENTRIES_A_BLOCK, 4 * size))))
     shares = (
         _Share(
             *(start, starts[start : stop + 1] - starts[start]),
             *(node_groups[starts[start] : starts[stop]], group_starts, members, weights),
             *(size, int(room[stop] - room[start])),
         )
-        for start, stop in pairwise([0, *cuts[1:].tolist(), size])
+        for start, stop in pairwise([0, *cuts[(cuts > 0) & (cuts < size)].tolist(), size])
     )
     return cluster_map(work, shares, here=thread_map)
 
