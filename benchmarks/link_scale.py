@@ -3,6 +3,7 @@
 dense    65,000 concepts and 18 million dated edges
 sparse   500,000 concepts and 3 million, whose pairs are too many to visit
 loss     a sparse graph small enough to score every pair, forecast as if it were not
+    cut      a hundredth of the simulated field, backtested with and without its rows cut
 """
 
 import argparse
@@ -15,6 +16,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from harness import measure
+from simulated_field import write_field
+
+from foregraph import links
+from foregraph.links.data.history import NO_LIMITS, Limits, read_history
+from foregraph.links.data.pairs import Pairs
+from foregraph.links.ranking.candidates import Candidates
+from foregraph.links.ranking.survival import Predictor, probability
 
 # concepts, edges, and how many concepts apart the ends of a short edge are
 GRAPHS = {
@@ -22,7 +30,6 @@ GRAPHS = {
     "sparse": (500_000, 3_000_000, 20),
     "loss": (5_000, 30_000, 20),
 }
-TOP = 1000
 
 
 def write_edges(path: str | Path, case: str = "dense") -> None:
@@ -47,48 +54,53 @@ def forecast(edges: Path, out: Path) -> None:
 
 
 def check_loss(edges: Path) -> None:
-    """Shortlists drawn from the walks, against the best of all pairs by the same model.
-
-    The shortest is two pairs a concept, as in the sparse case.
-    """
-    from foregraph.links import Hazard
-    from foregraph.links.data.history import Limits, read_history
-    from foregraph.links.data.pairs import Pairs
-    from foregraph.links.ranking.candidates import Candidates
-    from foregraph.links.ranking.sampling import screened
-    from foregraph.links.ranking.survival import estimate_missed
-
-    history = replace(read_history(edges), limits=Limits(visits=1))
-    model, snapshot = Hazard().fit(history), history.present
-    candidates, every = (
-        Candidates.among(snapshot.adjacency),
-        Pairs.of(*np.tri(snapshot.size).nonzero()),
-    )
+    """Lists from pairs that are drawn at random, against the best of all by the same model."""
+    history = replace(read_history(edges), limits=Limits(visits=0))
+    model, snapshot = links.Hazard().fit(history), history.present
+    candidates, predictor = Candidates.among(snapshot.adjacency), Predictor(model, history, 1)
+    every = Pairs.of(*np.tri(snapshot.size, dtype=bool).nonzero())
     every = every[candidates.holds(every)]
-    best = every[np.argsort(-model.log_odds(snapshot, every)[:, 0])[:TOP]]
-    figures = {}
-    for size in (2 * snapshot.size, 8 * snapshot.size, 32 * snapshot.size):
-        stated, true = [], []
-        for seed in range(5):
-            sample = screened(snapshot, candidates, size, seed)
-            listed = np.argsort(-model.log_odds(snapshot, sample.pairs)[:, 0])[:TOP]
-            stated.append(round(estimate_missed(sample.chance[listed], TOP)))
-            true.append(TOP - int(sample.pairs[listed].isin(best).sum()))
-        figures[size] = {"stated": stated, "true": true}
-    print(json.dumps({"pairs": len(every), "top": TOP, "missed_by_shortlist": figures}))
+    best = every[np.argsort(-probability(predictor.hazards(every), 1))]
+    print(f"All {len(every):,} pairs were scored.")
+    figures = []
+    for top in (1000, 3000, 10_000):
+        ranking = predictor.rank(candidates, top, 1)
+        missed = top - int(ranking.pairs.isin(best[:top]).sum())
+        found = {"scored": ranking.shortlisted, "stated": round(ranking.missed), "true": missed}
+        figures.append({"top": top, **found})
+    print(json.dumps({"missed": figures}))
+
+
+def check_cut(folder: Path) -> None:
+    """The limits keep a twelfth of the entries and a 25th of the papers, as in the whole field."""
+    write_field(folder, share=0.01)
+    history, figures = read_history(folder), {}
+    cut = Limits(entries=2 * len(history.present.links) // 12, papers=2000)
+    for name, limits in {"whole": NO_LIMITS, "cut": cut}.items():
+        model = links.Hazard().fit(replace(read_history(folder), limits=limits))
+        scores = links.forecast(folder, model=model).backtest.scores
+        figures[name] = dict(scores.select("method", pl.col("average_precision").round(4)).rows())
+    print(json.dumps({"average_precision": figures}))
+
+
+def main(case: str, folder: Path) -> None:
+    if case == "cut":
+        return check_cut(folder)
+    edges = folder / "edges.parquet"
+    # In a process of its own, because a child's peak memory starts from its parent's.
+    measure([sys.executable, __file__, case, "--write", edges])
+    return check_loss(edges) if case == "loss" else forecast(edges, folder / "out")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("case", nargs="?", choices=GRAPHS, default="dense")
+    parser.add_argument("case", nargs="?", choices=[*GRAPHS, "cut"], default="dense")
     parser.add_argument("--write", type=Path, help="only write the edges, to this Parquet file")
     options = parser.parse_args()
     if options.write:
-        sys.exit(write_edges(options.write, options.case))
-    with tempfile.TemporaryDirectory() as name:
-        file = Path(name) / "edges.parquet"
-        # In a process of its own, because a child's peak memory starts from its parent's.
-        measure([sys.executable, __file__, options.case, "--write", file])
-        check_loss(file) if options.case == "loss" else forecast(file, Path(name) / "out")
+        write_edges(options.write, options.case)
+    else:
+        with tempfile.TemporaryDirectory() as name:
+            main(options.case, Path(name))

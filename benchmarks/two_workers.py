@@ -1,9 +1,13 @@
-"""Two one-thread Dask workers against one, each on a core of its own, over TCP on 127.0.0.1.
+"""Two one-thread Dask workers against one, and against the ordinary run on the same two cores.
+
+Each worker has a core of its own, and is reached over TCP on 127.0.0.1.
 
 `ratio` is for a whole command, `nodes compare` on a simulated region. `ranking_ratio` is for the
 ranking of a large simulated graph's unlinked pairs by resource allocation, sending it included.
+The `local` ratios are the ordinary run's time over two workers': below 1, the cluster loses.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -41,48 +45,74 @@ def start(*arguments: object, core: int) -> subprocess.Popen:
     )
 
 
-def compare(folder: Path, address: str) -> bytes:
+def compare(folder: Path, address: str | None) -> bytes:
     inputs = folder / "nodes.csv", folder / "edges.csv", "--target", "rate", "--model", "auto"
-    options = "--splits", 16, "--scheduler", address, "--out", folder / "out"
+    options = (
+        "--splits",
+        16,
+        "--out",
+        folder / "out",
+        *(["--scheduler", address] if address else []),
+    )
     measure([sys.executable, "-m", "foregraph", "nodes", "compare", *inputs, *options])
     return (folder / "out" / "comparison.csv").read_bytes()
 
 
-def rank(snapshot: Snapshot, address: str) -> bytes:
+def rank(snapshot: Snapshot, address: str | None) -> bytes:
     with foregraph.cluster(address):
         candidates = Candidates.among(snapshot.adjacency)
         return ResourceAllocation().shortlist(snapshot, candidates, 10_000).pairs.keys.tobytes()
 
 
-def main(folder: Path, processes: list[subprocess.Popen]) -> None:
+def main(folder: Path, repeats: int, processes: list[subprocess.Popen]) -> None:
+    cores, file = sorted(os.sched_getaffinity(0))[:2], folder / "scheduler.json"
+    os.sched_setaffinity(0, cores)
     foregraph.nodes.simulated_region(across=60).write(folder)
     write_edges(folder / "links.parquet")
     snapshot = read_history(folder / "links.parquet").present
+    _ = snapshot.adjacency  # which would otherwise be charged to the first run
     jobs = {"compare": partial(compare, folder), "rank": partial(rank, snapshot)}
-    cores, file = sorted(os.sched_getaffinity(0))[:2], folder / "scheduler.json"
-    processes.append(start("scheduler", "--port", 0, "--scheduler-file", file, core=cores[0]))
     seconds, results = defaultdict(list), {}
+
+    def run(workers: int, address: str | None) -> None:
+        for name, job in repeats * list(jobs.items()):
+            begun = time.perf_counter()
+            result = job(address)
+            seconds[name, workers].append(time.perf_counter() - begun)
+            where = f"{workers} worker(s)" if workers else "local"
+            print(f"{name}, {where}: {seconds[name, workers][-1]:.1f} s", flush=True)
+            if results.setdefault(name, result) != result:
+                sys.exit(f"The results of {name} differ.")
+
+    run(0, None)
+    processes.append(start("scheduler", "--port", 0, "--scheduler-file", file, core=cores[0]))
     with distributed.Client(scheduler_file=file, set_as_default=False) as client:
         address = client.scheduler.address
         for count, core in enumerate(cores, 1):
             processes.append(start("worker", address, "--nthreads", 1, "--no-nanny", core=core))
             client.wait_for_workers(count)
-            for name, job in 3 * list(jobs.items()):
-                begun = time.perf_counter()
-                result = job(address)
-                seconds[name, count].append(time.perf_counter() - begun)
-                print(f"{name}, {count} worker(s): {seconds[name, count][-1]:.1f} s", flush=True)
-                if results.setdefault(name, result) != result:
-                    sys.exit(f"The results of {name} differ.")
-    ranking_ratio = median(seconds["rank", 1]) / median(seconds["rank", 2])
-    finish(seconds["compare", 1], seconds["compare", 2], ranking_ratio=round(ranking_ratio, 2))
+            run(count, address)
+
+    def over_two(name: str, workers: int) -> float:
+        return round(median(seconds[name, workers]) / median(seconds[name, 2]), 2)
+
+    finish(
+        seconds["compare", 1],
+        seconds["compare", 2],
+        local_seconds=round(median(seconds["compare", 0]), 3),
+        local_ratio=over_two("compare", 0),
+        ranking_ratio=over_two("rank", 1),
+        local_ranking_ratio=over_two("rank", 0),
+    )
 
 
 if __name__ == "__main__":
-    started: list[subprocess.Popen] = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    repeats, started = parser.parse_args().repeats, []
     with tempfile.TemporaryDirectory() as name:
         try:
-            main(Path(name), started)
+            main(Path(name), repeats, started)
         finally:
             for process in started:
                 process.kill()

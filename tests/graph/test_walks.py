@@ -6,10 +6,10 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foregraph.graph.cooccurrence import cooccurrence
+from foregraph.graph.cooccurrence import Strongest, cooccurrence
 from foregraph.graph.similarity import nearest, strongest, unit_rows
 from foregraph.graph.svd import truncated_svd
-from foregraph.graph.walks import RowWalks, multiplex, pair_walks
+from foregraph.graph.walks import RandomWalks, RowWalks, multiplex, pair_walks
 
 seeds = st.integers(0, 1000)
 
@@ -34,6 +34,26 @@ def test_cooccurrence(seed):
     np.testing.assert_array_equal(
         found.first, (dense[:, u] * dense[:, found.columns]).argmax(axis=0)
     )
+
+
+def test_a_cut_row_keeps_its_strongest_entries():
+    rng = np.random.default_rng(0)
+    groups, weights, scale = sparse(rng, 60, 30, 0.1).sign(), rng.random((60, 1)), rng.random(30)
+    found, dense = cooccurrence(groups, weights, Strongest(8, scale)), groups.toarray()
+    whole = dense.T * weights[:, 0] @ dense * (1 - np.eye(30))
+    ours = sp.csr_array((found.weights[0], found.columns, found.starts), (30, 30))
+    np.testing.assert_allclose(ours.toarray(), whole * (highest(whole * scale, 8) > 0), atol=1e-5)
+    np.testing.assert_allclose(found.totals[0], whole.sum(axis=1), atol=1e-4)
+
+
+def test_random_walks_are_drawn_by_their_weights():
+    rng = np.random.default_rng(0)
+    ends, through, (first, second) = sparse(rng, 9, 6), rng.random(9), rng.random((2, 6))
+    first[2], dense = 0, ends.toarray()
+    weights = np.outer(first, second) * (dense.T * through @ dense)
+    expected, drawn = 100_000 * weights / weights.sum(), np.zeros((6, 6))
+    np.add.at(drawn, RandomWalks(ends, through, first, second).draw(100_000, rng), 1)
+    assert (abs(drawn - expected) <= 4 * np.sqrt(expected)).all()
 
 
 @given(seeds)
@@ -73,13 +93,15 @@ def test_nearest_and_strongest(size):
     np.testing.assert_array_equal(strongest(matrix, 5).toarray(), highest(matrix.toarray(), 5))
 
 
-def test_a_search_among_similar_rows_finds_nearly_all_of_the_nearest():
+@pytest.mark.parametrize(("searched", "share"), [(600, 0.97), (180, 0.9)])
+def test_a_search_among_similar_rows_finds_nearly_all_of_the_nearest(searched, share):
+    """With the smaller search, the rows are first split into regions."""
     rng = np.random.default_rng(0)
     vectors = unit_rows(rng.normal(size=(30, 16)).repeat(100, 0) + rng.normal(0, 0.4, (3000, 16)))
     vectors[::50] = 0
     exact = highest(vectors @ vectors.T * (1 - np.eye(3000)), 5)
-    found = nearest(vectors, 5, 1e-6, searched=600).toarray()
-    assert np.isclose(found, exact, atol=1e-5)[exact > 0].mean() > 0.97
+    found = nearest(vectors, 5, 1e-6, searched).toarray()
+    assert np.isclose(found, exact, atol=1e-5)[exact > 0].mean() > share
     assert not found.diagonal().any()
 
 

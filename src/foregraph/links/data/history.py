@@ -96,6 +96,12 @@ class Snapshot:
     def unlinked_pairs(self) -> int:
         return self.size * (self.size - 1) // 2 - len(self.links)
 
+    @property
+    def latest_papers(self) -> tuple[int, int]:
+        """The start and stop of the papers whose text gives features."""
+        known = count_until(self.corpus.paper_day, self.day)
+        return max(0, known - self.limits.papers), known
+
     def by_degree(self, pairs: Pairs) -> tuple[Ints, Ints]:
         """Each pair's end with more links, and its other end."""
         swap = self.degree[pairs.u] < self.degree[pairs.v]

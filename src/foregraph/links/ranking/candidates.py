@@ -16,7 +16,7 @@ from foregraph.parallel import cluster_map, cluster_threads, thread_map
 
 # (rows, width) to the scores of those concepts against the first `width` concepts
 BlockScores = Callable[[Ints, int], Floats]
-_CELLS_A_BLOCK = 500_000
+_CELLS_A_BLOCK, _MOST_CELLS = 500_000, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Candidates:
         """Rows and widths that cover every candidate."""
         size, rows = len(self.first), np.flatnonzero(self.first)
         is_triangle = np.array_equal(self.first, self.second)
-        height = min(max(64, _CELLS_A_BLOCK // size), 1 + size // 8)
+        height = min(max(64, _CELLS_A_BLOCK // size), 1 + size // 8, 1 + _MOST_CELLS // size)
         for start in range(0, len(rows), height):
             block = rows[start : start + height]
             yield block, int(block[-1]) + 1 if is_triangle else size

@@ -32,8 +32,8 @@ _LATER_STEPS = 0.3
 _CLOSED = 0.05
 _COLUMNS_AT_ONCE = 4096  # few enough for a product to stay in the processor's cache
 _DRAWS_A_PLACE, _TRIAL_DRAWS, _MOST_DRAWS = 8, 20_000, 30_000_000
-_HUBS = 2048
-_LEAST_SLOPE, _TILT_RANGE = 0.3, 4
+_LEAST_HUBS, _HUBS_PAIRS = 200, 100_000_000
+_LEAST_SLOPE, _TILT_RANGE = 0.3, 4  # the range is of a factor's logarithm
 
 
 def decayed(ages: Floats, half_life: float) -> Floats:
@@ -209,10 +209,8 @@ class Screen:
 
         Activity is one more bridge, which all concepts share. Three steps cannot be drawn.
         """
-        rng, first, second = (
-            np.random.default_rng(seed),
-            *(side * tilt for side in (candidates.first, candidates.second)),
-        )
+        rng = np.random.default_rng(seed)
+        first, second = candidates.first * tilt, candidates.second * tilt
         bridges = sp.vstack([self._ends, sp.csr_array(self._activity[None])], format="csr")
         walks = RandomWalks(bridges, np.r_[self._through, 1], first, second)
         trial = candidates.holds(Pairs.of(*walks.draw(_TRIAL_DRAWS, rng)))
@@ -275,15 +273,16 @@ def screened(
 ) -> Sample:
     """A shortlist: every pair that screens well, and a weighted sample of the rest.
 
-    On a large graph the screen sees less of the hubs, so their pairs are added to it.
+    On a large graph the screen sees less of the hubs. Unless a `tilt` makes up for that, their
+    pairs are added.
     """
-    tilt = np.ones(snapshot.size, np.float32) if tilt is None else tilt
-    sample = Screen.of(snapshot).best(candidates, count, seed, tilt, snapshot.limits.visits)
-    if not is_large(snapshot) or candidates.cells <= count:
+    factors = np.ones(snapshot.size, np.float32) if tilt is None else tilt
+    sample = Screen.of(snapshot).best(candidates, count, seed, factors, snapshot.limits.visits)
+    if tilt is not None or not is_large(snapshot) or candidates.cells <= count:
         return sample
-    degree = snapshot.degree
-    hubs = np.zeros_like(candidates.first)
-    hubs[np.argsort(-degree * candidates.first, kind="stable")[:_HUBS]] = True
+    degree, hubs = snapshot.degree, np.zeros_like(candidates.first)
+    most = max(_LEAST_HUBS, _HUBS_PAIRS // snapshot.size)
+    hubs[np.argsort(-degree * candidates.first, kind="stable")[:most]] = True
     of_hubs = Candidates(candidates.linked, hubs & candidates.first, candidates.second)
     return sample.including(best_pairs(partial(_products, degree), of_hubs, count // 4 + 1)[0])
 

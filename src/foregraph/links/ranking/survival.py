@@ -97,7 +97,7 @@ class Ranking:
         return self.missed > max(5, 0.1 * len(self.pairs))
 
 
-def estimate_missed(chances: Floats, count: int) -> float:
+def _missed(chances: Floats, count: int) -> float:
     """How many of the true best `count` pairs a list lacks, given its rows' chances to be scored.
 
     A row stands for 1 / chance pairs. The true best end where the rows stand for `count` of them.
@@ -172,7 +172,7 @@ class Predictor:
             shortlist = self.model.shortlist(self.snapshot, candidates, wanted)
             hazards = self.hazards(shortlist.pairs)
             best = np.argsort(-probability(hazards, horizon), kind="stable")[:count]
-            missed = estimate_missed(shortlist.chance[best], count)
+            missed = _missed(shortlist.chance[best], count)
             ranking = Ranking(shortlist.pairs[best], hazards[best], len(hazards), missed)
             if not ranking.loses_much or len(hazards) > _WIDEN_UP_TO:
                 return ranking

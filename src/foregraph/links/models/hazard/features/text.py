@@ -50,7 +50,7 @@ class TextFeatures:
     def __init__(self, snapshot: Snapshot, svd: Svd) -> None:
         corpus = snapshot.corpus
         ages = snapshot.ages(corpus.paper_day)
-        start, stop = max(0, len(ages) - snapshot.limits.papers), len(ages)
+        start, stop = snapshot.latest_papers
         if len(corpus.papers) <= snapshot.limits.papers:
             words = words_of(snapshot)
         else:

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
-from foregraph.graph.walks import multiplex, pair_walks
+from foregraph.graph.walks import multiplex, pair_walks, shared_sums
 from foregraph.links.data.history import Snapshot
 from foregraph.links.models.hazard.features.columns import (
     Columns,
@@ -23,15 +23,19 @@ class Naming:
     """How often a text names both ends, by any synonym, or names one in a paper of the other.
 
     The default list leaves out pairs that are named together. With these features, the
-    probabilities of the pairs that remain allow for that.
+    probabilities of the pairs that remain allow for that. Past the limit on papers, only the latest
+    are counted, but "ever" still covers all, as the filter does.
     """
 
     def __init__(self, snapshot: Snapshot) -> None:
         corpus, ages = snapshot.corpus, snapshot.ages(snapshot.corpus.paper_day)
+        start, stop = snapshot.latest_papers
         named, indexed = (
-            papers[: len(ages), : snapshot.size].T.tocsr()
+            papers[start:stop, : snapshot.size].T.tocsr()
             for papers in (corpus.named, corpus.mentions)
         )
+        self.ever = corpus.named[:stop, : snapshot.size].T.tocsr() if start else None
+        ages = ages[start:]
         recency = decayed(ages, 2)
         self.named = multiplex(named, [named.data, np.sqrt(recency)[named.indices]])
         self.indexed = multiplex(indexed, [indexed.data, np.sqrt(recency)[indexed.indices]])
@@ -43,7 +47,10 @@ class Naming:
 
     def columns(self, u: Ints, v: Ints) -> Columns:
         together = pair_walks(self.named, self.named, u, v)
-        yield "ever named together", np.sign(together[0])
+        ever = together[0]
+        if self.ever is not None:
+            ever = shared_sums(self.ever, np.ones(self.ever.shape[1], np.float32), u, v)
+        yield "ever named together", np.sign(ever)
         for name, walks in {
             "named together": together,
             "named in the larger end's papers": pair_walks(self.indexed, self.named, u, v),
