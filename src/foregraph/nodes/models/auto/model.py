@@ -8,9 +8,11 @@ Both use the nodes' coordinates, if there are any.
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NotRequired, TypedDict
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from foregraph.arrays import Floats, Ints
 from foregraph.errors import InputError
@@ -30,6 +32,9 @@ _FEW_LABELS = 250
 _LABELS_FOR_A_HALF = 700
 _MAX_TREE_CLASSES = 8
 _MAX_TREE_ROWS = 100_000
+# OpenMP's threads spin at every split until all arrive. With less to share than this they gain
+# little, and on a busy machine they make the trees ten times slower.
+_WORTH_OPENMP = 2_000_000  # nodes × terms
 _LEAST_CLASS_NOISE = 0.3  # the likelihood finds none in indicators, and then predicts them badly
 
 
@@ -310,6 +315,12 @@ def _from_process(problem: Problem, name: str, mean: Floats) -> Floats:
     return (centre + scale * mean).astype(problem.features.dtype)
 
 
+@cache
+def _openmp() -> ThreadpoolController:
+    """scikit-learn's threads, once it is imported."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
 def _boosted(problem: Problem, basis: Floats, trend: Floats, seed: int) -> Floats:
     """The linear trend, plus what boosted trees can tell of its errors."""
     from sklearn.ensemble import HistGradientBoostingRegressor  # slow to import
@@ -324,10 +335,11 @@ def _boosted(problem: Problem, basis: Floats, trend: Floats, seed: int) -> Float
         trees = HistGradientBoostingRegressor(
             max_iter=200, max_leaf_nodes=16, max_bins=127, early_stopping=True, random_state=seed
         )
-        trees.fit(np.column_stack([basis[rows], trend[rows, column]]), errors[:, column])
-        for start in range(0, len(basis), _MAX_TREE_ROWS):
-            part = slice(start, start + _MAX_TREE_ROWS)
-            boosted[part, column] += trees.predict(np.c_[basis[part], trend[part, column]])
+        with _openmp().limit(limits=None if basis.size > _WORTH_OPENMP else 1):
+            trees.fit(np.column_stack([basis[rows], trend[rows, column]]), errors[:, column])
+            for start in range(0, len(basis), _MAX_TREE_ROWS):
+                part = slice(start, start + _MAX_TREE_ROWS)
+                boosted[part, column] += trees.predict(np.c_[basis[part], trend[part, column]])
     if problem.classes == 2:
         boosted[:, 1] = 1 - boosted[:, 0]
     return boosted
