@@ -57,22 +57,37 @@ def literature(folder: Path, papers: int) -> None:
     corpus.write_corpus(simulated, folder / "data")
 
 
+def _job(command: str, call: str, out: str) -> Job:
+    return Job(f"links {command} --out {out}", f"foregraph.links.{call}.save('{out}')")
+
+
 def _forecast(data: str) -> Job:
-    return Job(
-        f"links forecast {data} --out out", f"foregraph.links.forecast('{data}').save('out')"
-    )
+    return _job(f"forecast {data}", f"forecast('{data}')", "out")
 
 
-_EXPLAIN = Job(
-    "links explain data.csv 0 1 --out why", "foregraph.links.explain('data.csv', 0, 1).save('why')"
-)
-_COMPARE = Job(
-    "links compare data --model hazard,gcn,jaccard --out compared",
-    "foregraph.links.compare('data', models=['hazard', 'gcn', 'jaccard']).save('compared')",
-)
+_LITERATURE = [
+    _job("forecast data --as-of 2022", "forecast('data', as_of=2022)", "out"),
+    _job(
+        "forecast out --type Drug --type Disease",
+        "forecast('out', types=['Drug', 'Disease'])",
+        "typed",
+    ),
+    _job("review out data", "review('out', 'data')", "review"),
+    _job(
+        "compare data --model hazard,gcn,jaccard",
+        "compare('data', models=['hazard', 'gcn', 'jaccard'])",
+        "compared",
+    ),
+]
+_HUB_HEAVY = [
+    _forecast("data.csv"),
+    _job("forecast out --about 1", "forecast('out', about='1')", "about"),
+    _job("explain out 0 1", "explain('out', 0, 1)", "why"),
+    _job("explain data.csv 0 1", "explain('data.csv', 0, 1)", "why"),
+]
 SHAPES = [
-    Shape("literature", "papers", 500, 3000, literature, [_forecast("data"), _COMPARE]),
-    Shape("hub-heavy", "edges", 2000, 100_000, hub_heavy, [_forecast("data.csv"), _EXPLAIN]),
+    Shape("literature", "papers", 500, 3000, literature, _LITERATURE),
+    Shape("hub-heavy", "edges", 2000, 100_000, hub_heavy, _HUB_HEAVY),
     Shape("sparse", "edges", 1000, 20_000, sparse, [_forecast("data.csv")]),
     Shape("crowded-papers", "papers", 30, 300, crowded_papers, [_forecast("data")]),
 ]

@@ -68,7 +68,9 @@ def test_a_saved_forecast_answers_as_its_data_do_without_reading_them(first, kin
 def test_an_explanation_from_a_saved_forecast_is_that_from_its_data(first):
     corpus, result, out = first
     pair = result.table.row(0)[:2]
-    assert explain(out, *pair).evidence == explain(corpus, *pair, as_of=AS_OF).evidence
+    found = explain(out, *pair)
+    assert found.evidence == explain(corpus, *pair, as_of=AS_OF).evidence
+    assert "knows nothing after 2021-06-30" in found.summary()
 
 
 def test_a_second_question_loads_no_heavy_library(first, tmp_path):

@@ -139,7 +139,7 @@ def compare(
     )
     with run.stage("Reading the data"):
         corpus = read_corpus(data, options)
-        needs_text = protocol == "paper" and len(corpus.papers) > 0
+        needs_text = protocol == "paper" and corpus.rows("papers") > 0
         history = read_history(
             corpus, as_of=as_of, links_from=links_from, options=options, require_text=needs_text
         )

@@ -145,7 +145,7 @@ def _history(
 ) -> History:
     """A fitted model, if it may be used on these data, decides their steps and their links."""
     fitted = model.state if model.is_fitted else {}
-    if fitted and not links_from and len(corpus.tables[fitted["links_from"]]):
+    if fitted and not links_from and corpus.rows(fitted["links_from"]):
         links_from = fitted["links_from"]
     least = fitted.get("min_papers", 1)
     if fitted and min_papers not in (None, least):

@@ -155,6 +155,7 @@ def _decoded(blocks: Iterable[bytes], name: str, encoding: str | None) -> Iterat
         if len(unfinished) > MAX_RECORD_BYTES:
             raise too_long(f"{name}, line {line:,}")
         if text:
+            text = text.replace("\r\n", "\n")  # the usual case, ten times as fast as the pattern
             text = re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
             yield text.removeprefix("\ufeff")
             line += text.count("\n")

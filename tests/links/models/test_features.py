@@ -28,7 +28,8 @@ def classified(literature):
 
 def features(snapshot):
     pairs = Pairs(*np.tril_indices(snapshot.size, -1))
-    return pairs, PairFeatures(snapshot, Svd())(*snapshot.by_degree(pairs))
+    columns = PairFeatures(snapshot, Svd())(*snapshot.by_degree(pairs))
+    return pairs, {name: np.asarray(column) for name, column in columns.items()}
 
 
 def test_a_vocabulary_adds_families_and_namings(classified):

@@ -5,6 +5,7 @@ import pytest
 
 from foregraph.errors import FitError
 from foregraph.links.models.hazard import network
+from foregraph.links.models.hazard.features.columns import OfEnd
 from foregraph.links.models.hazard.scaling import Scaling
 
 
@@ -67,3 +68,15 @@ def test_scaling_is_a_standardised_inverse_hyperbolic_sine():
     scaling = Scaling(["x"], np.array([2, 1, 4], np.float32).reshape(3, 1, 1))
     expected = np.clip((np.arcsinh(values / 2) - 1) / 4, -8, 8)
     np.testing.assert_allclose(scaling({"x": values})[:, 0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("pairs", [3, 4100])
+def test_a_feature_of_one_end_is_scaled_as_if_it_were_written_out(pairs):
+    rng = np.random.default_rng(0)
+    (u, v), (a, b) = rng.integers(9, size=(2, pairs)), rng.random((2, 9), np.float32)
+    screen = rng.random(pairs, np.float32)
+    compact = {"a": OfEnd(a, u), "screen": screen, "b": OfEnd(b, v), "c": OfEnd(b, u)}
+    scaling = Scaling.of(compact, np.ones(pairs))
+    unit, mean, spread = scaling.scales[:, :, 0]
+    expected = (np.arcsinh(np.c_[a[u], screen, b[v], b[u]] / unit) - mean) / spread
+    np.testing.assert_allclose(scaling(compact), expected.clip(-8, 8), atol=1e-4)

@@ -176,9 +176,14 @@ class SavedForecast:
 
     def note(self, *, is_cached: bool) -> str:
         opening, path = f"Answered from the forecast saved in {self.folder}", self.source.path
+        if as_of := self.source.as_of:
+            opening += f", which knows nothing after {as_of}"
         if not self.source.exists:
             where = f"are no longer at {path}" if path else "were not read from a file"
             return f"{opening}. Its data {where}, so it cannot be told whether they have changed."
         if is_cached:
             return f"{opening}. Its data, {path}, have not changed since."
-        return f"{opening}. Its {CACHE_FILE} could not serve this, so {path} was read again."
+        reason = f"Its {CACHE_FILE} could not serve this"
+        if not (self.folder / CACHE_FILE).exists():
+            reason = f"It has no {CACHE_FILE}"
+        return f"{opening}. {reason}, so {path} was read again."

@@ -14,7 +14,7 @@ from foregraph.links.data.history import History, Snapshot
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.base import LinkModel, slope
 from foregraph.links.models.hazard import network
-from foregraph.links.models.hazard.features.columns import Svd
+from foregraph.links.models.hazard.features.columns import Column, Svd
 from foregraph.links.models.hazard.features.pair import PairFeatures
 from foregraph.links.models.hazard.scaling import Scaling
 from foregraph.links.ranking.candidates import Candidates, Sample
@@ -187,13 +187,13 @@ class Hazard(LinkModel):
         parts = (pairs[start : start + _PAIRS_AT_ONCE] for start in starts)
         return np.concatenate([score(self._inputs(snapshot, svd, part)[0]) for part in parts])
 
-    def _describe(self, snapshot: Snapshot, svd: Svd, pairs: Pairs) -> dict[str, Floats]:
+    def _describe(self, snapshot: Snapshot, svd: Svd, pairs: Pairs) -> dict[str, Column]:
         return PairFeatures.of(snapshot, svd)(*snapshot.by_degree(pairs))
 
     def _inputs(self, snapshot: Snapshot, svd: Svd, pairs: Pairs) -> tuple[Floats, Floats]:
         """The scaled features, (pairs, features), and the pairs' screening scores."""
         features = self._describe(snapshot, svd, pairs)
-        return self._scaling(snapshot, svd)(features), features["screen"]
+        return self._scaling(snapshot, svd)(features), np.asarray(features["screen"])
 
     def _sample_inputs(self, snapshot: Snapshot, svd: Svd) -> tuple[Scaling, Floats]:
         """The scaling that a snapshot's sample of unlinked pairs sets, and their inputs."""

@@ -6,14 +6,32 @@ from typing import Protocol
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from foregraph.arrays import Floats, Ints
 from foregraph.graph.adjacency import reciprocal
 from foregraph.graph.svd import truncated_svd
 
 _RANK = 64
+
+
+@dataclass(frozen=True)
+class OfEnd:
+    """The column `values[ends]`, left unexpanded so that each concept is scaled only once."""
+
+    values: Floats
+    ends: Ints
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats:
+        return np.asarray(self.values[self.ends], dtype)
+
+
+Column = Floats | OfEnd
 # A saved model lists these names, so a feature may be added but never renamed or redefined.
-Columns = Iterator[tuple[str, Floats]]
+Columns = Iterator[tuple[str, Column]]
 
 
 class FeatureGroup(Protocol):
@@ -62,5 +80,5 @@ def cosine_layer(matrix: sp.csr_array, values: Floats) -> Floats:
 
 def each_end(concepts: dict[str, Floats], u: Ints, v: Ints) -> Columns:
     for name, values in concepts.items():
-        yield f"{name}, larger end", values[u]
-        yield f"{name}, smaller end", values[v]
+        yield f"{name}, larger end", OfEnd(values, u)
+        yield f"{name}, smaller end", OfEnd(values, v)

@@ -7,7 +7,7 @@ from typing import cast
 from foregraph.arrays import Floats, Ints
 from foregraph.corpus.features.dated import count_until
 from foregraph.links.data.history import Snapshot
-from foregraph.links.models.hazard.features.columns import FeatureGroup, Svd
+from foregraph.links.models.hazard.features.columns import Column, FeatureGroup, Svd
 from foregraph.links.models.hazard.features.graph import GraphFeatures, NearestNeighbours, Trends
 from foregraph.links.models.hazard.features.text import TextFeatures
 from foregraph.links.models.hazard.features.vocabulary import Hierarchy, Naming
@@ -47,7 +47,7 @@ class PairFeatures:
         """The features that describe one end alone."""
         return [values for group in self._groups for values in group.concepts.values()]
 
-    def __call__(self, u: Ints, v: Ints) -> dict[str, Floats]:
+    def __call__(self, u: Ints, v: Ints) -> dict[str, Column]:
         """For pairs in the order of `Snapshot.by_degree`."""
         groups = thread_map(lambda group: dict(group.columns(u, v)), self._groups)
         return {name: values for group in groups for name, values in group.items()}
