@@ -1,15 +1,22 @@
 """The default forecast against the best baseline, at several cutoffs of four public data sets.
 
 Each list is the top 100,000 of all unlinked pairs, generic concepts included, for the next year.
+The best baseline is chosen at each cutoff, with hindsight.
 """
 
+import argparse
+import tempfile
 from datetime import date
+from pathlib import Path
 
 import numpy as np
-from harness import public_data
+import polars as pl
+from harness import measure, peer_python, public_data
+from link_forecast import PEER
 
 from foregraph.learn.metrics import average_precision
 from foregraph.links import Hazard
+from foregraph.links.data.concepts import Concepts
 from foregraph.links.data.history import History, read_history
 from foregraph.links.data.pairs import Pairs
 from foregraph.links.models.baselines import baselines
@@ -26,7 +33,19 @@ CUTOFFS = {
 TOP = 100_000
 
 
-def row(name: str, cutoff: int, whole: History) -> list[str]:
+def trees(name: str, cutoff: int, whole: History) -> Pairs:
+    """The list of `link_forecast`'s peer."""
+    python = peer_python("lightgbm", ["lightgbm", "polars", "scipy"])
+    with tempfile.TemporaryDirectory() as folder:
+        measure([python, PEER, public_data("links", name), cutoff, TOP, out := Path(folder, "out")])
+        ends = pl.read_csv(out, infer_schema=False)
+    # An id that our cleaning dropped becomes a pair that never links.
+    numbers = np.column_stack([Concepts(whole.present).numbers(end) for end in ends])
+    return Pairs.of(*np.where(np.isnan(numbers).any(axis=1), 0, numbers.T).astype(np.int32))
+
+
+def row(name: str, cutoff: int, whole: History, with_trees: bool) -> tuple[list[str], list[float]]:
+    """The table's cells, and the average precisions: ours, the best baseline's and the trees'."""
     past = whole.until(day_number(date(cutoff, 12, 31)))
     years = max(n for n in (1, 2, 3) if n <= past.span and cutoff + n <= CUTOFFS[name].stop)
     made = [whole.new_links(past.origin, past.origin, past.day(-n)) for n in (1, years)]
@@ -47,6 +66,9 @@ def row(name: str, cutoff: int, whole: History) -> list[str]:
         for n, truth in ((1, soon), (years, later))
     ]
     low, _, high = predictor.rate.within(1)
+    precisions = [ours, rivals[rival]]
+    if with_trees:
+        precisions.append(average_precision(trees(name, cutoff, whole).isin(soon), len(soon)))
     return [
         f"{name}, {cutoff}",
         f"{ours:.4f}",
@@ -56,7 +78,8 @@ def row(name: str, cutoff: int, whole: History) -> list[str]:
         f"{ratios[0]:.2f}",
         f"{ratios[1]:.2f} ({years}y)" if years > 1 else "",
         "yes" if low <= len(soon) <= high else "no",
-    ]
+        *(f"{value:.4f} trees" for value in precisions[2:]),
+    ], precisions
 
 
 def shortlist_loss() -> None:
@@ -78,9 +101,24 @@ def shortlist_loss() -> None:
         )
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="*", default=list(CUTOFFS), help=", ".join(CUTOFFS))
+    parser.add_argument("--trees", action="store_true", help="also score the strong trees")
+    parser.add_argument("--shortlist", action="store_true", help="only measure what it loses")
+    asked = parser.parse_args()
+    if asked.shortlist:
+        return shortlist_loss()
+    for name in asked.data:
+        whole, found = read_history(public_data("links", name)), []
+        for cutoff in CUTOFFS[name]:
+            cells, precisions = row(name, cutoff, whole, asked.trees)
+            print("|", " | ".join(cells), "|", flush=True)
+            found.append(precisions)
+        ours, *rivals = np.mean(found, axis=0)
+        beside = " | ".join(f"{rival:.4f} | {ours / rival:.2f}" for rival in rivals)
+        print(f"| {name}, mean | {ours:.4f} | {beside} |", flush=True)
+
+
 if __name__ == "__main__":
-    for name, cutoffs in CUTOFFS.items():
-        whole = read_history(public_data("links", name))
-        for cutoff in cutoffs:
-            print("|", " | ".join(row(name, cutoff, whole)), "|", flush=True)
-    shortlist_loss()
+    main()

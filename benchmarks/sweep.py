@@ -70,7 +70,7 @@ def sweep(shape: Shape, size: str, once: bool) -> Iterator[Row]:
             pool.apply(shape.write, (Path(name), count))
         for job in shape.jobs:
             yield {
-                "command": " ".join(job.command.split()[:2]),
+                "command": job.command.partition(" --out")[0],
                 "shape": shape.name,
                 "input": f"{count:,} {shape.unit}",
             } | time_job(
