@@ -108,7 +108,8 @@ def main() -> None:
     parser.add_argument("--shortlist", action="store_true", help="only measure what it loses")
     asked = parser.parse_args()
     if asked.shortlist:
-        return shortlist_loss()
+        shortlist_loss()
+        return
     for name in asked.data:
         whole, found = read_history(public_data("links", name)), []
         for cutoff in CUTOFFS[name]:
