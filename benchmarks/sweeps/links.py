@@ -87,7 +87,7 @@ _HUB_HEAVY = [
 ]
 SHAPES = [
     Shape("literature", "papers", 500, 3000, literature, _LITERATURE),
-    Shape("hub-heavy", "edges", 2000, 100_000, hub_heavy, _HUB_HEAVY),
-    Shape("sparse", "edges", 1000, 20_000, sparse, [_forecast("data.csv")]),
-    Shape("crowded-papers", "papers", 30, 300, crowded_papers, [_forecast("data")]),
+    Shape("hub-heavy", "edges", 2000, 50_000, hub_heavy, _HUB_HEAVY),
+    Shape("sparse", "edges", 1000, 10_000, sparse, [_forecast("data.csv")]),
+    Shape("crowded-papers", "papers", 20, 50, crowded_papers, [_forecast("data")]),
 ]

@@ -15,6 +15,7 @@ from foregraph.parallel import thread_map
 MAX_LAYERS = 8
 # For the walks through a node that has this share of all as neighbours, BLAS is the faster.
 _DENSE = 0.2
+_STEPS_A_THREAD = 20_000_000
 _ROW = (2, 4)  # the shape that `simd` loads as one vector of eight
 
 
@@ -53,7 +54,14 @@ def pair_walks(left: Multiplex, right: Multiplex, u: Ints, v: Ints) -> Floats:
     sums = np.empty((len(u), MAX_LAYERS), np.float32)
     u, v = u.astype(np.int32, copy=False), v.astype(np.int32, copy=False)
     order = grouped(u, len(left.starts) - 1)
-    _pair_walks(*left, *right[:3], u[order], v[order], order, sums.reshape(-1, *_ROW))
+
+    def walk(part: Ints) -> None:
+        _pair_walks(*left, *right[:3], u[part], v[part], part, sums.reshape(-1, *_ROW))
+
+    # On a dense graph one call is most of a ranking, so it must not keep to one core.
+    steps = len(v) * len(right.columns) // len(right.starts)
+    parts = np.array_split(order, 1 + min(steps // _STEPS_A_THREAD, 16))
+    list(thread_map(walk, parts) if len(parts) > 1 else map(walk, parts))
     return sums.T
 
 

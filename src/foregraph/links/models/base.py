@@ -158,17 +158,31 @@ def class_probabilities(classifier: Any, x: Floats | Ints, classes: int) -> Floa
 
 def slope(score: Callable[[Snapshot, Pairs], Floats], outcome: Outcome) -> float:
     """A logistic regression's slope over all unlinked pairs. A sampled one counts 1 / chance."""
-    from sklearn.linear_model import LogisticRegression
+    # scikit-learn would take longer to import than a small forecast takes to make.
+    from scipy.optimize import minimize
+    from scipy.special import expit
 
     pairs = outcome.linked.pairs + outcome.unlinked.pairs[outcome.survived]
     weight = 1 / np.concatenate([outcome.linked.chance, outcome.unlinked.chance[outcome.survived]])
     scores = score(outcome.snapshot, pairs).astype(np.float64)
     scale = scores.std() or 1.0
-    regression = LogisticRegression(solver="newton-cholesky", tol=1e-8).fit(
-        scores[:, None] / scale, np.arange(len(pairs)) < len(outcome.linked.pairs), weight
-    )
+    x = np.c_[(scores - scores.mean()) / scale, np.ones(len(pairs))]
+    linked, ridge = np.arange(len(pairs)) < len(outcome.linked.pairs), np.array([1.0, 0.0])
+
+    def loss(beta: Floats) -> tuple[float, Floats]:
+        logits = x @ beta
+        value = weight @ (np.logaddexp(0, logits) - linked * logits) + ridge @ beta**2 / 2
+        return value, (weight * (expit(logits) - linked)) @ x + ridge * beta
+
+    def hessian(beta: Floats) -> Floats:
+        chance = expit(x @ beta)
+        curvature: Floats = (x.T * weight * chance * (1 - chance)) @ x + np.diag(ridge)
+        return curvature
+
+    start = np.array([0, np.log(weight[linked].sum() / weight[~linked].sum())])
+    best = minimize(loss, start, jac=True, hess=hessian, method="trust-exact").x
     # A score that points the wrong way says nothing, and gives every pair the same odds.
-    return max(float(regression.coef_[0, 0] / scale), 0.0)
+    return max(float(best[0] / scale), 0.0)
 
 
 @dataclass(kw_only=True)

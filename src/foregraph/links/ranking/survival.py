@@ -167,14 +167,24 @@ class Predictor:
 
     def rank(self, candidates: Candidates, count: int, horizon: float) -> Ranking:
         """Widens the shortlist until it loses little."""
-        wanted = count
+        wanted, earlier = count, None
         while True:
             shortlist = self.model.shortlist(self.snapshot, candidates, wanted)
-            hazards = self.hazards(shortlist.pairs)
+            pairs = shortlist.pairs
+            hazards = self._rescored(pairs, *earlier) if earlier else self.hazards(pairs)
             best = np.argsort(-probability(hazards, horizon), kind="stable")[:count]
             missed = _missed(shortlist.chance[best], count)
-            ranking = Ranking(shortlist.pairs[best], hazards[best], len(hazards), missed)
+            ranking = Ranking(pairs[best], hazards[best], len(hazards), missed)
             if not ranking.loses_much or len(hazards) > _WIDEN_UP_TO:
                 return ranking
-            wanted = len(hazards)
+            wanted, earlier = len(hazards), (pairs, hazards)
             log.info(f"Widening the shortlist: {wanted:,} pairs were too few")
+
+    def _rescored(self, pairs: Pairs, scored: Pairs, known: Floats) -> Floats:
+        """The pairs' hazards, of which some are among those `known` for the pairs `scored`."""
+        _, here, there = np.intersect1d(pairs.keys, scored.keys, True, return_indices=True)
+        hazards, is_new = np.empty((len(pairs), self.steps)), np.ones(len(pairs), bool)
+        hazards[here], is_new[here] = known[there], False
+        if is_new.any():
+            hazards[is_new] = self.hazards(pairs[is_new])
+        return hazards
