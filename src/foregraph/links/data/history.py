@@ -88,9 +88,9 @@ class Snapshot:
 
     @cached_property
     def degree(self) -> Floats:
-        return self.memo.get(
-            ("degree", self.day), lambda: np.diff(self.adjacency.indptr).astype("f")
-        )
+        key = "degree", self.day
+        degree: Floats = self.memo.get(key, lambda: np.diff(self.adjacency.indptr).astype("f"))
+        return degree
 
     @property
     def unlinked_pairs(self) -> int:

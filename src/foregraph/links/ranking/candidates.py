@@ -34,7 +34,8 @@ class Candidates:
 
     def holds(self, pairs: Pairs) -> Bools:
         joins = pairs.join(self.first, self.second) & (pairs.u != pairs.v)
-        return joins & ~has_entries(self.linked, pairs.u, pairs.v)
+        held: Bools = joins & ~has_entries(self.linked, pairs.u, pairs.v)
+        return held
 
     @property
     def cells(self) -> int:
