@@ -1,7 +1,8 @@
 """`corpus import` against pubmed-parser, on the 30,000-record baseline file that it ships.
 
 Both are timed as whole processes on one core. The peer only parses; foregraph also merges the
-records and writes the corpus. Memory is then measured as renumbered copies of the file are added.
+records and writes the corpus. Renumbered copies of the file then make a corpus that is large enough
+for Parquet, which gives the memory, and the time and disk space that each file costs.
 """
 
 import json
@@ -9,12 +10,13 @@ import re
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from harness import Measured, finish, in_turn, measure, peer_python
 from isal import igzip
 
 PEER = Path(__file__).parent / "peers" / "pubmed_parser_peer.py"
-FILES = (1, 4, 16)
+COPIES = 8
 
 
 def run_import(files: list[Path], out: Path, *options: str) -> Measured:
@@ -52,6 +54,13 @@ def renumbered(file: Path, prefix: int, copy: Path) -> Path:
     return copy
 
 
+def costs_of_a_file(folder: Path) -> dict[str, float]:
+    """The seconds of each stage, and the corpus's megabytes."""
+    totals = json.loads((folder / "run.json").read_text())["timings"]
+    totals["MB"] = sum(path.stat().st_size for path in folder.iterdir()) / 1e6
+    return {name: round(total / COPIES, 2) for name, total in totals.items()}
+
+
 def main() -> None:
     python = peer_python("pubmed-parser", ["pubmed-parser==0.5.1"])
     file = next(python.parent.parent.glob("lib/*/site-packages/data/pubmed20n0014.xml.gz"))
@@ -63,16 +72,23 @@ def main() -> None:
                 "foregraph": lambda: run_import([file], Path(tempfile.mkdtemp(dir=scratch))),
             }
         )
-        copies = [renumbered(file, 10 + n, scratch / f"{n}.xml.gz") for n in range(FILES[-1])]
-        growth = {count: run_import(copies[:count], scratch / str(count)) for count in FILES}
+        copies = [renumbered(file, 10 + n, scratch / f"{n}.xml.gz") for n in range(COPIES)]
+        many = run_import(copies, scratch / "many")
+        per_file = costs_of_a_file(scratch / "many")
         measure([python, PEER, file, scratch / "peer.json"])
         run_import([file], scratch / "checked", "--keep-retracted")
         check_agreement(scratch / "checked", scratch / "peer.json")
     finish(
         [run.seconds for run in runs["pubmed-parser"]],
         [run.seconds for run in runs["foregraph"]],
-        peak_gb_by_files={count: round(run.peak_gb, 2) for count, run in growth.items()},
-        seconds_by_files={count: round(run.seconds, 1) for count, run in growth.items()},
+        cpu_seconds={
+            side: round(median(r.cpu_seconds for r in of), 2) for side, of in runs.items()
+        },
+        peak_gb_by_files={
+            1: round(runs["foregraph"][0].peak_gb, 2),
+            COPIES: round(many.peak_gb, 2),
+        },
+        per_file=per_file | {"CPU seconds": round(many.cpu_seconds / COPIES, 2)},
     )
 
 

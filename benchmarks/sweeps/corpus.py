@@ -1,6 +1,11 @@
-"""The corpus commands, on simulated literature files and graphs."""
+"""The corpus commands, on simulated literature files and graphs.
 
+`corpus fetch` is left out, since NCBI's limit on requests sets its time. It then imports XML.
+"""
+
+import json
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -51,6 +56,47 @@ UT WOS:{n:015}
 ER
 
 """
+_BIBTEX = """@article{{key{n},
+  author = {{Author{n}, A. and M{{\\"u}}ller, B.}},
+  title = {{{title}}},
+  journal = simulated,
+  year = {year},
+  pages = {{{page}}},
+  doi = {{{doi}}},
+  abstract = {{{abstract} in 5\\%}},
+  keywords = {{{keywords}}},
+}}
+"""
+_MEDLINE = """PMID- {pmid}
+DP  - {year} Jun
+TI  - {title}
+AID - {doi} [doi]
+AB  - {abstract}
+MH  - {keywords}
+
+"""
+_ENDNOTE = """<record><titles><title><style>{title}</style></title></titles>
+<abstract><style>{abstract}</style></abstract><keywords><keyword>{keywords}</keyword></keywords>
+<dates><year>{year}</year></dates><electronic-resource-num>{doi}</electronic-resource-num></record>
+"""
+_ROW = "{title},{year},{doi},{abstract},{keywords}"
+# file: its start, a record, what parts keywords, and its end
+_EXPORTS = {
+    "export.ris": ("", _RIS, "\nKW  - ", ""),
+    "savedrecs.txt": ("FN Web of Science\nVR 1.0\n", _WOS, "; ", ""),
+    "library.bib": ('@string{simulated = "Simulated Journal"}\n', _BIBTEX, ", ", ""),
+    "pubmed.nbib": ("", _MEDLINE, "\nMH  - ", ""),
+    "endnote.xml": ("<xml><records>", _ENDNOTE, "</keyword><keyword>", "</records></xml>"),
+    "scopus.csv": ("Title,Year,DOI,Abstract,Index Keywords,EID\n", _ROW + ",2-s2.0-{n}\n", ";", ""),
+    "ieee.csv": ("Document Title,Publication Year,DOI,Abstract,IEEE Terms\n", _ROW + "\n", ";", ""),
+    "tabs.txt": ("PT\tTI\tPY\tDI\tAB\tDE\n", f"J,{_ROW}\n".replace(",", "\t"), "; ", ""),
+}
+_DESCRIPTOR = """<DescriptorRecord><DescriptorUI>D{0:06}</DescriptorUI>
+<DescriptorName><String>term{0}</String></DescriptorName>
+<TreeNumberList><TreeNumber>{1}</TreeNumber></TreeNumberList></DescriptorRecord>
+"""
+_OBO_TERM = '[Term]\nid: SIM:{0}\nname: trait{0}\nsynonym: "sign{0}" EXACT []\nis_a: SIM:{1}\n\n'
+_ATOM = "C{0:07}|ENG|P|L1|PF|S1|Y|A{0}||M1|D{0:06}|MSH|MH|D{0:06}|term{0}|0|N||\n"
 _CITED = "\n   ".join(f"Cited A, 1999, SIMULATED J, V1, P{n}, DOI 10.1/cited{n}" for n in range(40))
 
 
@@ -94,6 +140,7 @@ def write_xml(folder: Path, count: int) -> None:
         body = "".join(islice(records, _RECORDS_A_FILE))
         text = f"<PubmedArticleSet>\n{body}</PubmedArticleSet>\n"
         (folder / "xml" / f"{start:08}.xml.gz").write_bytes(igzip.compress(text.encode(), 1))
+    _write_vocabularies(folder, count)
     (folder / "bare").mkdir()
     ids = pl.int_range(1, count + 1, 2, eager=True)
     pl.DataFrame({"id": ids, "date": None}).write_csv(folder / "bare" / "papers.csv")
@@ -106,40 +153,101 @@ def _letters(number: int) -> str:
     return f"{number:03}".translate(str.maketrans("0123456789", "aeioubdkmt"))
 
 
-def _write_export(path: Path, count: int, template: str, separator: str) -> None:
-    """Records with fifteen keywords. A third lack a DOI, and must be matched by title."""
+def _records(count: int) -> Iterator[dict[str, Any]]:
+    """Papers with fifteen keywords. A third lack a DOI, and must be matched by title."""
     names = [_letters(n) if n % 4 == 0 else f"{_letters(n)} Factors" for n in range(50_000)]
     rows = zip(_texts(count), _skewed(1, len(names), (count, 15)), strict=True)
-    with path.open("w") as file:
-        file.write("FN Web of Science\nVR 1.0\n" if template is _WOS else "")
-        for n, ((title, abstract), chosen) in enumerate(rows):
-            keywords = [names[index] for index in chosen.tolist()]
-            record = template.format(
-                n=n,
-                title=title,
-                abstract=abstract,
-                year=1990 + 30 * n // count,
-                page=1 + n % 900,
-                doi=f"10.1/{n}" if n % 3 else "",
-                keywords=separator.join(keywords[:5] if template is _WOS else keywords),
-                capitals="; ".join(keywords[5:]).upper(),
-                references=_CITED,
-            )
-            file.write(record)
+    for n, ((title, abstract), chosen) in enumerate(rows):
+        yield {
+            "n": n,
+            "pmid": n + 1,
+            "title": title,
+            "abstract": abstract,
+            "year": 1990 + 30 * n // count,
+            "page": 1 + n % 900,
+            "doi": f"10.1/{n}" if n % 3 else "",
+            "keywords": [names[index] for index in chosen.tolist()],
+        }
 
 
-def write_ris(folder: Path, count: int) -> None:
-    _write_export(folder / "export.ris", count, _RIS, "\nKW  - ")
+def write_export(name: str, folder: Path, count: int) -> None:
+    start, template, separator, end = _EXPORTS[name]
+
+    def written(record: dict[str, Any]) -> str:
+        keywords = record.pop("keywords")
+        return template.format(
+            keywords=separator.join(keywords[:5] if template is _WOS else keywords),
+            capitals="; ".join(keywords[5:]).upper(),
+            references=_CITED,
+            **record,
+        )
+
+    (folder / name).write_text(start + "".join(map(written, _records(count))) + end)
 
 
-def write_wos(folder: Path, count: int) -> None:
-    _write_export(folder / "savedrecs.txt", count, _WOS, "; ")
+def _openalex_work(record: dict[str, Any]) -> str:
+    places: dict[str, list[int]] = {}
+    for place, word in enumerate(record["abstract"].split()):
+        places.setdefault(word, []).append(place)
+    work = {
+        "id": f"https://openalex.org/W{10_000 + record['n']}",
+        "doi": record["doi"],
+        "title": record["title"],
+        "publication_year": record["year"],
+        "keywords": [{"display_name": keyword} for keyword in record["keywords"]],
+        "abstract_inverted_index": places,
+    }
+    return json.dumps(work) + "\n"
 
 
 def write_duplicates(folder: Path, count: int) -> None:
-    (folder / "exports").mkdir()
-    write_ris(folder / "exports", count // 2)
-    write_wos(folder / "exports", count // 2)
+    """The same papers in every format of export."""
+    (exports := folder / "exports").mkdir()
+    papers = count // (len(_EXPORTS) + 1)
+    for name in _EXPORTS:
+        write_export(name, exports, papers)
+    (exports / "openalex.jsonl").write_text("".join(map(_openalex_work, _records(papers))))
+
+
+def write_annotated(folder: Path, count: int) -> None:
+    """The same papers in CORD-19, PubTator, SemMedDB and the ORNL challenge's files."""
+    (folder / "annotated").mkdir()
+    files = {
+        "metadata.csv": ["cord_uid,title,pubmed_id,abstract,publish_time"],
+        **{name: [] for name in ("pubtator.txt", "predication.csv", "citations.csv")},
+        **{f"edges_{kind}.csv": ["src,dst"] for kind in ("cc", "pc", "pp")},
+    }
+    cord19, pubtator, predications, citations, cc, pc, pp = files.values()
+    rows = zip(_texts(count), _skewed(1, 20_000, (count, 3, 2)).tolist(), strict=True)
+    for pmid, ((title, abstract), pairs) in enumerate(rows, 1):
+        year = 1990 + 30 * pmid // count
+        cord19.append(f"u{pmid:07},{title},{pmid},{abstract},{year}")
+        pubtator += [f"{pmid}|t|{title}", f"{pmid}|a|{abstract}"]
+        pubtator += [f"{pmid}\t0\t5\tgene{n}\tGene\t{n + 1}" for pair in pairs for n in pair] + [""]
+        citations.append(f"{pmid},0000-0000,{year} Jun,{year}-6-15,{year}")
+        for pair in pairs:
+            ends = ",".join(f"C{n:07},term{n},dsyn,1" for n in pair)
+            predications.append(f"{len(predications)},1,{pmid},TREATS,{ends}")
+            cc.append(",".join(f"C{n:07}" for n in pair))
+            pc += [f"{pmid},C{n:07}" for n in pair]
+            pp.append(f"{pmid},{1 + pair[0] % pmid}")
+    for name, lines in files.items():
+        (folder / "annotated" / name).write_text("\n".join(lines) + "\n")
+
+
+def _write_vocabularies(folder: Path, count: int) -> None:
+    """MeSH's XML, an OBO ontology and MRCONSO.RRF, with so many concepts each."""
+    mesh = (_DESCRIPTOR.format(n, "C01." + ".".join(str(n))) for n in range(count))
+    terms = (_OBO_TERM.format(n, n // 10 or "root") for n in range(count))
+    (folder / "desc.xml").write_text(f"<DescriptorRecordSet>{''.join(mesh)}</DescriptorRecordSet>")
+    (folder / "traits.obo").write_text("[Term]\nid: SIM:root\nname: trait\n\n" + "".join(terms))
+    (folder / "MRCONSO.RRF").write_text("".join(map(_ATOM.format, range(count))))
+
+
+def write_papers(folder: Path, count: int) -> None:
+    from simulated_field import PAPERS, write_field
+
+    write_field(folder / "field", count / PAPERS)
 
 
 def write_abstracts(folder: Path, count: int) -> None:
@@ -221,23 +329,40 @@ _FILL = Job(
     "corpus fill bare xml --offline --out filled",
     "foregraph.corpus.fill('bare', 'xml', offline=True, out='filled')",
 )
+_VOCABULARIES = ["desc.xml", "traits.obo", "MRCONSO.RRF"]
+_VOCABULARY = Job(
+    f"corpus vocabulary c {' '.join(_VOCABULARIES)} --out typed",
+    f"foregraph.corpus.add_vocabulary('c', {_VOCABULARIES}, out='typed')",
+)
+# Spelled with =, the folder is not emptied before each run. Later runs replace the day's papers.
+_ADD = Job(
+    "corpus import field/next-day --out=c", "foregraph.corpus.import_files('field/next-day', 'c')"
+)
 _TAG = _importing("abstracts.csv", "--vocabulary names.txt", "vocabulary='names.txt'")
-_DESCRIBE_EDGES, _SAMPLE_EDGES = _result("describe", "edges.csv"), _result("sample", "edges.csv")
+
+
+def _export(name: str, file: str, usual: int) -> Shape:
+    return Shape(name, "records", 200, usual, partial(write_export, file), [_importing(file)])
+
+
 SHAPES = [
-    Shape("pubmed-xml", "records", 200, 10_000, write_xml, [_importing("xml"), _FILL]),
-    Shape("ris", "records", 200, 10_000, write_ris, [_importing("export.ris")]),
-    Shape("web-of-science", "records", 200, 10_000, write_wos, [_importing("savedrecs.txt")]),
-    Shape("duplicates", "records", 200, 10_000, write_duplicates, [_importing("exports")]),
-    Shape("abstracts", "papers", 200, 5_000, write_abstracts, [_TAG, _result("sample", "c")]),
-    Shape("text-alone", "abstracts", 200, 10_000, write_prose, [_importing("prose.csv")]),
+    Shape("pubmed-xml", "records", 200, 1_000, write_xml, [_importing("xml"), _FILL, _VOCABULARY]),
+    _export("ris", "export.ris", 2_000),
+    _export("web-of-science", "savedrecs.txt", 1_000),
+    _export("bibtex", "library.bib", 500),
+    Shape("nine-exports", "records", 200, 900, write_duplicates, [_importing("exports")]),
+    Shape("annotated", "papers", 200, 1_000, write_annotated, [_importing("annotated")]),
+    Shape("abstracts", "papers", 200, 2_000, write_abstracts, [_TAG]),
+    Shape("text-alone", "abstracts", 200, 1_000, write_prose, [_importing("prose.csv")]),
     Shape(
-        "crowded-papers",
+        "field-then-a-day",
         "papers",
-        20,
-        1_000,
-        write_crowded,
-        [_importing("tables"), _result("describe", "c")],
+        2_000,
+        20_000,
+        write_papers,
+        [_importing("field"), _ADD, _result("describe", "c"), _result("sample", "c")],
     ),
-    Shape("hubs", "edges", 1_000, 200_000, write_hubs, [_importing("edges.csv"), _DESCRIBE_EDGES]),
-    Shape("sparse", "edges", 1_000, 100_000, write_sparse, [_DESCRIBE_EDGES, _SAMPLE_EDGES]),
+    Shape("crowded-papers", "papers", 20, 300, write_crowded, [_importing("tables")]),
+    Shape("hubs", "edges", 1_000, 50_000, write_hubs, [_importing("edges.csv")]),
+    Shape("sparse", "edges", 1_000, 30_000, write_sparse, [_result("describe", "edges.csv")]),
 ]

@@ -122,7 +122,9 @@ def _record(entry: Entry) -> dict[str, str]:
     record: dict[str, str] = {}
     for field in entry.fields:
         if (name := field.key.lower()) in _WANTED:
-            text = _plain(field.value, name in _VERBATIM)
+            # Only the first author is kept, and the others' accents are slow to convert.
+            value = field.value.partition(" and ")[0] if name in BIBTEX.authors else field.value
+            text = _plain(value, name in _VERBATIM)
             # Some programs write a field for each keyword.
             adds = name in record and name in BIBTEX.keywords
             record[name] = f"{record[name]}\n{text}" if adds else text
