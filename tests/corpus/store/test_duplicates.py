@@ -23,7 +23,7 @@ def ids(records):
     """The paper that each record ends up in."""
     (batch,) = batches(RIS, records)
     papers = batch.tables["papers"]
-    aliases = find_aliases(lambda: iter([papers]))
+    aliases = find_aliases(lambda _: iter([papers]))
     return papers["id"].replace(aliases["id"], aliases["paper"]).to_list()
 
 
@@ -86,7 +86,7 @@ def test_a_record_that_fits_two_papers_joins_neither():
 def test_a_doi_does_not_join_what_the_user_has_numbered_and_titled_apart():
     rows = {"id": ["a", "b"], "title": [TITLE, "Sleep"], "doi": "10.1/a", "first_author": "Berg"}
     papers = Batch.of(TABLE, papers=pl.DataFrame(rows)).tables["papers"]
-    assert not len(find_aliases(lambda: iter([papers])))
+    assert not len(find_aliases(lambda _: iter([papers])))
 
 
 def test_ids_join_through_a_third_record():

@@ -8,7 +8,15 @@ from typing import Self
 import polars as pl
 
 from foregraph.corpus.corpus import PAPER_COLUMN, Tables, concepts_in, partitions_of
-from foregraph.corpus.formats.batch import TABLE, TAGGED, Batch, blank_table, optional, text_frame
+from foregraph.corpus.formats.batch import (
+    TABLE,
+    TAGGED,
+    Batch,
+    blank_table,
+    is_among,
+    optional,
+    text_frame,
+)
 from foregraph.corpus.store.duplicates import aliases_after, renamed
 from foregraph.corpus.store.external_sort import Store, merge_concepts
 from foregraph.corpus.store.folder import concept_batches, read_additions
@@ -81,7 +89,7 @@ class Addition:
         given, rows, kept_tags = store.concepts, _of_papers(held, touched), counts.get(KEPT_TAGS, 0)
         if manifest.tag and counts["papers tagged"] + counts["papers without concepts"]:
             since = _first_change([rows, new], given, _rows(batches, "concepts"))
-            later = _to_tag_since(held, since).filter(~pl.col("id").is_in(touched.implode()))
+            later = _to_tag_since(held, since).filter(~is_among("id", touched))
             # PubMed revises old records every day, which must not cost the tagging of millions.
             if len(later) > room / 2:
                 kept_tags = max(kept_tags, len(later))

@@ -15,7 +15,7 @@ from typing import Self
 import polars as pl
 
 from foregraph.corpus.corpus import CONCEPT_COLUMNS, PAPER_COLUMN, Rows, Tables
-from foregraph.corpus.formats.batch import blank_table
+from foregraph.corpus.formats.batch import blank_table, is_among
 from foregraph.corpus.store.external_sort import part_numbers, sort_key
 from foregraph.corpus.vocabulary.storage import write_parquet
 from foregraph.errors import InputError
@@ -31,7 +31,7 @@ LARGE_FILES = (*BASE_FILES, *ADDITION_FILES)
 
 def belongs_to(name: str, papers: pl.Series) -> pl.Expr:
     """Whether a row of a table is one of these papers'."""
-    return pl.col(PAPER_COLUMN[name]).is_in(papers.implode()).fill_null(False)
+    return is_among(PAPER_COLUMN[name], papers)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from foregraph.corpus.formats.batch import (
     PUBMED,
     TABLE,
     TAGGED,
+    is_among,
     keep,
     optional,
     origin_rank,
@@ -50,7 +51,7 @@ def merge(
     citations = _distinct(tables["citations"], {"source", "target"}, dropped, "repeated citations")
     papers = _one_row_a_paper(tables["papers"], [mentions, relations], dropped)
     if not keep_retracted and len(retracted := papers.drop_nulls("retracted")["id"]):
-        stands = ~pl.col("paper").is_in(retracted.implode()).fill_null(False)
+        stands = ~is_among("paper", retracted)
         mentions = keep(mentions, stands, dropped, "mentions in retracted papers")
         relations = keep(relations, stands, dropped, "relations in retracted papers")
     merged = zip(PAPER_COLUMN, [papers, mentions, citations, relations], strict=True)

@@ -84,7 +84,7 @@ class TermFinder:
 
     def settle(self) -> dict[str, str]:
         """Choose the terms from all that has been learnt, and give each one's name by its id."""
-        counts, spellings = _summed(pl.concat(self._counts)), pl.concat(self._spellings)
+        counts, spellings = _added(*self._counts), pl.concat(self._spellings)
         if len(counts) > _MAX_PHRASES:  # most have been seen once, and never will be again
             counts = counts.filter(pl.col("seen") > 1)
             spellings = spellings.join(counts, on="hash", how="semi")
@@ -144,6 +144,16 @@ class TermFinder:
 
 def _summed(counts: pl.DataFrame) -> pl.DataFrame:
     return counts.group_by("hash").sum()
+
+
+def _added(totals: pl.DataFrame, *others: pl.DataFrame) -> pl.DataFrame:
+    """Totals that stay in order of hash, so that the many old ones need not be grouped again."""
+    if not others:
+        return totals
+    rows = totals.merge_sorted(_summed(pl.concat(others)).sort("hash"), "hash")
+    repeats = rows["hash"] == rows["hash"].shift(-1)
+    second = pl.col(_COUNTS).shift(-1, fill_value=0) * repeats.fill_null(False).cast(pl.UInt32)
+    return rows.with_columns(pl.col(_COUNTS) + second).filter(~repeats.shift().fill_null(False))
 
 
 def _chosen(counts: pl.DataFrame, papers: int) -> pl.DataFrame:
