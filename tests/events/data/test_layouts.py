@@ -60,12 +60,30 @@ def test_every_outcome_of_a_survival_table_ends_its_history(table, caplog):
         ("sequence,time,status", [("a", 2, 1), ("b", -3, 0)], "row 2, column time.*before it"),
         ("sequence,time,status", [("a", 2, 1), ("b", 3, 0), ("c", 3, None)], "row 3, column stat"),
         ("sequence,time,status", [("a", "2020-01-05", 1)], "column named start of events"),
+        ("sequence,time,status", [("a", 2, "1:DECEASED"), ("b", 3, "0:LIVING")], "nobody is cens"),
+        ("sequence,time,status", [("a", 2, 1), ("b", 3, 2), ("c", 3, 3)], "nobody is censored"),
+        ("sequence,time,event,status", [("a", 2, "death", 1), ("b", 3, "death", 0)], "either"),
+        ("time,status,type", [(2, 1, "I"), (3, 1, "II"), (4, 0, "I")], "row 3, column ty"),
         ("sequence,time,dead", [("a", 2, 1), ("b", 3, 0)], "--column status=NAME"),
     ],
 )  # fmt: skip
 def test_a_doubtful_survival_table_is_refused(header, rows, message, table):
     with pytest.raises(InputError, match=message):
         events.Poisson().fit(events.read_histories(table(header, *rows)))
+
+
+def test_the_user_settles_a_doubtful_survival_table(cohort, table):
+    both, expected = cohort.with_columns(event=pl.lit("death")), rate_ratio(cohort)
+    assert rate_ratio(both, status="status") == expected
+    assert rate_ratio(both.rename({"status": "dead"}), status="dead") == expected
+    assert (
+        rate_ratio(cohort.rename({"status": "event"}).with_columns(status=1), status="event")
+        == expected
+    )
+    stays = table("sequence,time,status", ("a", 2, "home"), ("b", 3, "died"))
+    assert events.read_histories(stays, terminal=["home", "died"]).terminal == ("died", "home")
+    causes = table("time,status,type", (2, 1, "cancer"), (3, 1, "heart"), (4, 0, None))
+    assert events.read_histories(causes).terminal == ("cancer", "heart")
 
 
 def test_a_status_that_is_not_used_is_named(table, caplog):

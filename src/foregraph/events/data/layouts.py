@@ -17,7 +17,7 @@ from foregraph.tables.header import MissingColumnError
 from foregraph.tables.options import TableOptions
 from foregraph.tables.read import TableSource, read_table
 from foregraph.tables.table import Table
-from foregraph.wording import abridged
+from foregraph.wording import abridged, quoted
 
 START_STOP = ("start", "stop", "event")
 _LIKE_AN_ID = re.compile(
@@ -40,18 +40,26 @@ class Layout(NamedTuple):
 
 
 def status_columns(table: Table, named: list[str]) -> list[str]:
-    """Those that could mark censoring, the likelier first. `named` are covariates and marks."""
+    """Those that could mark censoring. `named` are covariates and marks."""
     found = [name for name in table.frame.columns if name.casefold() in ("event", "status")]
     return sorted(set(found) - set(named), key=str.casefold)
 
 
-def layout_of(table: Table, named: list[str], may_be_survival: bool) -> Layout:
+def layout_of(
+    table: Table, named: list[str], may_be_survival: bool, options: TableOptions | None
+) -> Layout:
     """A survival table is known by its status column, and by no sequence having two rows."""
     if all(column in table for column in START_STOP):
         return Layout("stop", "event")
     time, status = "time" if "time" in table else "stop", status_columns(table, named)
     is_single = len(table) and table.frame["sequence"].is_unique().all()
     if may_be_survival and is_single and status and time in table:
+        status = [name for name in status if options and name in options.columns] or status
+        if len(status) > 1:
+            raise InputError(
+                f"{table.name} has the columns {status[0]} and {status[1]}, and either could mark "
+                "censoring. Rename the one that does not, or say which does: --column status=NAME"
+            )
         return Layout(time, status[0], is_survival=True)
     if "time" not in table:
         raise InputError(
@@ -60,6 +68,28 @@ def layout_of(table: Table, named: list[str], may_be_survival: bool) -> Layout:
             "--column time=NAME"
         )
     return Layout("time")
+
+
+def check_outcomes(table: Table, status: str, kinds: pl.Series, terminal: list[str]) -> None:
+    """Refuse a survival table's competing outcomes where they may be something else.
+
+    `kinds` is each row's outcome, or null; `terminal` are those that the user has named.
+    """
+    outcomes = kinds.drop_nulls().unique().sort().to_list()
+    if len(outcomes) < 2 or set(outcomes) <= set(terminal):
+        return
+    if "type" in table:
+        problem = (
+            "this row is censored, yet has the type of an event. If the column describes the "
+            "patient, rename it. If it names the outcomes, leave it empty where there was none."
+        )
+        table.reject(kinds.is_null() & table.frame["type"].is_in(outcomes), "type", problem)
+    elif not kinds.has_nulls():
+        raise InputError(
+            f"{table.name}: nobody is censored, since the column {status} holds only "
+            f"{quoted(outcomes)}. If one of these is censoring, write 0 for it. If all are "
+            "outcomes that compete, name each with --terminal."
+        )
 
 
 def unused_status_notes(table: Table, named: list[str]) -> list[str]:

@@ -17,6 +17,7 @@ from foregraph.events.data.follow_up import EventTables
 from foregraph.events.data.histories import CovariateValues, Histories
 from foregraph.events.data.layouts import (
     START_STOP,
+    check_outcomes,
     layout_of,
     lists_patients,
     no_events,
@@ -205,7 +206,8 @@ def _read(
             subject_table = _at_entry(subject_table, fitted, notes)
     has_end = end is not None or bool(subject_table and "end" in subject_table)
     all_terminal = not fitted or set(fitted.types) <= set(fitted.terminal)
-    layout = layout_of(table, [*covariates, *marks], all_terminal and not (has_end or meds))
+    may_be_survival = all_terminal and not (has_end or meds)
+    layout = layout_of(table, [*covariates, *marks], may_be_survival, options)
     dated = (
         (subject_table, "end")
         if subject_table and "end" in subject_table and not len(table)
@@ -226,6 +228,8 @@ def _read(
         check_terminals(histories, terminal)
         ending = histories.types if layout.is_survival else inferred_terminals(histories)
         refuse_censoring_words([name for name in ending if name not in terminal])
+        if layout.is_survival and layout.status:
+            check_outcomes(table, layout.status, kinds, terminal)
     if layout.is_survival:
         histories = replace(histories, terminal=histories.types)
         if at_once := int((~histories.scored).sum()):
