@@ -216,14 +216,14 @@ _PREDICT = _job("predict", _TABLES, "--target y", "target='y'")
 _RANK = _job("rank", _STRING, "--seeds genes.txt", "seeds='genes.txt'")
 _RANK_SETS = _job("rank", _BIOGRID, "--seeds sets.gmt", "seeds='sets.gmt'")
 SHAPES = [
-    Shape("tracts", "tracts", 88, 8500, tracts, [_COUNTS]),
-    Shape("years", "areas", 88, 100, years, _YEARS),
-    Shape("counties", "counties", 100, 2000, counties, _ON_COUNTIES),
-    Shape("districts", "districts", 100, 300, counties, [_COMPARE]),
-    Shape("wells", "points", 200, 500, wells, [_POINTS]),
-    Shape("hubs", "nodes", 300, 5000, hubs, [_CLASSES]),
-    Shape("proteins", "proteins", 500, 2000, proteins, [_RANK]),
-    Shape("studies", "genes", 500, 1000, studies, [_RANK_SETS]),
+    Shape("tracts", "tracts", 88, 2000, tracts, [_COUNTS]),
+    Shape("years", "areas", 30, 30, years, _YEARS),
+    Shape("counties", "counties", 100, 600, counties, _ON_COUNTIES),
+    Shape("districts", "districts", 60, 100, counties, [_COMPARE]),
+    Shape("wells", "points", 100, 200, wells, [_POINTS]),
+    Shape("hubs", "nodes", 300, 2000, hubs, [_CLASSES]),
+    Shape("proteins", "proteins", 500, 1000, proteins, [_RANK]),
+    Shape("studies", "genes", 300, 500, studies, [_RANK_SETS]),
     Shape("paths", "nodes", 300, 20_000, paths, [_PREDICT]),
-    Shape("wide", "features", 30, 300, wide, [_PREDICT]),
+    Shape("wide", "features", 30, 200, wide, [_PREDICT]),
 ]

@@ -34,7 +34,7 @@ _MAX_TREE_CLASSES = 8
 _MAX_TREE_ROWS = 100_000
 # OpenMP's threads spin at every split until all arrive. With less to share than this they gain
 # little, and on a busy machine they make the trees ten times slower.
-_WORTH_OPENMP = 2_000_000  # nodes × terms
+_WORTH_OPENMP = 2_000_000  # labels × terms
 _LEAST_CLASS_NOISE = 0.3  # the likelihood finds none in indicators, and then predicts them badly
 
 
@@ -330,12 +330,13 @@ def _boosted(problem: Problem, basis: Floats, trend: Floats, seed: int) -> Float
         return trend
     rows = np.random.default_rng(seed).permutation(rows)[:_MAX_TREE_ROWS]
     errors, boosted = problem.errors(trend)[rows], trend.copy()
+    threads = None if len(rows) * basis.shape[1] > _WORTH_OPENMP else 1
     # The errors of two classes mirror each other, so one set of trees serves both.
     for column in range(1 if problem.classes == 2 else trend.shape[1]):
         trees = HistGradientBoostingRegressor(
             max_iter=200, max_leaf_nodes=16, max_bins=127, early_stopping=True, random_state=seed
         )
-        with _openmp().limit(limits=None if basis.size > _WORTH_OPENMP else 1):
+        with _openmp().limit(limits=threads):
             trees.fit(np.column_stack([basis[rows], trend[rows, column]]), errors[:, column])
             for start in range(0, len(basis), _MAX_TREE_ROWS):
                 part = slice(start, start + _MAX_TREE_ROWS)
