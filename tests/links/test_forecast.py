@@ -104,6 +104,8 @@ def test_the_shortlists_loss_is_estimated_and_kept_small(again, result, monkeypa
 
     def lost_and_estimate():
         short = again(model=narrow, top=600)
+        both = short.table.join(result.table, on=["source", "target"])
+        assert both["p_1y"].equals(both["p_1y_right"])
         return len(
             set(pairs_of(result.table.head(600))) - set(pairs_of(short.table))
         ), short.ranking.missed
