@@ -15,6 +15,7 @@ from foregraph.learn.metrics import roc_auc
 from foregraph.learn.training import Trained
 from foregraph.links.data.history import read_history
 from foregraph.links.data.pairs import Pairs
+from foregraph.links.data.whole_graph import WholeGraph
 from foregraph.links.models.neural import joint_loss
 from foregraph.links.ranking.candidates import Candidates
 from foregraph.run import log
@@ -62,10 +63,12 @@ def test_contract(name, literature, first_links, tmp_path):
 
     # A shorter list is the head of a longer one, and a pair scores alike either way round.
     assert listed(literature, model, top=50)["p_1y"].equals(table["p_1y"].head(50))
-    turned = listed(
-        literature, model, pairs=table.head(50).select(source="target", target="source")
-    )
-    assert turned["p_1y"].equals(table["p_1y"].head(50))
+    pairs = table.head(50).select(source="target", target="source")
+    turned = links.forecast(literature, model=model, as_of=2022, pairs=pairs, backtest=False)
+    assert turned.table["p_1y"].equals(table["p_1y"].head(50))
+
+    # Its forecast can be saved, and asked again.
+    assert links.explain(turned.save(tmp_path / "out"), *pairs.row(0)).evidence in turned.evidence
 
     # Neither the order of the rows nor the absence of the future changes a refit.
     past = replace(literature, papers=literature.papers.filter(pl.col("date") < "2023"))
@@ -73,6 +76,12 @@ def test_contract(name, literature, first_links, tmp_path):
         key: rows.sample(fraction=1, shuffle=True, seed=0) for key, rows in past.tables.items()
     }
     assert_frame_equal(listed(replace(past, **shuffled), quick(name)), table, check_exact=True)
+
+
+def test_a_network_without_text_leaves_nothing_for_the_cache(literature):
+    history = read_history(literature)
+    WholeGraph.of(history, None, True, 2, False, history.origin)
+    assert not history.memo.of_days({None, history.origin})
 
 
 def test_an_interrupted_fit_resumes_to_the_same_model(literature, tmp_path, monkeypatch, caplog):

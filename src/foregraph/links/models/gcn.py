@@ -71,7 +71,7 @@ class Gcn(NeuralModel[GcnParams, Snapshots]):
         if kind != "structure":
             settings = papers, known.size, str(self.vectors), self.dimensions, self.seed
             encoder = known.memo.get(
-                ("encoder", *settings), lambda: asdict(fit_encoder(words, *settings))
+                (fit_encoder, *settings), lambda: asdict(fit_encoder(words, *settings))
             )
         self.state["notes"].append(f"Node features: {kind}.")
         return {"encoder": encoder, "structure": kind != "text"}

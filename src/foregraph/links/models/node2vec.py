@@ -62,7 +62,7 @@ class Node2Vec(NeuralModel[Mlp, jax.Array]):
             scaled: Floats = vectors / (vectors.std() or 1)
             return scaled
 
-        return source.memo.get(("node2vec", day, *settings.values()), embed)
+        return source.memo.get((node2vec, day, *settings.values()), embed)
 
     def _anchor_day(self, study: Study) -> int:
         """The paper embeds the graph at the cutoff, which already holds the training links."""
@@ -114,7 +114,7 @@ class Node2Vec(NeuralModel[Mlp, jax.Array]):
             rotated = vectors @ orthogonal_procrustes(*shared)[0]
             return jnp.asarray(np.pad(rotated, ((0, len(ids) - len(vectors)), (0, 0))))
 
-        return history.memo.get(("aligned", day, state["anchor"][0].tobytes()), align)
+        return history.memo.get((Node2Vec, day, state["anchor"][0].tobytes()), align)
 
     @staticmethod
     def _encode(params: Mlp, inputs: jax.Array, concepts: jax.Array) -> jax.Array:
