@@ -1,7 +1,7 @@
 """The one sparse solver: conjugate gradients on diag(d) - cA, run to a tolerance."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -14,7 +14,7 @@ from foregraph.errors import FitError
 from foregraph.graph import gauss_seidel
 from foregraph.graph.compiled import kernel
 from foregraph.graph.simd import LINE_BYTES, empty_rows, load, prefetch, store
-from foregraph.parallel import cores, thread_pool
+from foregraph.parallel import cores
 
 # The relative residual at which a solve stops, by the size of its numbers in bytes.
 TOLERANCE = {4: 1e-5, 8: 1e-9}
@@ -65,7 +65,7 @@ def solve(
     # Threads share the rows of a large graph, and the blocks of columns of a middling one.
     is_middling = size <= _RUN and adjacency.nnz + 8 * size >= _WORTH_A_THREAD
     shares = min(cores(), len(blocks)) if is_middling else 1
-    with thread_pool() as pool:
+    with ThreadPoolExecutor(cores()) as pool:  # no BLAS runs here, and limiting it takes time
         may_sweep = size >= _WORTH_SWEEPING and not keep_ties
         split = gauss_seidel.split(adjacency, pool) if may_sweep else None
         runs = list(pairwise([*range(0, size, _RUN), size]))

@@ -21,6 +21,7 @@ from scipy.sparse.csgraph import connected_components
 
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.graph.adjacency import normalised
+from foregraph.graph.compiled import kernel
 from foregraph.graph.solver import solve
 
 # The power of M by which values are multiplied on the way into the symmetric system.
@@ -37,14 +38,8 @@ class Graph:
 
     @cached_property
     def degree(self) -> Floats:
-        # Summed in float64: at α near 1, the small difference D - αA is what matters.
-        degree = np.zeros(self.size)
-        linked = np.flatnonzero(np.diff(self.adjacency.indptr))
-        for rows in np.array_split(linked, 1 + self.adjacency.nnz // 1_000_000):
-            if len(rows):
-                starts = self.adjacency.indptr[rows]
-                weights = self.adjacency.data[starts[0] : self.adjacency.indptr[rows[-1] + 1]]
-                degree[rows] = np.add.reduceat(weights.astype(float), starts - starts[0])
+        degree = np.empty(self.size)
+        _sum_rows(self.adjacency.indptr, self.adjacency.data, degree)
         return degree
 
     @cached_property
@@ -156,3 +151,13 @@ def _by_row(factors: Floats, values: Floats, out: Floats | None = None) -> Float
     factors = factors.astype(values.dtype)
     product: Floats = np.multiply(factors if values.ndim == 1 else factors[:, None], values, out)
     return product
+
+
+@kernel
+def _sum_rows(row_starts: Ints, weights: Floats, sums: Floats) -> None:
+    """In float64: at α near 1, the small difference D - αA is what matters."""
+    for row in range(len(sums)):
+        total = 0.0
+        for edge in range(np.uintp(row_starts[row]), np.uintp(row_starts[row + 1])):
+            total += weights[edge]
+        sums[row] = total
