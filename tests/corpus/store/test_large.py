@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from foregraph import InputError
 from foregraph.corpus import describe, import_files, read_corpus, sample
 from foregraph.corpus.store import adding, external_sort, large
+from foregraph.corpus.store.folder import fingerprint
 
 TOPICS = [
     "gout flares",
@@ -226,7 +227,9 @@ def test_a_table_with_other_bytes_is_refused(first, day, out):
 def test_lost_additions_are_noticed(first, day, out):
     import_files(first, out)
     import_files(day, out)
+    before = fingerprint(out)
     (out / "added-mentions.parquet").unlink()
+    assert fingerprint(out) != before
     with pytest.raises(InputError, match=r"additions to .* are damaged"):
         read_corpus(out)
     for name in large.ADDITION_FILES:

@@ -69,7 +69,7 @@ def fingerprint(source: PathLike) -> str:
     """What differs once a corpus folder or an edge table has been written. No file is read."""
     paths = [path := Path(source)]
     if path.is_dir():
-        others = (path / name for name in (MANIFEST, *VOCABULARY_FILES))
+        others = (path / name for name in (MANIFEST, *VOCABULARY_FILES, *ADDITION_FILES))
         paths = [*table_files(path).values(), *filter(Path.exists, others)]
         paths += filter(None, [_table_file(path, "edges")])
     found = ((path.name, path.stat()) for path in paths)
