@@ -27,7 +27,7 @@ def symmetric_adjacency(
 
 def simple_adjacency(source: Ints, target: Ints, size: int) -> sp.csr_array:
     """`symmetric_adjacency` in linear time, for edges that stand once, with source > target."""
-    starts, columns = _sorted_rows(*(np.asarray(end, np.int32) for end in (source, target)), size)
+    starts, columns = _sorted_rows(np.asarray(source, np.int32), np.asarray(target, np.int32), size)
     graph = sp.csr_array((np.ones(len(columns), np.float32), columns, starts), (size, size))
     graph.has_canonical_format = True
     return graph

@@ -6,7 +6,7 @@ threads, or among a cluster's workers.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -86,14 +86,13 @@ def _by_rows(work: Callable[[_Share], T], groups: sp.csr_array, weights: Floats)
     # Counting a node's groups too bounds what a worker is sent, but for the groups of one hub.
     cost = room + starts
     cuts = np.unique(np.searchsorted(cost, np.arange(0, cost[-1], max(_ENTRIES_A_BLOCK, 4 * size))))
-    shares = (
-        _Share(
-            *(start, starts[start : stop + 1] - starts[start]),
-            *(node_groups[starts[start] : starts[stop]], group_starts, members, weights),
-            *(size, int(room[stop] - room[start])),
-        )
-        for start, stop in pairwise([0, *cuts[(cuts > 0) & (cuts < size)].tolist(), size])
-    )
+
+    def share(start: int, stop: int) -> _Share:
+        own = starts[start : stop + 1] - starts[start], node_groups[starts[start] : starts[stop]]
+        entries = int(room[stop] - room[start])
+        return _Share(start, *own, group_starts, members, weights, size, entries)
+
+    shares = starmap(share, pairwise([0, *cuts[(cuts > 0) & (cuts < size)].tolist(), size]))
     return cluster_map(work, shares, here=thread_map)
 
 

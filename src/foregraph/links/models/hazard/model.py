@@ -22,7 +22,7 @@ from foregraph.links.ranking.sampling import Screen, is_large, outcomes, screene
 from foregraph.run import log
 
 _BATCH, _PAIRS_AT_ONCE = 1024, 250_000
-_MOST_BY_CONCEPTS = 1_000_000  # pairs on a shortlist
+_MOST_BY_GRAPH = 1_000_000  # pairs on a shortlist
 # Likely pairs count for more in the fit, because the top of the list is what is read.
 _FOCUS = 0.6
 _NOISE = 0.2
@@ -217,7 +217,9 @@ class Hazard(LinkModel):
 
     def shortlist(self, snapshot: Snapshot, candidates: Candidates, count: int) -> Sample:
         """Every pair that screens well, and a weighted sample of the rest to measure the loss."""
-        size = max(self.shortlisted, 4 * count, min(16 * snapshot.size, _MOST_BY_CONCEPTS))
+        # Screening a dense graph again, to widen its shortlist, costs more than a long one does.
+        by_graph = min(max(16 * snapshot.size, len(snapshot.links) // 16), _MOST_BY_GRAPH)
+        size = max(self.shortlisted, 4 * count, by_graph)
         tilt = None
         if is_large(snapshot) and candidates.cells > size:
             key = "tilt", snapshot.day, snapshot.step, self.fingerprint
