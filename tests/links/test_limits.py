@@ -17,7 +17,7 @@ from foregraph.links.models.hazard.features.text import TextFeatures
 from foregraph.links.models.hazard.features.vocabulary import Naming
 from foregraph.links.ranking import sampling, survival
 from foregraph.links.ranking.candidates import Candidates
-from foregraph.links.ranking.sampling import Screen, neighbours, screened
+from foregraph.links.ranking.sampling import Screen, Tilt, neighbours, screened
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_pairs_drawn_from_walks_stand_for_all_the_candidates(history, is_query):
         Candidates(snapshot.adjacency, first, second),
         every[every.join(first, second)],
     )
-    tilt = rng.uniform(0.8, 1.25, snapshot.size).astype(np.float32)
+    tilt = Tilt(rng.uniform(0.8, 1.25, snapshot.size).astype(np.float32), 3)
     # Pairs of hardly active concepts are drawn too seldom for a few samples to count them.
     screen, values = Screen.of(snapshot), snapshot.degree
     totals = []
@@ -71,8 +71,10 @@ def test_a_tilt_recovers_the_factors_of_a_model_that_has_such(history):
     feature, irrelevant = rng.normal(size=(2, snapshot.size))
     logs = 0.4 * np.arcsinh(feature / (0.3 * np.abs(feature).mean()))
     scores = screen(np.arange(snapshot.size), snapshot.size)[pairs.u, pairs.v]
-    odds = 0.8 * (np.log(scores) + logs[pairs.u] + logs[pairs.v])
-    found = np.log(screen.tilt(pairs, odds, [feature, irrelevant]))
+    odds = 2 * (np.log(scores) + logs[pairs.u] + logs[pairs.v])
+    tilt = screen.tilt(pairs, odds, [feature, irrelevant])
+    found = np.log(tilt.factors)
+    assert tilt.power == pytest.approx(3 * 2, rel=0.02)
     np.testing.assert_allclose(found - found.mean(), logs - logs.mean(), atol=0.02)
 
 

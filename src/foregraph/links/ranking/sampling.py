@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -33,7 +34,9 @@ _CLOSED = 0.05
 _COLUMNS_AT_ONCE = 4096  # few enough for a product to stay in the processor's cache
 _DRAWS_A_PLACE, _TRIAL_DRAWS, _MOST_DRAWS = 8, 20_000, 30_000_000
 _LEAST_HUBS, _HUBS_PAIRS = 200, 100_000_000
-_LEAST_SLOPE, _TILT_RANGE = 0.3, 4  # the range is of a factor's logarithm
+# A shortlist draws by this power of the screen; or, under a tilt, of the model's odds.
+_POWER = 3
+_SLOPES, _TILT_RANGE = (0.3, 4), 9  # the range is of a factor's logarithm
 
 
 def decayed(ages: Floats, half_life: float) -> Floats:
@@ -89,6 +92,21 @@ def _is_wide(snapshot: Snapshot) -> bool:
     return snapshot.size**2 // 2 > snapshot.limits.visits * SAMPLE_SIZE
 
 
+class Tilt(NamedTuple):
+    """Pairs are drawn by (screen · factors[u] · factors[v]) ** power."""
+
+    factors: Floats
+    power: float
+
+    def sizes(self, scores: Floats, u: Ints, v: Ints | slice) -> Floats:
+        """In place, and within what 32 bits can hold."""
+        scores *= self.factors[u]
+        scores *= self.factors[v]
+        scores.clip(1e-30 ** (1 / self.power), 1e25 ** (1 / self.power), out=scores)
+        scores **= self.power
+        return scores
+
+
 class Screen:
     """A cheap, positive score for every pair, roughly in proportion to its chance of linking.
 
@@ -136,15 +154,12 @@ class Screen:
         vectors = np.ascontiguousarray(vectors, np.float32)
         return vectors * ((1 - self._two_steps) * values**3), vectors
 
-    def __call__(self, rows: Ints, width: int, tilt: Floats | None = None) -> Floats:
-        """Whole rows. With a `tilt`, the cubes of the tilted scores."""
+    def __call__(self, rows: Ints, width: int, cubed: bool = False) -> Floats:
         block, three = self._walks(rows, width), self.three_steps
         for start in range(0, width, _COLUMNS_AT_ONCE):
             columns = slice(start, min(start + _COLUMNS_AT_ONCE, width))
             longer = three[0][rows] @ three[1][columns].T if three else None
-            _complete(block, start, self._activity[rows], self._activity[columns], longer)
-        if tilt is not None:
-            _tilt_and_cube(block, tilt[rows], tilt)
+            _complete(block, start, self._activity[rows], self._activity[columns], longer, cubed)
         return block
 
     def of_pairs(self, two_step_walks: Floats, u: Ints, v: Ints) -> Floats:
@@ -171,46 +186,52 @@ class Screen:
         _ = self.three_steps  # once, and not in each thread
         return sample_pairs(self, candidates, count, seed)
 
-    def tilt(self, pairs: Pairs, log_scores: Floats, concepts: Iterable[Floats]) -> Floats:
-        """A factor g for each concept, such that screen · g[u] · g[v] orders pairs as a model does.
+    def tilt(self, pairs: Pairs, log_odds: Floats, concepts: Iterable[Floats]) -> Tilt:
+        """One under which the screen orders pairs much as a model does.
 
-        The model's scores of some pairs are regressed on the screen's, and on features of single
-        `concepts`. High scores count for more.
+        The model's log odds of some pairs are regressed on the screen's logarithm, and on features
+        of single `concepts`. A pair counts in proportion to its odds, up to those of the leaders.
         """
-        x = np.column_stack([np.arcsinh(of / (0.3 * np.abs(of).mean() or 1)) for of in concepts])
+        spread = (np.arcsinh(of / (0.3 * np.abs(of).mean() or 1)) for of in concepts)
+        x = np.column_stack([np.log(self._activity), *spread])
         x = (x - x.mean(axis=0)) / (x.std(axis=0) + 0.01)
         own = np.log(self._shorter(pairs) + self._longer(pairs))
         rows = np.column_stack([np.ones(len(pairs)), own, x[pairs.u] + x[pairs.v]])
-        weighted = rows.T * np.exp((log_scores - log_scores.max()) / 2)
+        weighted = rows.T * np.exp(np.minimum(log_odds - np.quantile(log_odds, 0.995), 0))
         gram = weighted @ rows
         ridge = 1e-5 * gram[0, 0] * np.eye(len(gram))
-        _, slope, *effects = np.linalg.solve(gram + ridge, weighted @ log_scores)
-        logs = x @ np.array(effects) / max(slope, _LEAST_SLOPE)
-        # The highest factors set the scale, so that no cube overflows and no pair is out of reach.
-        logs += _TILT_RANGE - np.quantile(logs, 0.999)
-        factors: Floats = np.exp(logs.clip(-_TILT_RANGE, _TILT_RANGE + 1)).astype(np.float32)
-        return factors
+        _, slope, *effects = np.linalg.solve(gram + ridge, weighted @ log_odds)
+        logs = x @ np.array(effects) / max(slope, _SLOPES[0])
+        # No concept is out of reach, and the best of these pairs has a size of 1.
+        logs = (logs - np.quantile(logs, 0.999)).clip(1 - _TILT_RANGE, 1)
+        logs -= np.max(own + logs[pairs.u] + logs[pairs.v]) / 2
+        return Tilt(np.exp(logs).astype(np.float32), _POWER * float(np.clip(slope, 1, _SLOPES[1])))
 
     def best(
-        self, candidates: Candidates, count: int, seed: int, tilt: Floats, visits: int
+        self, candidates: Candidates, count: int, seed: int, tilt: Tilt | None, visits: int
     ) -> Sample:
         """The pairs that score well, and a weighted sample of the rest: `count` in all."""
         _ = self.three_steps
         if candidates.cells <= visits * count:
-            return sample_pairs(partial(self, tilt=tilt), candidates, count, seed)
-        drawn, scores = self._drawn(candidates, _DRAWS_A_PLACE * count, seed, tilt)
-        scores = (scores + self._longer(drawn.pairs)) * tilt[drawn.pairs.u] * tilt[drawn.pairs.v]
-        return drawn.subsample(scores.astype(np.float64) ** 3, count, seed)
+            sizes = partial(self._tilted, tilt) if tilt else partial(self, cubed=True)
+            return sample_pairs(sizes, candidates, count, seed)
+        tilt = tilt or Tilt(np.ones_like(self._activity), _POWER)
+        drawn, scores = self._drawn(candidates, _DRAWS_A_PLACE * count, seed, tilt.factors)
+        scores = tilt.sizes(scores + self._longer(drawn.pairs), drawn.pairs.u, drawn.pairs.v)
+        return drawn.subsample(scores, count, seed)
+
+    def _tilted(self, tilt: Tilt, rows: Ints, width: int) -> Floats:
+        return tilt.sizes(self(rows, width), rows[:, None], slice(width))
 
     def _drawn(
-        self, candidates: Candidates, count: int, seed: int, tilt: Floats
+        self, candidates: Candidates, count: int, seed: int, factors: Floats
     ) -> tuple[Sample, Floats]:
         """Pairs at the ends of random walks, and their scores. No other pair is visited.
 
         Activity is one more bridge, which all concepts share. Three steps cannot be drawn.
         """
         rng = np.random.default_rng(seed)
-        first, second = candidates.first * tilt, candidates.second * tilt
+        first, second = candidates.first * factors, candidates.second * factors
         bridges = sp.vstack([self._ends, sp.csr_array(self._activity[None])], format="csr")
         walks = RandomWalks(bridges, np.r_[self._through, 1], first, second)
         trial = candidates.holds(Pairs.of(*walks.draw(_TRIAL_DRAWS, rng)))
@@ -233,7 +254,7 @@ def _closure(walks: RowWalks, adjacency: sp.csr_array) -> float:
 
 @kernel
 def _complete(
-    block: Floats, start: int, first: Floats, second: Floats, longer: Floats | None
+    block: Floats, start: int, first: Floats, second: Floats, longer: Floats | None, cubed: bool
 ) -> None:
     """Add the activity and any longer walks to a block's columns from `start`, in one pass."""
     for row in range(len(first)):
@@ -242,16 +263,7 @@ def _complete(
             score = scores[column] + first[row] * second[column]
             if longer is not None:
                 score += max(longer[row, column], np.float32(0))
-            scores[column] = score
-
-
-@kernel
-def _tilt_and_cube(block: Floats, first: Floats, second: Floats) -> None:
-    for row in range(len(first)):
-        scores = block[row]
-        for column in range(len(scores)):
-            score = max(scores[column] * first[row] * second[column], np.float32(1e-12))
-            scores[column] = score * score * score
+            scores[column] = score * score * score if cubed else score
 
 
 def unlinked_sample(snapshot: Snapshot, seed: int) -> Sample:
@@ -269,15 +281,14 @@ def unlinked_sample(snapshot: Snapshot, seed: int) -> Sample:
 
 
 def screened(
-    snapshot: Snapshot, candidates: Candidates, count: int, seed: int, tilt: Floats | None = None
+    snapshot: Snapshot, candidates: Candidates, count: int, seed: int, tilt: Tilt | None = None
 ) -> Sample:
     """A shortlist: every pair that screens well, and a weighted sample of the rest.
 
     On a large graph the screen sees less of the hubs. Unless a `tilt` makes up for that, their
     pairs are added.
     """
-    factors = np.ones(snapshot.size, np.float32) if tilt is None else tilt
-    sample = Screen.of(snapshot).best(candidates, count, seed, factors, snapshot.limits.visits)
+    sample = Screen.of(snapshot).best(candidates, count, seed, tilt, snapshot.limits.visits)
     if tilt is not None or not is_large(snapshot) or candidates.cells <= count:
         return sample
     degree, hubs = snapshot.degree, np.zeros_like(candidates.first)

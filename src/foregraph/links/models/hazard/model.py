@@ -18,7 +18,14 @@ from foregraph.links.models.hazard.features.columns import Column, Svd
 from foregraph.links.models.hazard.features.pair import PairFeatures
 from foregraph.links.models.hazard.scaling import Scaling
 from foregraph.links.ranking.candidates import Candidates, Sample
-from foregraph.links.ranking.sampling import Screen, is_large, outcomes, screened, unlinked_sample
+from foregraph.links.ranking.sampling import (
+    Screen,
+    Tilt,
+    is_large,
+    outcomes,
+    screened,
+    unlinked_sample,
+)
 from foregraph.run import log
 
 _BATCH, _PAIRS_AT_ONCE = 1024, 250_000
@@ -226,7 +233,7 @@ class Hazard(LinkModel):
             tilt = snapshot.memo.get(key, partial(self._tilt, snapshot))
         return screened(snapshot, candidates, size, self.seed, tilt)
 
-    def _tilt(self, snapshot: Snapshot) -> Floats:
+    def _tilt(self, snapshot: Snapshot) -> Tilt:
         """A large graph's shortlist is a tiny share of its pairs, so it must follow the model."""
         pairs = unlinked_sample(snapshot, self.seed).pairs
         concepts = PairFeatures.of(snapshot, self._svd).of_concepts()
