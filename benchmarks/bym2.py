@@ -2,6 +2,7 @@
 
 Both sides start from arrays in memory. The peer is timed on sampling alone: two chains, one a core.
 Ours is timed from the bare graph to every rate's mean and limits, loading compiled code included.
+Two more ratios treat compiled code alike: counted on both sides, and on neither (our second fit).
 The benchmark fails unless the chains converge and the means agree within Monte Carlo error.
 """
 
@@ -41,13 +42,15 @@ def ours(folder: Path) -> None:
     given = dict(np.load(folder / "counts.npz"))
     ones = np.ones(len(given["neighbours"]), np.float32)
     adjacency = sp.csr_array((ones, given["neighbours"], given["starts"]))
-    start = time.perf_counter()
-    data = NodeData(adjacency=adjacency, target=given["counts"], exposure=given["exposure"])
-    estimate = BYM2().fit(data).predict(data)
-    limits = estimate.rate_interval(0.9)
-    seconds = time.perf_counter() - start
+    seconds = {}
+    for name in ("seconds", "again"):
+        start = time.perf_counter()
+        data = NodeData(adjacency=adjacency, target=given["counts"], exposure=given["exposure"])
+        estimate = BYM2().fit(data).predict(data)
+        limits = estimate.rate_interval(0.9)
+        seconds[name] = time.perf_counter() - start
     np.savez(folder / "ours.npz", mean=estimate.rate, limits=limits)
-    print(json.dumps({"seconds": seconds}))
+    print(json.dumps(seconds))
 
 
 def judge(folder: Path) -> None:
@@ -93,10 +96,15 @@ def main() -> None:
     # Noise alone gives a root mean square of 1, and of 3,085 errors a largest of about 3.7.
     if checks["mean_rms_in_errors"] > 1.2 or checks["mean_most_in_errors"] > 5:
         sys.exit(f"The two sides disagree: {checks}")
+    sampling = chains.pop("seconds")
+    first, again = ([run.reported[name] for run in own] for name in ("seconds", "again"))
     finish(
-        [chains.pop("seconds")],
-        [run.reported["seconds"] for run in own],
-        our_process_seconds=round(statistics.median(run.seconds for run in own), 2),
+        [sampling],
+        first,
+        ratio_with_compiled_code=round(
+            (sampling + chains["compile_seconds"]) / statistics.median(first), 1
+        ),
+        ratio_without_compiled_code=round(sampling / statistics.median(again), 1),
         peak_gb={"peer": round(peer.peak_gb, 2), "ours": round(own[-1].peak_gb, 2)},
         draws=2 * options.draws,
         **chains,
