@@ -1,6 +1,8 @@
 """A maximum-likelihood Hawkes fit against tick's, on one core: 10 types, 400,000 simulated events.
 
-tick cannot estimate the decay, so both are given it. Our time includes the standard errors.
+The ratio is for our default, which estimates the decay. tick cannot, so a search is wrapped round
+it. In a second pair of fits both are given the decay. Times are CPU seconds, and ours include the
+standard errors.
 """
 
 import json
@@ -29,13 +31,26 @@ def read(path: str | Path) -> events.Histories:
 def ours(path: str) -> None:
     histories = read(path)
     events.Hawkes(decay=DECAY).fit(histories.until(10))  # load the compiled kernel
-    start = time.perf_counter()
-    state = events.Hawkes(decay=DECAY).fit(histories).state
-    middle = time.perf_counter()
-    events.Hawkes().fit(histories)
-    times = {"seconds": middle - start, "with_decay": time.perf_counter() - middle}
-    fitted = {name: state[name].tolist() for name in ("rate", "excitation")}
-    print(json.dumps({**times, "parameters": fitted}))
+    report = {}
+    for name, decay in ("given", DECAY), ("estimated", None):
+        start = time.process_time()
+        state = events.Hawkes(decay=decay).fit(histories).state
+        seconds = time.process_time() - start
+        fitted = {part: state[part].tolist() for part in ("rate", "excitation")} | state["shape"]
+        report[name] = {"seconds": seconds, "parameters": fitted}
+    print(json.dumps(report))
+
+
+def our_gain(histories: events.Histories, theirs: dict, own: dict) -> float:
+    """In log-likelihood. The benchmark ends if the two fits disagree."""
+    # The table names the types from 0, and a given model from 1.
+    renamed = replace(histories, types=tuple(str(k + 1) for k in range(TYPES)))
+    models = [events.Hawkes().with_parameters(**run["parameters"]) for run in (theirs, own)]
+    peer_value, our_value = (score_histories(m, renamed).log_likelihood for m in models)
+    gap = abs(models[0].state["excitation"] - models[1].state["excitation"]).max()
+    if gap > 0.01 or our_value < peer_value - 0.01:
+        sys.exit(f"The fits disagree: excitations by {gap}; likelihoods {peer_value}, {our_value}.")
+    return round(our_value - peer_value, 3)
 
 
 def main() -> None:
@@ -56,22 +71,21 @@ def main() -> None:
             }
         )
         histories = read(path)
-    theirs, own = ([run.reported for run in side] for side in runs.values())
-    # The table names the types from 0, and a given model from 1.
-    renamed = replace(histories, types=tuple(str(k + 1) for k in range(TYPES)))
-    models = [
-        events.Hawkes().with_parameters(**r[0]["parameters"], decay=DECAY) for r in (theirs, own)
-    ]
-    peer_value, our_value = (score_histories(m, renamed).log_likelihood for m in models)
-    gap = abs(models[0].state["excitation"] - models[1].state["excitation"]).max()
-    if gap > 0.01 or our_value < peer_value - 0.01:
-        sys.exit(f"The fits disagree: excitations by {gap}; likelihoods {peer_value}, {our_value}.")
+    given, estimated = (
+        [[run.reported[name] for run in side] for side in runs.values()]
+        for name in ("given", "estimated")
+    )
+    theirs, own = (np.median([run["seconds"] for run in side]) for side in given)
     finish(
-        [run["seconds"] for run in theirs],
-        [run["seconds"] for run in own],
+        *([run["seconds"] for run in side] for side in estimated),
         events=len(rows.time),
-        our_seconds_with_decay=round(np.median([run["with_decay"] for run in own]), 2),
-        our_gain_in_log_likelihood=round(our_value - peer_value, 3),
+        our_gain_in_log_likelihood=our_gain(histories, *(side[0] for side in estimated)),
+        given_the_decay={
+            "ratio": round(theirs / own, 2),
+            "peer_seconds": round(theirs, 3),
+            "our_seconds": round(own, 3),
+            "our_gain_in_log_likelihood": our_gain(histories, *(side[0] for side in given)),
+        },
     )
 
 

@@ -149,7 +149,7 @@ class Steps:
     def gaps(self) -> Floats:
         """The time that each scored visit came after the one before it, or after entry."""
         jumps = np.flatnonzero(self.inputs.cell == 0)
-        own = np.searchsorted(jumps, np.unique(self.event_step[self.event_scored]))
+        own = np.flatnonzero(np.bincount(self.event_step, self.event_scored, len(self))[jumps])
         return self.time[jumps[own]] - self.time[jumps[own - 1]]
 
     def running_total(self, values: Floats) -> Floats:

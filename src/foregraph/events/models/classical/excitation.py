@@ -31,6 +31,7 @@ from foregraph.events.models.classical.estimation import (
     stored,
 )
 from foregraph.events.process.protocol import Memory
+from foregraph.graph.compiled import kernel
 
 Shape = dict[str, float]
 _MOST_CELLS = 3e8  # events × types
@@ -44,6 +45,48 @@ class ExcitationState(TypedDict):
     coefficients: StoredCoefficients
 
 
+@kernel
+def _intensities(features: Floats, covariates: Floats, weights: Floats) -> tuple[Floats, ...]:
+    """At some events: the rate ratio and the relative intensity; the gradient of its log's sum."""
+    types, terms = features.shape[1], covariates.shape[1]
+    ratio, rate, gradient = np.ones(len(features)), np.empty(len(features)), np.zeros(len(weights))
+    for row in range(len(features)):
+        effect = excited = 0.0
+        for term in range(terms):
+            effect += covariates[row, term] * weights[1 + types + term]
+        if terms:
+            ratio[row] = np.exp(effect)
+        for k in range(types):
+            excited += features[row, k] * weights[1 + k]
+        rate[row] = weights[0] * ratio[row] + excited
+        inverse = 1 / rate[row]
+        gradient[0] += ratio[row] * inverse
+        for k in range(types):
+            gradient[1 + k] += features[row, k] * inverse
+        for term in range(terms):
+            gradient[1 + types + term] += weights[0] * ratio[row] * inverse * covariates[row, term]
+    return ratio, rate, gradient
+
+
+@kernel
+def _scores(
+    features: Floats, covariates: Floats, share: float, ratio: Floats, rate: Floats, free: Bools
+) -> Floats:
+    """The gradient of the log intensity at each of those events, in the `free` parameters."""
+    first, exciting = np.int64(free[0]), np.nonzero(free[1 : 1 + features.shape[1]])[0]
+    edge = first + len(exciting)
+    scores = np.empty((len(rate), edge + covariates.shape[1]))
+    for row in range(len(rate)):
+        inverse = 1 / rate[row]
+        if first:
+            scores[row, 0] = ratio[row] * inverse
+        for place, k in enumerate(exciting):
+            scores[row, first + place] = features[row, k] * inverse
+        for term in range(covariates.shape[1]):
+            scores[row, edge + term] = share * ratio[row] * inverse * covariates[row, term]
+    return scores
+
+
 class Profile:
     """The likelihood of some steps, maximised over all but the kernel's shape.
 
@@ -55,11 +98,12 @@ class Profile:
         self.model, self.steps, self.types = model, steps, types
         source, slot = steps.outcomes()
         # Responses are laid out by the type of the event, so that each type's are one block.
-        order = np.argsort(slot, kind="stable")
+        order = np.argsort(slot.astype(np.int16), kind="stable")  # which is then a radix sort
         self.source: Ints = source
-        self.place: Ints = np.argsort(order)
+        self.place: Ints = np.empty_like(order)
+        self.place[order] = np.arange(len(order))
         self.blocks = np.searchsorted(slot[order], np.arange(types + 1))
-        self.covariates = steps.inputs.covariates[source[order]]
+        self.covariates = np.ascontiguousarray(steps.inputs.covariates[source[order]], float)
         terms = self.covariates.shape[1]
         starts, exposure = constant_runs(steps, apart=False)
         # Group 0 is always at risk. Each type that can happen only once is a group of its own.
@@ -81,27 +125,11 @@ class Profile:
         responses *= self.steps.exposure.sum() / integrals[0]
         return responses, integrals
 
-    def _rates(self, features: Floats, rows: slice, weights: Floats) -> tuple[Floats, Floats]:
-        """At one type's events: the covariates' rate ratio, and the relative intensity."""
-        ratio = np.exp(self.covariates[rows] @ weights[1 + self.types :])
-        return ratio, weights[0] * ratio + features[rows] @ weights[1 : 1 + self.types]
-
-    def _scores(
-        self, features: Floats, rows: slice, share: float, ratio: Floats, rate: Floats, free: Bools
-    ) -> Floats:
-        """The gradient of the log intensity at each of those events, in the `free` parameters."""
-        exciting = free[1 : 1 + self.types]
-        responses = features[rows] if exciting.all() else features[rows].compress(exciting, 1)
-        by_effect = (share * ratio)[:, None] * self.covariates[rows]
-        scores = np.hstack([ratio[:, None][:, : int(free[0])], responses, by_effect])
-        scores /= rate[:, None]
-        return scores
-
     def _objective(
         self, features: Floats, integrals: Floats, group: int, rows: slice, weights: Floats
     ) -> tuple[float, Floats, Floats]:
         count, edge, own = rows.stop - rows.start, 1 + self.types, self.covariates[rows]
-        ratio, rate = self._rates(features, rows, weights)
+        ratio, rate, found = _intensities(features[rows], own, weights)
         at_risk = count * self.time_share[group] * np.exp(self.design @ weights[edge:])
         expected = np.concatenate(
             [
@@ -111,16 +139,10 @@ class Profile:
             ]
         )
         value = np.log(rate).sum() - expected[:edge] @ weights[:edge]
-        background = ratio / rate
-        found = [
-            background.sum(keepdims=True),
-            (1 / rate) @ features[rows],
-            weights[0] * background @ own,
-        ]
-        gradient = np.concatenate(found) - expected
+        gradient = found - expected
         # Among many types most excitations rest at zero, and their curvature is never asked for.
         free = (weights > self.lower) | (gradient > 0)
-        scores = self._scores(features, rows, weights[0], ratio, rate, free)
+        scores = _scores(features[rows], own, weights[0], ratio, rate, free)
         curvature, terms = scores.T @ scores, own.shape[1]
         if terms and np.isfinite(curvature).all() and np.isfinite(value):
             if free[0]:
@@ -166,9 +188,9 @@ class Profile:
         # The information is Σ ∇log λ ∇log λᵀ over events; the shape is eliminated type by type.
         shape_information, blocks = np.zeros((len(smooth),) * 2), []
         for k, rows in self._each_type():
-            weights = self.weights[k]
-            (ratio, rate), free = self._rates(features, rows, weights), weights > self.lower
-            scores = self._scores(features, rows, weights[0], ratio, rate, free)
+            weights, given = self.weights[k], (features[rows], self.covariates[rows])
+            (ratio, rate, _), free = _intensities(*given, weights), weights > self.lower
+            scores = _scores(*given, weights[0], ratio, rate, free)
             by_shape = slopes[rows] / rate[:, None]
             inverse, cross = covariance(scores.T @ scores), scores.T @ by_shape
             shape_information += by_shape.T @ by_shape - cross.T @ inverse @ cross
