@@ -1,5 +1,6 @@
 """Stack Overflow's badges and EasyTPP, as the benchmarks of event models use them."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,12 @@ import polars as pl
 from harness import peer_python, public_data
 
 from foregraph import events
+from foregraph.events.process.likelihood import score_histories
 
 PEER = Path(__file__).parent / "peers" / "easytpp_train.py"
 TEST_FOLD = 0
+TRAINING, VALIDATION, TEST = range(3)
+_ONE_VALIDATED_IN = 25
 
 
 def easytpp() -> Path:
@@ -20,24 +24,37 @@ def easytpp() -> Path:
     )
 
 
-def badges() -> pl.DataFrame:
-    return pl.read_csv(public_data("events", "stackoverflow", "events.csv.gz"))
+def write_badges(folder: str) -> Path:
+    """The arrays that both sides read: each badge's type, and the days since its user's first.
 
-
-def histories(test: bool) -> events.Histories:
-    rows = badges().filter((pl.col("fold") == TEST_FOLD) == test)
-    return events.read_histories(rows, time_unit="s")
-
-
-def save_for_peer(folder: str) -> Path:
-    """Arrays for the peer, with times in days: it rounds up gaps below 1e-5 of its unit."""
-    rows = badges().sort("sequence", "time")
-    path = Path(folder, "badges.npz")
-    np.savez(
-        path,
-        sequence=rows["sequence"],
-        day=rows["time"] / 86400,
-        type=rows["type"].rank("dense") - 1,
-        is_test=rows["fold"] == TEST_FOLD,
+    There are no dates, which our default would learn from and the peer cannot.
+    """
+    rows = pl.read_csv(public_data("events", "stackoverflow", "events.csv.gz"))
+    sequence = pl.col("sequence").rank("dense")
+    rows = rows.sort("sequence", "time").select(
+        sequence=sequence,
+        time=(pl.col("time") - pl.col("time").min().over("sequence")) / 86400,
+        type=pl.col("type").rank("dense") - 1,
+        part=pl.when(fold=TEST_FOLD)
+        .then(TEST)
+        .when(sequence % _ONE_VALIDATED_IN == 0)
+        .then(VALIDATION)
+        .otherwise(TRAINING),
     )
+    path = Path(folder, "badges.npz")
+    np.savez(path, **rows.to_dict())
     return path
+
+
+def histories(path: str, part: int) -> events.Histories:
+    return events.read_histories(pl.DataFrame(dict(np.load(path))).filter(part=part).drop("part"))
+
+
+def log_likelihood(model: events.EventModel, held: events.Histories) -> float:
+    """For each event after a sequence's first, as the peer gives it."""
+    return float(score_histories(model, held).log_likelihood / held.scored.sum())
+
+
+def in_months(per_day: float) -> float:
+    """A log-likelihood in the unit of the published ones, 30 days."""
+    return round(per_day + math.log(30), 3)

@@ -1,68 +1,72 @@
-"""How soon the default reaches the held-out likelihood of EasyTPP's best model, on one core.
+"""How soon `jump-hawkes` reaches the best likelihood of EasyTPP's IntensityFree, on one core.
 
-The data is Stack Overflow, with fold 0 held out. Both clocks include starting, reading and, for
-us, compiling with no cache. The peer has sorted batches, and its clock stops at the first epoch
-that comes within 0.005 of where it converges. Ours is trained afresh with more and more updates.
-Name other models of the peer's as arguments.
+Both sides read the same arrays of Stack Overflow, and stop on the same validation sequences, at
+the first score within 0.005 of the peer's best. The test fold decides nothing. The clocks are CPU
+seconds, and include starting, reading and, for us, compiling with no cache. Our learning rate's
+schedule needs a length, so we train afresh with twice the updates each time, and every try counts.
+
+A user knows no target, so each side is also left to end by itself: the peer by early stopping, and
+ours at its default length. Name another of the peer's models as the argument.
 """
 
 import json
-import math
 import sys
 import tempfile
 import time
 
-from badges import PEER, easytpp, histories, save_for_peer
+import badges
 from harness import finish, measure
 
 from foregraph import events
-from foregraph.events.process.likelihood import score_histories
 
 NEAR = 0.005
-LONGEST = 240  # seconds for each of the peer's models
 UPDATES = [50, 100, 200, 400, 800, 1600, 3200]
 
 
-def ours(updates: int) -> None:
-    model = events.JumpHawkes(updates=updates).fit(histories(test=False))
-    fitted, test = time.perf_counter(), histories(test=True)
-    per_second = score_histories(model, test).log_likelihood / test.scored.sum()
-    testing = time.perf_counter() - fitted
-    print(json.dumps({"log_likelihood": per_second + math.log(86400), "testing": testing}))
-
-
-def main(models: list[str]) -> None:
-    runs = {}
-    with tempfile.TemporaryDirectory() as folder:
-        peer = [easytpp(), PEER, save_for_peer(folder)]
-        for name in models:
-            settings = ["--sorted", "--hidden", 64, "--seconds", LONGEST]
-            runs[name] = measure([*peer, name, "converge", *settings], cores=1).reported
-            print(f"{name}: (seconds, log-likelihood a day) {runs[name]['epochs'][-1]}", flush=True)
-    best = max(runs, key=lambda name: runs[name]["epochs"][-1][1])
-    target = runs[best]["epochs"][-1][1]
-    peer_seconds = next(when for when, value in runs[best]["epochs"] if value >= target - NEAR)
-    for updates in UPDATES:
-        run = measure([sys.executable, __file__, "ours", updates], cores=1)
-        print(f"jump-hawkes, {updates} updates: {run.seconds:.1f} s, {run.reported}", flush=True)
-        if run.reported["log_likelihood"] >= target:
+def ours(path: str, target: float | None = None) -> None:
+    training, validation = (
+        badges.histories(path, part) for part in (badges.TRAINING, badges.VALIDATION)
+    )
+    for updates in [None] if target is None else UPDATES:
+        model = events.JumpHawkes(updates=updates).fit(training)
+        if target is None or badges.log_likelihood(model, validation) >= target:
             break
     else:
-        sys.exit(f"The default did not reach {best}'s likelihood.")
+        sys.exit("jump-hawkes did not reach the peer's likelihood.")
+    seconds = time.process_time()
+    tested = badges.log_likelihood(model, badges.histories(path, badges.TEST))
+    print(json.dumps({"seconds": seconds, "updates": updates, "test": tested}))
+
+
+def main(model: str = "IntensityFree") -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = badges.write_badges(folder)
+        peer = [badges.easytpp(), badges.PEER, path, model, "converge", "--hidden", 64]
+        epochs = measure(peer, cores=1).reported["epochs"]
+        best = max(epochs, key=lambda epoch: epoch["validation"])
+        target = best["validation"] - NEAR
+        theirs = next(epoch for epoch in epochs if epoch["validation"] >= target)
+        print(f"{model}: {theirs}; its best of {len(epochs)} epochs: {best}", flush=True)
+        command = [sys.executable, __file__, "ours", path]
+        own, whole = (measure([*command, *more], cores=1) for more in ([target], []))
     finish(
-        [peer_seconds],
-        [run.seconds - run.reported["testing"]],
-        peer=best,
-        peer_converged=runs[best]["converged"],
-        peer_log_likelihood_30d=round(target + math.log(30), 3),
-        our_log_likelihood_30d=round(run.reported["log_likelihood"] + math.log(30), 3),
-        our_updates=updates,
-        our_peak_gb=round(run.peak_gb, 2),
+        [theirs["seconds"]],
+        [own.reported["seconds"]],
+        peer_log_likelihood_30d=badges.in_months(theirs["test"]),
+        our_log_likelihood_30d=badges.in_months(own.reported["test"]),
+        our_updates=own.reported["updates"],
+        our_peak_gb=round(own.peak_gb, 2),
+        left_to_end={
+            "peer_seconds": round(epochs[-1]["seconds"], 1),
+            "our_seconds": round(whole.reported["seconds"], 1),
+            "peer_log_likelihood_30d": badges.in_months(best["test"]),
+            "our_log_likelihood_30d": badges.in_months(whole.reported["test"]),
+        },
     )
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["ours"]:
-        ours(int(sys.argv[2]))
+        ours(sys.argv[2], *map(float, sys.argv[3:]))
     else:
-        main(sys.argv[1:] or ["IntensityFree"])
+        main(*sys.argv[1:])
