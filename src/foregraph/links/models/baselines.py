@@ -35,7 +35,11 @@ def baseline_rankers(snapshot: Snapshot, candidates: Candidates, seed: int) -> d
     """
     if not is_large(snapshot):
         return {name: partial(_best, scores) for name, scores in baselines(snapshot).items()}
-    pairs = screened(snapshot, candidates, SHORTLIST, seed).pairs
+    shortlist = screened(snapshot, candidates, SHORTLIST, seed)
+    if candidates.cells <= snapshot.limits.visits * SHORTLIST:
+        # On a dense graph the screen misses a quarter of this walk's best pairs.
+        shortlist = shortlist.including(_best(decayed_walk(snapshot), candidates, SHORTLIST))
+    pairs = shortlist.pairs
     return {
         name: partial(_first, pairs[np.lexsort((pairs.keys, -scores))])
         for name, scores in _of_pairs(snapshot, pairs).items()
@@ -87,7 +91,9 @@ def baselines(snapshot: Snapshot) -> dict[str, BlockScores]:
 def decayed_walk(snapshot: Snapshot) -> BlockScores:
     """C D⁻¹ C, for co-occurrence counts C that halve with each step, and their row sums D."""
     counts = Screen.of(snapshot).recent.power(2)
-    return RowWalks(counts, reciprocal(counts.sum(axis=1)))
+    # Rows that were cut leave the matrix asymmetric.
+    ends = counts.T.tocsr() if counts.nnz < 2 * len(snapshot.links) else counts
+    return RowWalks(counts, reciprocal(ends.sum(axis=1)), ends)
 
 
 def three_step_walk(snapshot: Snapshot) -> BlockScores:
