@@ -58,7 +58,7 @@ class WholeGraph:
     def of(
         cls, source: History | Snapshot, encoder: dict[str, Any] | None, *settings: Any
     ) -> "WholeGraph":
-        key = cls, encoder["centre"].tobytes() if encoder else None, *settings
+        key: tuple[Any, ...] = cls, encoder["centre"].tobytes() if encoder else None, *settings
         return source.memo.get(key, lambda: cls(source, encoder, *settings))
 
     def _at(self, day: int) -> tuple[SymmetricOperator, jax.Array]:
