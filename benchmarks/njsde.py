@@ -42,10 +42,12 @@ def ours(path: str) -> None:
 
 def main(repeats: int = 3) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        python, path = easytpp(), write_badges(folder)
+        path = write_badges(folder)
+        # The peer's solver takes fixed steps, and learns far worse if gaps are much longer than 1.
+        peer = [easytpp(), PEER, path, "ODETPP", "one-pass", "--unit", 30]
         runs = in_turn(
             {
-                "ODETPP": lambda: measure([python, PEER, path, "ODETPP", "one-pass"], cores=1),
+                "ODETPP": lambda: measure(peer, cores=1),
                 "njsde": lambda: measure([sys.executable, __file__, "ours", path], cores=1),
             },
             repeats,
@@ -55,7 +57,7 @@ def main(repeats: int = 3) -> None:
     finish(
         *([count / run["events_a_second"] for run in side] for side in (theirs, own)),
         events=count,
-        peer_log_likelihood_30d=in_months(theirs[0]["test"]),
+        peer_log_likelihood_30d=round(theirs[0]["test"], 3),
         our_log_likelihood_30d=in_months(own[0]["test"]),
         our_peak_gb=round(max(run.peak_gb for run in runs["njsde"]), 2),
     )

@@ -81,10 +81,12 @@ def main():
     parser.add_argument("model")
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--hidden", type=int, default=32)
+    parser.add_argument("--unit", type=float, default=1, help="of the model's time, in days")
     asked = parser.parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
     data, rng = dict(np.load(asked.data)), np.random.default_rng(0)
+    data["time"] = data["time"] / asked.unit
     starts = np.flatnonzero(np.diff(data["sequence"].astype(int), prepend=-1))
     days, kinds = (np.split(x, starts[1:]) for x in (data["time"], data["type"].astype(np.int64)))
     types = int(data["type"].max()) + 1
