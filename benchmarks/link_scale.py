@@ -3,7 +3,7 @@
 dense    65,000 concepts and 18 million dated edges
 sparse   500,000 concepts and 3 million, whose pairs are too many to visit
 loss     a sparse graph small enough to score every pair, forecast as if it were not
-    cut      a hundredth of the simulated field, backtested with and without its rows cut
+cut      a hundredth of the simulated field, backtested with and without its rows cut
 """
 
 import argparse

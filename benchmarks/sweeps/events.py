@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sweeps import Job, Shape
 
-MANY_COVARIATES = 100
+MANY_TYPES, MANY_COVARIATES = 200, 100
 WIDE = [f"x{number}" for number in range(MANY_COVARIATES)]
 _FLAGS = {"models": "model", "outcomes": "outcome"}  # which the command repeats
 
@@ -49,7 +49,7 @@ def many_short(folder: Path, sequences: int) -> None:
 
 
 def wide(folder: Path, sequences: int) -> None:
-    histories(folder, sequences, 8, 3, MANY_COVARIATES)
+    histories(folder, sequences, 8, MANY_TYPES, MANY_COVARIATES)
 
 
 def meds(folder: Path, patients: int) -> None:
@@ -129,5 +129,5 @@ SHAPES = [
     Shape("start-stop", "patients", 200, 2000, trial, TRIAL_JOBS),
     Shape("one long sequence", "events", 300, 3000, one_long, [FIT]),
     Shape("many short sequences", "sequences", 300, 5000, many_short, [FIT]),
-    Shape("100 covariates", "sequences", 20, 100, wide, [WIDE_FIT]),
+    Shape("200 types, 100 covariates", "sequences", 20, 100, wide, [WIDE_FIT]),
 ]
