@@ -10,6 +10,7 @@ import polars as pl
 
 from foregraph import __version__
 from foregraph.files import PathLike, check_output, output_folder
+from foregraph.parallel import thread_pool
 from foregraph.run import RunRecord, device
 from foregraph.tables.write import write_csv
 
@@ -51,13 +52,20 @@ class Result(ABC):
     def save(self, out: PathLike) -> Path:
         """Write the table, the report and run.json to a folder: all of them or none."""
         check_output(out, self.files, self.run.command)
-        with self.run.stage("Drawing the report"):
-            page = self.report()
-        with output_folder(out, run_file(self.run), seal=True) as folder:
+        record = run_file(self.run)
+
+        def write(folder: Path) -> None:
             for name, table in {self.table_file: self.table, **self.extra_tables()}.items():
                 if table is not None:
                     write_csv(table, folder / name)
             self.write_extras(folder)
+
+        with output_folder(out, record, seal=True) as folder, thread_pool() as pool:
+            writing = pool.submit(write, folder)
+            with self.run.stage("Drawing the report"):
+                page = self.report()
+            writing.result()
+            record |= run_file(self.run)  # with the report's timing
             if page is not None:
                 (folder / REPORT_FILE).write_text(page, encoding="utf-8")
         return Path(out)

@@ -106,7 +106,7 @@ def _rivals(check: Check, cox: str) -> str:
         rivals[cox] = check.cox
     parts = []
     for name, risk in rivals.items():
-        _, low, high = (check.measure("brier") - check.measure("brier", risk)).interval()
+        _, low, high = (check.measure("brier") - check.measure_of("brier", risk)).interval()
         how = "better than" if high < 0 else "worse than" if low > 0 else "not clearly apart from"
         parts.append(f"{how} {name}")
     return f"By Brier score they are {', and '.join(parts)}."

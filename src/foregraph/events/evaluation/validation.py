@@ -1,7 +1,7 @@
 """A model's risks beside what happened to patients whom it has not seen."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import product
 from operator import call
@@ -41,6 +41,7 @@ class Check:
     risk: Floats
     outcomes: Outcomes
     cox: Floats | None = None
+    _measured: dict[str, Estimate] = field(default_factory=dict, init=False, repr=False)
 
     def __getitem__(self, rows: Ints) -> Self:
         """Some of the patients, with censoring weights of their own."""
@@ -60,13 +61,17 @@ class Check:
         cases = self.outcomes.is_case
         return bool(min(cases.sum(), (~cases & ~self.outcomes.is_lost).sum()) >= LEAST_CASES)
 
-    def measure(self, name: str, risk: Floats | None = None) -> Estimate:
-        """A function of `accuracy`, of the model's risks or of others."""
+    def measure(self, name: str) -> Estimate:
+        """A function of `accuracy`, of the model's risks."""
+        if name not in self._measured:
+            self._measured[name] = self.measure_of(name, self.risk)
+        return self._measured[name]
+
+    def measure_of(self, name: str, risk: Floats) -> Estimate:
+        """The same of any risks."""
         if not self.has_enough and name != "observed_over_expected":
             return Estimate(np.nan, np.zeros(len(self.risk)))
-        found: Estimate = getattr(accuracy, name)(
-            self.risk if risk is None else risk, self.outcomes
-        )
+        found: Estimate = getattr(accuracy, name)(risk, self.outcomes)
         return found
 
     @property
@@ -94,11 +99,12 @@ class Check:
         observed = self.outcomes.incidence
         yield "observed_risk", None, None, observed, "logit"
         yield "expected_risk", name, None, mean(self.risk), "logit"
-        rivals = {name: self.risk} | ({} if self.cox is None else {COX: self.cox})
         for measure, scale in _MEASURES.items():
-            found = {model: self.measure(measure, risk) for model, risk in rivals.items()}
+            found = {name: self.measure(measure)}
+            if self.cox is not None:
+                found[COX] = self.measure_of(measure, self.cox)
             if measure == "brier":
-                found[NULL] = self.measure(measure, np.full(len(self.risk), observed.value))
+                found[NULL] = self.measure_of(measure, np.full(len(self.risk), observed.value))
             yield from ((measure, model, None, value, scale) for model, value in found.items())
             for other in list(found)[1:] if scale == "logit" else []:
                 yield measure, name, other, found[name] - found[other], "plain"

@@ -6,7 +6,6 @@ from typing import TypeVar
 from zlib import crc32
 
 import numpy as np
-from scipy.stats import qmc
 
 from foregraph.arrays import Floats, Ints
 from foregraph.events.process.incidence import Incidence, Origins
@@ -54,6 +53,8 @@ def simulated_incidence(
     streams = np.array(
         [crc32(f"{n} {t:.6g}".encode()) for n, t in zip(ids, since_entry, strict=True)]
     )
+    from scipy.stats import qmc  # slow to import
+
     sobol = qmc.Sobol(2 * _QUASI_RANDOM_EVENTS, rng=seed)
     points = sobol.random_base2((copies - 1).bit_length())[:copies]
 
