@@ -19,6 +19,7 @@ from pathlib import Path
 from statistics import median
 
 import distributed
+import polars as pl
 from harness import finish, measure
 from link_scale import write_edges
 
@@ -55,7 +56,8 @@ def compare(folder: Path, address: str | None) -> bytes:
         *(["--scheduler", address] if address else []),
     )
     measure([sys.executable, "-m", "foregraph", "nodes", "compare", *inputs, *options])
-    return (folder / "out" / "comparison.csv").read_bytes()
+    # BLAS rounds differently on one thread and on two.
+    return pl.read_csv(folder / "out" / "comparison.csv").write_csv(float_precision=4).encode()
 
 
 def rank(snapshot: Snapshot, address: str | None) -> bytes:

@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 USUAL_MODELS = ("lp", "lr", "lgc", "gcn", "lgc-rp", "auto")
 MAX_SPLITS = 1000
-_FEW_NODES = 20_000  # one fit then leaves cores idle, and several fit in memory
 _RESAMPLES = 400
 
 
@@ -144,8 +143,7 @@ def compare(
         }
         metric = "accuracy" if data.classes else "r2"
         with run.stage("Scoring the models"):
-            tested = partial(evaluate, data, labelled, seed)
-            trials = run_trials(usable, range(splits), tested, len(data) <= _FEW_NODES)
+            trials = run_trials(usable, range(splits), partial(evaluate, data, labelled, seed))
             scorers = {
                 name: _mean_score(metric, [t.found for t in trials if t.model == name], data)
                 for name in usable

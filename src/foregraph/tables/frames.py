@@ -81,6 +81,8 @@ def as_text(column: pl.Series) -> pl.Series:
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         return _spelt(column.to_list())
+    if column.dtype == pl.Datetime and 4 * len(distinct := column.unique()) < len(column):
+        return column.replace_strict(distinct, distinct.cast(pl.String))  # each is slow to spell
     return column.cast(pl.String)
 
 

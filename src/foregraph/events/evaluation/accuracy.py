@@ -8,6 +8,7 @@ from scipy.special import expit, log_expit, logit
 from foregraph.arrays import Bools, Floats, Ints
 from foregraph.events.evaluation.censoring import COMPETING, Estimate, Outcomes, mean
 from foregraph.events.models.classical.estimation import covariance, maximise
+from foregraph.graph.compiled import kernel
 
 _MOST_GROUPS, _PATIENTS_A_GROUP, _CASES_A_GROUP = 10, 25, 8
 _LEAST_RISK = 1e-6
@@ -19,30 +20,38 @@ def brier(risk: Floats, outcomes: Outcomes) -> Estimate:
     return outcomes.mean((outcomes.is_case - risk) ** 2)
 
 
-def _pairs(key: Ints, rank: Ints, own: Floats, other: Floats) -> Floats:
+@kernel
+def _pairs(order: Ints, key: Ints, rank: Ints, own: Floats, other: Floats) -> Floats:
     """[2, patients]: sums over j with key[j] > key[i], of own[i] · other[j].
 
-    The first row counts a pair only if rank[i] > rank[j], and by half if they tie. Two keys first
-    differ at one bit, so taking each bit in turn meets each pair once.
+    The first row counts a pair only if rank[i] > rank[j], and by half if they tie. The patients
+    come by falling key, and a Fenwick tree holds those of the greater keys by rank.
     """
-    sums, size = np.zeros((2, len(key))), rank.max() + 1
-    for bit in range(int(key.max()).bit_length()):
-        is_later, base = (key >> bit) & 1 == 1, (key >> bit + 1) * size
-        places = base + rank
-        order = np.flatnonzero(is_later)[np.argsort(places[is_later])]
-        running = np.append(0, np.cumsum(other[order]))
-        asking = np.flatnonzero(~is_later & (own != 0))
-        edges = base, places, places + 1, base + size
-        low, below, tied, high = (running[np.searchsorted(places[order], e[asking])] for e in edges)
-        sums[:, asking] += [(below + tied) / 2 - low, high - low]
-    return sums * own
+    sums, size = np.zeros((2, len(order))), len(order)
+    tree, at_rank, total, added = np.zeros(size + 1), np.zeros(size), 0.0, 0
+    for i in order:
+        while key[order[added]] > key[i]:
+            j = order[added]
+            at_rank[rank[j]] += other[j]
+            total, added, node = total + other[j], added + 1, rank[j] + 1
+            while node <= size:
+                tree[node] += other[j]
+                node += node & -node
+        below, node = at_rank[rank[i]] / 2, rank[i]
+        while node:
+            below += tree[node]
+            node -= node & -node
+        sums[0, i], sums[1, i] = own[i] * below, own[i] * total
+    return sums
 
 
 def _both_sides(key: Ints, risk: Floats, case: Floats, control: Floats) -> tuple[Floats, Floats]:
     """Each patient's `_pairs` as the case, and as the control."""
     rank = np.unique(risk, return_inverse=True)[1]
-    backwards = key.max() - key, rank.max() - rank
-    return _pairs(key, rank, case, control), _pairs(*backwards, control, case)
+    key, case, control = key.astype(np.int64), case.astype(float), control.astype(float)
+    order, backwards = np.argsort(-key), (-key, rank.max() - rank)
+    as_control = _pairs(order[::-1].copy(), *backwards, control, case)
+    return _pairs(order, key, rank, case, control), as_control
 
 
 def _share_concordant(members: Floats, powers: Floats, outcomes: Outcomes) -> Estimate:

@@ -149,7 +149,7 @@ class Outcomes:
         plain = mean(parts)
         return Estimate(plain.value, plain.influence + self.through_weights(parts / len(self)))
 
-    @property
+    @cached_property
     def incidence(self) -> Estimate:
         """The observed risk. It is Aalen and Johansen's estimate, written as a weighted mean."""
         return self.mean(self.is_case)
