@@ -51,6 +51,8 @@ def forecast(edges: Path, out: Path) -> None:
     figures = {key: record["summary"][key] for key in ("concepts", "unlinked pairs", "shortlist")}
     used = {"seconds": round(run.seconds), "peak_gb": round(run.peak_gb, 1)}
     print(run.output, json.dumps(used | figures | record["timings"]), sep="\n")
+    if cautions := record["summary"]["cautions"]:
+        sys.exit(f"The backtest found fault with the forecast: {' '.join(cautions)}")
 
 
 def check_loss(edges: Path) -> None:

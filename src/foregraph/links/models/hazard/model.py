@@ -36,6 +36,10 @@ _NOISE = 0.2
 # With fewer records or new links than these, the networks overstate their odds.
 _ENOUGH_RECORDS, _ENOUGH_LINKS = 100, 500
 _LEAST_SHRINKAGE = 0.05  # not 0, so that the list keeps its order
+# Where links are many but so rare among pairs, the odds span many powers of ten. The usual decay
+# would flatten the highest, so the networks get less of it and more updates.
+_MANY_LINKS, _RARE = 50_000, 1e-4
+_LESS_DECAY, _MORE_UPDATES = 30, 4
 
 
 class HazardState(TypedDict):
@@ -78,7 +82,8 @@ class Hazard(LinkModel):
     Attributes:
         hidden: the widths of a network's hidden layers.
         members: how many networks are averaged, so that the list depends little on the seed.
-        updates: how many batches of 1,024 pairs they learn from.
+        updates: how many batches of 1,024 pairs they learn from. A large, sparse graph gets four
+            times as many, and a thirtieth of the `weight_decay`.
         shortlisted: the least number of pairs that are scored in full when all are ranked.
 
     >>> from foregraph import links
@@ -120,6 +125,7 @@ class Hazard(LinkModel):
 
     def _train(self, history: History) -> HazardState:
         names, features, rows, labels, weight, levels = self._training_rows(history)
+        updates, decay = self._schedule(history)
         rng = np.random.default_rng(self.seed)
         params = network.initial(rng, [len(names), *self.hidden], self.members, levels)
         # Noise keeps the network from recognising single concepts by their exact counts.
@@ -127,18 +133,23 @@ class Hazard(LinkModel):
 
         def batches() -> Iterator[network.Batch]:
             rng = np.random.default_rng(self.seed)
-            draws = np.repeat(
-                np.arange(len(weight)), rng.multinomial(self.updates * _BATCH, weight)
-            )
-            for batch in rng.permutation(draws).reshape(self.updates, _BATCH):
+            draws = np.repeat(np.arange(len(weight)), rng.multinomial(updates * _BATCH, weight))
+            for batch in rng.permutation(draws).reshape(updates, _BATCH):
                 x, start = features.take(rows[batch], axis=0), rng.integers(len(noise) - _BATCH)
                 x += noise[start : start + _BATCH]
                 yield x, cast(Floats, labels.take(batch, axis=0))
 
         log.info("Fitting the hazard")
-        params = network.fit(params, batches(), self.updates, self.learning_rate, self.weight_decay)
+        params = network.fit(params, batches(), updates, self.learning_rate, decay)
         periods = int(labels[:, 2].max()) + 1
         return {"features": names, "params": params, "periods": periods, "svd": asdict(Svd())}
+
+    def _schedule(self, history: History) -> tuple[int, float]:
+        """The number of updates, and the weight decay."""
+        (steps, _, links), present = history.training_period, history.present
+        if is_large(present) and _MANY_LINKS <= links < _RARE * steps * present.unlinked_pairs:
+            return _MORE_UPDATES * self.updates, self.weight_decay / _LESS_DECAY
+        return self.updates, self.weight_decay
 
     def _training_rows(self, history: History) -> _Rows:
         names: list[str] = []
