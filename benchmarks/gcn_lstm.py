@@ -1,4 +1,4 @@
-"""One training step of MTL-Recurrent GCN on a graph of the paper's size, on one core.
+"""One training step of MTL-Recurrent GCN on a graph of the paper's size, in CPU seconds.
 
 The ratio is against a fused PyTorch version that leaves out all the work that ours does. From the
 same weights, with dropout off, the two must give the same loss before and after an Adam update.
@@ -66,11 +66,11 @@ def our_steps(path: str) -> None:
     step = make_step(partial(model.loss, BETA, False), optimiser)
     state, key, losses, seconds = optimiser.init(params), jax.random.key(0), [], []
     for _ in range(8):
-        start = time.perf_counter()
+        start = time.process_time()
         params, state, key, loss = jax.block_until_ready(
             step(params, state, (inputs, data["ends"], labels), key)
         )
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
         losses.append(float(loss))
     print(json.dumps({"losses": losses[:2], "step_seconds": statistics.median(seconds[1:])}))
 

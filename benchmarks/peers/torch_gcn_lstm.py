@@ -111,10 +111,10 @@ encode, parameters = pyg_encoder() if side == "pyg" else fused_encoder()
 optimiser = torch.optim.Adam([*parameters, *weights.values()], 0.001)
 losses, seconds = [], []
 for _ in range(1 if side == "pyg" else 8):
-    start = time.perf_counter()
+    start = time.process_time()
     optimiser.zero_grad()
     (value := loss()).backward()
     optimiser.step()
-    seconds.append(time.perf_counter() - start)
+    seconds.append(time.process_time() - start)
     losses.append(value.item())
 print(json.dumps({"losses": losses[:2], "step_seconds": statistics.median(seconds[1:] or seconds)}))

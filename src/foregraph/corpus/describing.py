@@ -216,7 +216,7 @@ def _formation(dated: DatedCorpus) -> pl.DataFrame:
     frames = [pl.DataFrame(schema={"period": pl.String, "kind": pl.String, "edges": pl.Int64})]
     if days:
         ends = np.array([found[[0, -1]] for found in days.values()], "datetime64[D]").astype(unit)
-        span = np.arange(ends.min(), ends.max() + 1)
+        span = np.append(np.arange(ends.min(), ends.max()), ends.max())
         starts = span.astype("datetime64[D]").astype(np.int32)
         for kind, found in days.items():
             edges = np.diff(np.searchsorted(found, starts), append=len(found))
