@@ -13,6 +13,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,7 @@ def sweep(shape: Shape, size: str, once: bool) -> Iterator[Row]:
             pool.apply(shape.write, (Path(name), count))
         for job in shape.jobs:
             yield {
-                "command": job.command.partition(" --out")[0],
+                "command": textwrap.shorten(job.command.partition(" --out")[0], 100),
                 "shape": shape.name,
                 "input": f"{count:,} {shape.unit}",
             } | time_job(
